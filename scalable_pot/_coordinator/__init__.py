@@ -1,0 +1,1 @@
+"""Runs one function over row blocks, on threads or on a cluster."""

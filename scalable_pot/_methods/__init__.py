@@ -1,0 +1,1 @@
+"""The methods: each decides which pass runs next and folds its summaries."""

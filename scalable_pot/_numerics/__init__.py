@@ -1,0 +1,1 @@
+"""Array mathematics on one process. Nothing here knows of Dask or Zarr."""

@@ -1,0 +1,1 @@
+"""Inputs as row blocks, and the stores that this package writes."""

@@ -15,7 +15,7 @@ _LANDMARKS = 1024
 _BANDWIDTH_ROWS = 256
 _JITTER = 1e-4  # above the float32 error in the landmarks' kernel matrix
 _TILE_ROWS = 256
-_PENALTIES = np.logspace(-1.5, 2.5, 9)
+PENALTIES = np.logspace(-1.5, 2.5, 9)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,6 @@ class RidgeSolver:
     """
 
     def __init__(self, kernel: Kernel, points: Floats) -> None:
-        self._kernel = kernel
         size = len(kernel.landmarks)
         among_landmarks = np.vstack([k for _, k in kernel.tiles(kernel.landmarks)])
         gram = np.zeros((size, size))
@@ -86,18 +85,18 @@ class RidgeSolver:
         for tile in _tiles(len(points), rows=size):
             self._basis[tile] = self._basis[tile] @ self._vectors
 
-    def fit(self, y: Floats) -> tuple[Ridge, Floats]:
-        """Return the model with the least leave-one-out error, and those predictions."""
-        shrinkage = 1 / (self._spectrum[:, None] + _PENALTIES)
+    def fit(self, y: Floats) -> tuple[Floats, Floats]:
+        """Return the weights with the least leave-one-out error, and those predictions."""
+        shrinkage = 1 / (self._spectrum[:, None] + PENALTIES)
         moments = sum(y[tile] @ self._basis[tile] for tile in _tiles(len(y)))
         coefficients = shrinkage * np.reshape(moments, (-1, 1))
-        left_out = np.empty((len(y), len(_PENALTIES)))
+        left_out = np.empty((len(y), len(PENALTIES)))
         for tile in _tiles(len(y)):
             b = self._basis[tile].astype(np.float64)
             leverage = b**2 @ shrinkage
             left_out[tile] = (b @ coefficients - leverage * y[tile, None]) / (1 - leverage)
         best = np.argmin(np.sum((left_out - y[:, None]) ** 2, axis=0))
-        return Ridge(self._kernel, self._vectors @ coefficients[:, best]), left_out[:, best]
+        return self._vectors @ coefficients[:, best], left_out[:, best]
 
 
 def _tiles(count: int, rows: int = _TILE_ROWS) -> Iterator[slice]:

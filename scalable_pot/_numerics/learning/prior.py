@@ -8,23 +8,27 @@ ratio U(A) / P(A) over the rows that look most positive estimates the prior (Gar
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import binomtest, rankdata
 from threadpoolctl import threadpool_limits
 
 from scalable_pot._numerics.learning.embedding import Embedding
-from scalable_pot._numerics.learning.forest import known_positive_share
+from scalable_pot._numerics.learning.forest import fit_forest
 from scalable_pot._numerics.learning.kernel import Kernel, RidgeSolver
 from scalable_pot._numerics.learning.sampling import affordable_rows, at_most, stack
 from scalable_pot._types import Floats
 
 _SAMPLE_ROWS = 20_000
+_CONFIDENCE = 0.95
+_MOST_CONFUSION = 1 / 3  # 0 for classes that separate, 1 for scores that say nothing
 
 
 class BestBin(NamedTuple):
+    """An estimate with its interval, for known positives drawn at random from all positives."""
+
     prior: float
     low: float
     high: float
-    overlapping: bool
+    overlapping: bool  # the estimate is only an upper bound, and `low` is 0
 
 
 def sample_size(columns: int) -> int:
@@ -44,17 +48,28 @@ def _held_out_scores(sample: Floats, positives: Floats, rng: np.random.Generator
     with threadpool_limits(1):
         points = Embedding.fit(features)(features)
         _, left_out = RidgeSolver(Kernel.fit(points, rng), points).fit(known)
-    return np.asarray(rankdata(left_out) + rankdata(known_positive_share(points, known, rng)))
+    _, out_of_bag = fit_forest(points, known, rng)
+    return np.asarray(rankdata(left_out) + rankdata(out_of_bag))
 
 
 def best_bin(unlabeled: Floats, positives: Floats) -> BestBin:
+    """Estimate the prior from held-out scores, at the cut with the least upper bound on it."""
     n, m = len(unlabeled), len(positives)
     cuts = np.unique(positives)
-    u = 1 - np.sort(unlabeled).searchsorted(cuts) / n
-    p = 1 - np.sort(positives).searchsorted(cuts) / m
-    slack = np.sqrt(np.log(40) / 2) * (n**-0.5 + m**-0.5)
-    best = np.argmin((u + slack) / p)
-    prior = min(float(u[best] / p[best]), 1.0)
-    error = 1.96 * np.sqrt(u[best] * (1 - u[best]) / n + prior**2 * p[best] * (1 - p[best]) / m)
-    error /= p[best]
-    return BestBin(prior, max(prior - error, 0.0), min(prior + error, 1.0), bool(p[best] < 0.7))
+    unlabeled_above = n - np.sort(unlabeled).searchsorted(cuts)
+    positives_above = m - np.sort(positives).searchsorted(cuts)
+    # The Dvoretzky-Kiefer-Wolfowitz bound on the error of both shares, at all cuts at once.
+    slack = np.sqrt(np.log(2 / (1 - _CONFIDENCE)) / 2) * (n**-0.5 + m**-0.5)
+    best = np.argmin((unlabeled_above / n + slack) / positives_above)
+    u, p = binomtest(int(unlabeled_above[best]), n), binomtest(int(positives_above[best]), m)
+    u_range, p_range = u.proportion_ci(_CONFIDENCE), p.proportion_ci(_CONFIDENCE)
+    prior = min(float(u.statistic / p.statistic), 1.0)
+    overlapping = _overlapping(unlabeled, positives, prior)
+    low = 0.0 if overlapping else float(u_range.low / p_range.high)
+    return BestBin(prior, low, min(float(u_range.high / p_range.low), 1.0), overlapping)
+
+
+def _overlapping(unlabeled: Floats, positives: Floats, prior: float) -> bool:
+    """Does a cut at this prior miss known positives nearly as often as chance, 1 - prior, would?"""
+    missed = np.mean(positives <= np.quantile(unlabeled, 1 - prior))
+    return bool(missed >= _MOST_CONFUSION * (1 - prior))

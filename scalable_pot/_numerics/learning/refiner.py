@@ -1,12 +1,13 @@
-"""The learned second stage: relabel a sample by a vote, then learn those labels.
+"""The learned second stage, which combines the transport's labels with what classifiers see.
 
-1. Three models vote on each sampled row: a forest and a kernel model that tell known positives
-   from unlabeled rows, and a kernel model of the transport's labels. The top rows, a share
-   `prior` of the sample, become positive.
-2. A forest and a kernel model learn these labels, which no longer count hidden positives as
-   negative. The score is their mean.
+1. A forest and a kernel model learn to tell known positives from unlabeled rows, and a second
+   kernel model learns the transport's labels.
+2. The three vote, and the best rows, a share `prior` of the sample, are relabelled positive.
+3. A last kernel model learns these labels, which no longer count hidden positives as negative.
 
-In both steps a sampled row is judged by models fitted without it.
+Half of the score is this last model, which is sharp where the classes separate. The other half is
+the first two, which keep the order of rows where the classes overlap. At every step, a sampled row
+is judged by models fitted without its target.
 """
 
 from dataclasses import dataclass
@@ -18,13 +19,15 @@ from threadpoolctl import threadpool_limits
 
 from scalable_pot._errors import InputError
 from scalable_pot._numerics.learning.embedding import Embedding
-from scalable_pot._numerics.learning.forest import Forest, fit_forest, known_positive_share
+from scalable_pot._numerics.learning.forest import Forest, fit_forest
 from scalable_pot._numerics.learning.kernel import Kernel, Ridge, RidgeSolver
 from scalable_pot._numerics.learning.sampling import affordable_rows, at_most, stack
 from scalable_pot._types import Floats, Ints
 
 _SAMPLE_ROWS = 24_000
 _SCORED_ROWS = 16_384
+_SHARES = np.array([0.25, 0.25, 0.5])  # of the score: the forest, its kernel twin, the last model
+_NO_SPREAD = 1e-9
 
 
 def sample_size(columns: int) -> int:
@@ -44,11 +47,12 @@ class TrainingSet(NamedTuple):
 
 @dataclass(frozen=True)
 class Refiner:
-    """Scores rows: near 1 for a clear positive, near 0 for a clear negative."""
+    """Scores rows, higher for more positive ones. The scores are not probabilities."""
 
     columns: int
     embedding: Embedding
     forest: Forest
+    forest_weight: float
     ridge: Ridge
     training_rows: Ints
     held_out_scores: Floats
@@ -60,15 +64,24 @@ class Refiner:
         columns = training.features.shape[-1]
         positives = at_most(sample_size(columns) // 2, training.positives, rng)
         features = stack(training.features, positives)
+        n = len(training.features)
+        known = np.repeat([0.0, 1.0], [n, len(positives)])
         with threadpool_limits(1):
             embedding = Embedding.fit(features)
             points = embedding(features)
-            solver = RidgeSolver(Kernel.fit(points, rng), points)
-            targets = _relabel(training, prior, points, solver, rng)
-            forest, out_of_bag = fit_forest(points, targets, rng)
-            ridge, left_out = solver.fit(targets)
-        held_out = (out_of_bag + left_out)[: len(training.rows)] / 2
-        return cls(columns, embedding, forest, ridge, training.rows, held_out)
+            kernel = Kernel.fit(points, rng)
+            solver = RidgeSolver(kernel, points)
+            forest, by_forest = fit_forest(points, known, rng)
+            first_weights, by_kernel = solver.fit(known)
+            _, by_transport = solver.fit(np.concatenate([training.labels, known[n:]]))
+            voters = np.array([by_forest, by_kernel, by_transport])[:, :n]
+            labels = _vote(voters, training.scores, prior, rng)
+            last_weights, by_labels = solver.fit(np.concatenate([labels, known[n:]]))
+        held_out = np.array([by_forest, by_kernel, by_labels])
+        mix = _SHARES * _inverse_spread(held_out[:, :n])
+        ridge = Ridge(kernel, mix[1] * first_weights + mix[2] * last_weights)
+        held_out_scores = np.sum(mix[:, None] * held_out[:, :n], axis=0)
+        return cls(columns, embedding, forest, mix[0], ridge, training.rows, held_out_scores)
 
     def score(self, features: Floats, rows: Ints | None = None) -> Floats:
         """Score each row on its own. Given row numbers, training rows get held-out scores."""
@@ -93,25 +106,19 @@ class Refiner:
         if not np.isfinite(features).all():
             raise InputError("features holds NaN or infinity; every value must be finite")
         points = self.embedding(features)
-        return (self.forest.predict(points) + self.ridge.predict(points)) / 2
+        return self.forest_weight * self.forest.predict(points) + self.ridge.predict(points)
 
 
-def _relabel(
-    training: TrainingSet,
-    prior: float,
-    points: Floats,
-    solver: RidgeSolver,
-    rng: np.random.Generator,
-) -> Floats:
-    """Return a target for each point: the vote's label if it is unlabeled, else 1."""
-    n = len(training.rows)
-    known = (np.arange(len(points)) >= n).astype(np.float64)
-    transported = np.concatenate([training.labels, known[n:]])
-    forest_vote = rankdata(known_positive_share(points, known, rng)[:n])
-    kernel_vote = rankdata(solver.fit(known)[1][:n])
-    transport_vote = rankdata(solver.fit(transported)[1][:n])
-    votes = forest_vote + kernel_vote + transport_vote
-    best_first = np.lexsort((rng.random(n), training.scores, votes))[::-1]
-    targets = known.copy()
-    targets[best_first[: round(prior * n)]] = 1
-    return targets
+def _vote(voters: Floats, tie_breaks: Floats, prior: float, rng: np.random.Generator) -> Floats:
+    """Label 1 the share `prior` of rows with the highest sum of ranks."""
+    votes = rankdata(voters, axis=1).sum(axis=0)
+    best_first = np.lexsort((rng.random(len(votes)), tie_breaks, votes))[::-1]
+    labels = np.zeros(len(votes))
+    labels[best_first[: round(prior * len(votes))]] = 1
+    return labels
+
+
+def _inverse_spread(predictions: Floats) -> Floats:
+    """Put each model on one scale, but do not blow up the round-off of a constant one."""
+    spread = predictions.std(axis=1)
+    return 1 / np.where(spread > _NO_SPREAD, spread, 1.0)

@@ -26,7 +26,11 @@ _WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 def read_blocks(file: File, encoding: str | None) -> Generator[str]:
     """Blocks whose every line ends in a plain line feed."""
     with file.open() as raw:
-        stream = cast(IO[bytes], gzip.open(raw)) if _peek(raw).startswith(b"\x1f\x8b") else raw
+        stream = (
+            cast(IO[bytes], gzip.GzipFile(fileobj=raw, mode="rb"))
+            if _peek(raw).startswith(b"\x1f\x8b")
+            else raw
+        )
         try:
             yield from _decode(stream, encoding or _announced_encoding(stream, file), file)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -59,7 +59,8 @@ def best_bin(unlabeled: Floats, positives: Floats) -> BestBin:
     unlabeled_above = n - np.sort(unlabeled).searchsorted(cuts)
     positives_above = m - np.sort(positives).searchsorted(cuts)
     # The Dvoretzky-Kiefer-Wolfowitz bound on the error of both shares, at all cuts at once.
-    slack = np.sqrt(np.log(2 / (1 - _CONFIDENCE)) / 2) * (n**-0.5 + m**-0.5)
+    # It is doubled because a small bin that is low by chance otherwise wins too often.
+    slack = 2 * np.sqrt(np.log(2 / (1 - _CONFIDENCE)) / 2) * (n**-0.5 + m**-0.5)
     best = np.argmin((unlabeled_above / n + slack) / positives_above)
     u, p = binomtest(int(unlabeled_above[best]), n), binomtest(int(positives_above[best]), m)
     u_range, p_range = u.proportion_ci(_CONFIDENCE), p.proportion_ci(_CONFIDENCE)

@@ -16,7 +16,7 @@ def draw(prior, gap, seed, n=400, m=200, columns=3):
 def test_separate_classes_give_the_prior(prior):
     estimate = best_bin_estimate(*draw(prior, gap=6, seed=0), seed=0)
     assert estimate.prior == pytest.approx(prior, abs=0.05)
-    assert estimate.low < prior < estimate.high < estimate.low + 0.2
+    assert estimate.low < prior < estimate.high < estimate.low + 0.25
     assert not estimate.overlapping
 
 

@@ -1,0 +1,75 @@
+"""Seeded hashes: what breaks ties and draws samples, so that position decides nothing."""
+
+import numpy as np
+
+from scalable_pot._numerics.jit import kernel
+from scalable_pot._types import Array, Floats, Ints
+
+_BITS = 52  # what a float64 in [0, 1) holds exactly
+_MASK = np.uint64(2**_BITS - 1)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB), _ODD)
+
+
+def lottery(rows: Ints, seed: int, stream: int = 0) -> Floats:
+    """A ticket in [0, 1) for each row number. No two rows hold the same one."""
+    salt = np.random.SeedSequence([seed, stream]).generate_state(1, np.uint64)[0]
+    return _tickets(rows.astype(np.uint64), salt)
+
+
+@kernel
+def _tickets(rows: Array, salt: np.uint64) -> Floats:
+    tickets = np.empty(len(rows))
+    for i in range(len(rows)):
+        h = (rows[i] + salt) & _MASK
+        for odd in _ROUNDS:  # each step is a bijection on 52 bits
+            h = ((h ^ (h >> np.uint64(26))) * odd) & _MASK
+        tickets[i] = h / 2.0**_BITS
+    return tickets
+
+
+@kernel
+def mix(h: np.uint64, word: np.uint64) -> np.uint64:
+    h = (h ^ word) * _ODD
+    return h ^ (h >> np.uint64(29))
+
+
+def distinct_rows(values: Array) -> tuple[Ints, Ints]:
+    """The first copy of each distinct row, and for each row its index among those."""
+    word = np.uint64 if values.shape[1] * values.itemsize % 8 == 0 else f"u{values.itemsize}"
+    words = np.ascontiguousarray(values).view(word).astype(np.uint64, copy=False)
+    return _distinct(np.require(words, requirements="W"))
+
+
+@kernel
+def _distinct(words: Array) -> tuple[Ints, Ints]:
+    n, width = words.shape
+    size = 4
+    while size < 2 * n:
+        size *= 2
+    table = np.full(size, -1, np.int32)
+    first, group, hashes = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n, np.uint64)
+    count = 0
+    for i in range(n):
+        h = np.uint64(0)
+        for k in range(width):
+            h = mix(h, words[i, k])
+        slot = np.int64(mix(h, h >> np.uint64(32)) >> np.uint64(1)) & (size - 1)
+        while table[slot] >= 0:
+            seen = table[slot]
+            if hashes[seen] == h and _same_row(words, first[seen], i):
+                break
+            slot = (slot + 1) & (size - 1)
+        if table[slot] < 0:
+            table[slot], first[count], hashes[count] = count, i, h
+            count += 1
+        group[i] = table[slot]
+    return first[:count], group
+
+
+@kernel
+def _same_row(words: Array, a: int, b: int) -> bool:
+    differences = 0
+    for k in range(words.shape[1]):
+        differences += words[a, k] != words[b, k]
+    return differences == 0

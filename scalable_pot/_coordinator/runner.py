@@ -1,0 +1,102 @@
+"""The passes that methods are built from. Subclasses say where the tasks run."""
+
+import operator
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, TypeVar
+
+from dask.delayed import Delayed
+from dask.task_spec import List, Task, TaskRef
+
+from scalable_pot._coordinator.blocks import Blocks, Graph, Node, Shared
+from scalable_pot._coordinator.checkpoint import Checkpoint, Record
+from scalable_pot._coordinator.progress import Progress
+
+T = TypeVar("T")
+
+_FAN_IN = 8
+
+
+class Runner(ABC):
+    def __init__(self) -> None:
+        self.progress = Progress()
+        self.checkpoint: Checkpoint | None = None
+
+    @abstractmethod
+    def share(self, value: T) -> Shared[T]:
+        """Hand a value of size O(m), or one block, to the workers."""
+
+    @abstractmethod
+    def _start(
+        self, stage: str, graph: Graph, keys: Sequence[Any], counted: Sequence[Any]
+    ) -> Sequence[Node]:
+        """Compute `keys` and leave them where they are. Progress follows `counted`."""
+
+    @abstractmethod
+    def _fetch(self, nodes: Sequence[Node]) -> list[Any]:
+        """Bring computed values to the coordinator."""
+
+    def close(self) -> None:
+        self.progress.close()
+
+    def persist(self, stage: str, blocks: Blocks[T]) -> Blocks[T]:
+        """Compute the blocks and hold them in the workers' memory."""
+        tasks = name_tasks(stage, blocks.nodes)
+        return Blocks(tuple(self._start(stage, {**blocks.graph, **tasks}, [*tasks], [*tasks])))
+
+    def gather(self, stage: str, blocks: Blocks[T]) -> list[T]:
+        """Every block's value, on the coordinator. Only for values that are small."""
+        return self._fetch(self.persist(stage, blocks).nodes)
+
+    def fold(self, stage: str, blocks: Blocks[T], combine: Callable[[T, T], T] = operator.add) -> T:
+        """Combine the blocks on the workers, in a tree that their number alone decides."""
+        leaves = name_tasks(stage, blocks.nodes)
+        graph, level = {**blocks.graph, **leaves}, list(leaves)
+        while len(level) > 1:
+            groups = [level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN)]
+            folds = [Task(None, reduce, combine, List(*map(TaskRef, group))) for group in groups]
+            graph.update(tasks := name_tasks("fold", folds))
+            level = list(tasks)
+        (total,) = self._fetch(self._start(stage, graph, level, list(leaves)))
+        return total  # type: ignore[no-any-return]
+
+    def compute(self, stage: str, tasks: Sequence[Delayed]) -> list[Any]:
+        parts = [Blocks[Any]((TaskRef(task.key),), dict(task.dask)) for task in tasks]
+        return self.gather(stage, Blocks.chain(parts)) if parts else []
+
+    def keep(
+        self, stage: str, name: str, blocks: Blocks[Record], kind: Callable[..., Record]
+    ) -> Blocks[Record]:
+        """Like `persist`, but on disk if there is a checkpoint, where a rerun finds the work done.
+
+        `name` must differ wherever the values could, within one run.
+        """
+        if self.checkpoint is None:
+            return self.persist(stage, blocks)
+        indices = Blocks.of(range(len(blocks)))
+        missing = sorted(set(range(len(blocks))) - self.checkpoint.saved(name))
+        if missing:
+            self.persist(stage, blocks.map(self.checkpoint.save, name, indices).pick(missing))
+        return indices.map(self.checkpoint.load, name, kind)
+
+    def remember(self, name: str, work: Callable[[], Record], kind: Callable[..., Record]) -> Record:
+        """The outcome of some work on the coordinator, from the checkpoint if it is there."""
+        if self.checkpoint is None:
+            return work()
+        if self.checkpoint.saved(name):
+            return self.checkpoint.load(0, name, kind)
+        record = work()
+        self.checkpoint.save(record, name, 0)
+        return record
+
+
+def name_tasks(stage: str, nodes: Sequence[Node]) -> dict[tuple[str, int], Task]:
+    # Keys are never reused, since they would not notice that a store has been rewritten.
+    name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
+    return {(name, i): Task((name, i), _same, node) for i, node in enumerate(nodes)}
+
+
+def _same(value: T) -> T:
+    return value

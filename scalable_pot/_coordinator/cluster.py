@@ -2,16 +2,20 @@
 
 import time
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import dask.config
-import distributed
 from dask.task_spec import DataNode
-from distributed import Client, Future, KilledWorker
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker, wait
+from distributed.comm import CommClosedError
 
+from scalable_pot._coordinator import health
 from scalable_pot._coordinator.blocks import Graph, Node, Shared
+from scalable_pot._coordinator.progress import log
 from scalable_pot._coordinator.runner import Runner, name_tasks
 from scalable_pot._errors import RunError
 
@@ -19,20 +23,33 @@ T = TypeVar("T")
 
 _RETRIES = 2
 _POLL_SECONDS = 0.5
+_WAIT_SECONDS = 60
 
 
 class ClusterRunner(Runner):
-    def __init__(self, client: Client, patience: float = 60.0) -> None:
-        """`patience` is how many seconds a pass waits while the cluster has no workers."""
+    def __init__(self, client: Client) -> None:
         super().__init__()
         self.client = client
-        self.patience = patience
+        self._patience = parse_timedelta(dask.config.get("scalable-pot.wait", _WAIT_SECONDS))
         self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
+        self._paths: dict[str, str] = {}
+        self._memory = (0, 0)
+        self._checked: set[str] = set()
+        self._alone_since: float | None = None
+
+    def require(self, paths: Mapping[str, str], memory: tuple[int, int] = (0, 0)) -> None:
+        """Hold every worker to this, also those that join later. See `health.check`."""
+        self._paths.update(paths)
+        self._memory = max(self._memory[0], memory[0]), max(self._memory[1], memory[1])
+        self._checked.clear()
+        with self._explained():
+            self._watch_workers()
 
     def share(self, value: T) -> Shared[T]:
         # Scattered data dies with its worker, whereas a task's result is made again.
         tasks = name_tasks("share", [DataNode(None, value)])
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        threshold = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+        with self._explained(), dask.config.set(threshold):
             (future,) = self._submit(tasks, list(tasks))
         return Shared(future)
 
@@ -42,6 +59,7 @@ class ClusterRunner(Runner):
         super().close()
 
     def _submit(self, graph: Graph, keys: Sequence[Any]) -> list[Future[Any]]:
+        self._check_connection()
         futures = self.client.get(dict(graph), list(keys), sync=False, retries=_RETRIES)
         self._futures.update(futures)
         return list(futures)
@@ -50,30 +68,58 @@ class ClusterRunner(Runner):
         self, stage: str, graph: Graph, keys: Sequence[Any], counted: Sequence[Any]
     ) -> Sequence[Node]:
         wanted = list(dict.fromkeys([*keys, *counted]))
-        with self.progress.stage(stage, len(counted)) as report:
+        with self._explained(), self.progress.stage(stage, len(counted)) as report:
             pending = self._submit(graph, wanted)
-            results, staffed = pending[: len(keys)], time.monotonic()
-            while pending:
-                with suppress(TimeoutError, distributed.client.FuturesCancelledError):
-                    self.client.sync(distributed.client._wait, pending, timeout=_POLL_SECONDS)
-                self._fetch([future for future in pending if future.status in _FAILED][:1])
-                # Dropping a finished future lets the workers free its summary once it is folded.
-                pending = [future for future in pending if future.status != "finished"]
+            results = pending[: len(keys)]
+            while pending := self._unfinished(pending):
                 report(max(len(counted) - len(pending), 0))
-                if not pending or self._has_workers():
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > self.patience:
-                    raise RunError(f"the cluster has had no workers for {self.patience:g} s")
+            report(len(counted))
         return results
 
-    def _has_workers(self) -> bool:
-        return bool(self.client.nthreads())
-
     def _fetch(self, nodes: Sequence[Node]) -> list[Any]:
+        futures: list[Any] = list(nodes)
+        with self._explained():
+            while any(future.status != "finished" for future in futures):  # lost with a worker
+                self._unfinished(futures)
+            return list(self.client.gather(futures))
+
+    def _unfinished(self, futures: list[Future[Any]]) -> list[Future[Any]]:
+        """Wait a moment. Dropping a finished future lets its worker free it once it is used."""
+        with suppress(TimeoutError):
+            wait(futures, timeout=_POLL_SECONDS)
+        self._watch_workers()  # first, since an unfit worker explains a failed task
+        for future in futures:
+            if future.status in ("error", "cancelled"):
+                self.client.gather(future)
+        return [future for future in futures if future.status != "finished"]
+
+    def _watch_workers(self) -> None:
+        self._check_connection()
+        workers = set(self.client.nthreads())
+        if newcomers := workers - self._checked:
+            health.check(self.client, newcomers, self._paths, self._memory)
+            self._checked |= newcomers
+        if workers:
+            self._alone_since = None
+        elif self._alone_since is None:
+            self._alone_since = time.monotonic()
+            log.info("Waiting up to %g s for a worker", self._patience)
+        elif time.monotonic() - self._alone_since > self._patience:
+            raise RunError(
+                f"the cluster has had no workers for {self._patience:g} s; "
+                "start some, or allow a batch queue more time with --wait"
+            )
+
+    def _check_connection(self) -> None:
+        if self.client.status != "running":
+            raise CommClosedError(f"the client is {self.client.status}")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            return list(self.client.gather(list(nodes))) if nodes else []
+            yield
         except KilledWorker as error:
             raise RunError(f"workers keep dying on {error.task}; is memory short?") from error
-
-
-_FAILED = ("error", "cancelled")
+        except (CancelledError, CommClosedError) as error:
+            cause = " ".join(str(error).split())
+            raise RunError(f"lost the scheduler, or it cancelled the run: {cause}") from error

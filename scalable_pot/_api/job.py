@@ -1,0 +1,171 @@
+"""The life of one call: where it runs, where it works, and how its output appears."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from scalable_pot._coordinator.checkpoint import Checkpoint
+from scalable_pot._coordinator.progress import log
+from scalable_pot._coordinator.runner import Runner
+from scalable_pot._coordinator.threads import ThreadRunner
+from scalable_pot._errors import InputError, RunError
+from scalable_pot._storage.folder import Folder
+from scalable_pot._storage.output import absolute
+from scalable_pot._storage.workspace import MARKER, Workspace, short_hash
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from scalable_pot._coordinator.cluster import ClusterRunner
+
+Location = str | os.PathLike[str]
+
+_DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_SHARE_IT = "use a disk that all workers share, or an object store that they have credentials for"
+
+
+@contextmanager
+def start_job(
+    *,
+    out: Location | None,
+    workdir: Location | None,
+    overwrite: bool,
+    client: Client | None,
+    inputs: Sequence[object] = (),
+) -> Iterator[Job]:
+    """Claim `out` for the length of the block. Paths among `inputs` must lie outside it."""
+    job = Job(out, workdir, _cluster_runner(client))
+    try:
+        with ExitStack() as cleanup:
+            cleanup.push(lambda _, error, __: job._close(error))
+            job._open(overwrite, inputs)
+            yield job
+    except OSError as error:
+        if error.errno in _DISK_FULL:
+            then = "to resume" if job.out else "with a larger workdir"
+            raise RunError(f"the disk is full ({error}); make room and run again {then}") from error
+        raise RunError(f"cannot read or write: {error}") from error
+
+
+class Job:
+    def __init__(
+        self, out: Location | None, workdir: Location | None, cluster: ClusterRunner | None
+    ) -> None:
+        self.out = None if out is None else absolute(out)
+        self._scratch_parent = None if workdir is None else absolute(workdir)
+        self._scratch: Folder | None = None
+        self._workspace: Workspace | None = None
+        self._cluster = cluster
+        self.runner: Runner = cluster or ThreadRunner()
+
+    @property
+    def building(self) -> str:
+        """Where to write the new store, once `begin` has been called. It survives interruptions."""
+        assert self._workspace is not None
+        assert self._workspace.identity is not None
+        return self._workspace.building.url
+
+    def workdir(self) -> str:
+        """A scratch folder that all workers see. It is deleted on success."""
+        if self._scratch is None:
+            self._scratch = self._choose_scratch()
+            self._scratch.write(MARKER, {"note": "Scratch data, deleted when its run succeeds."})
+            advice = "set --workdir (workdir=) to a folder or URL that all workers share"
+            self._require({(self._scratch / MARKER).url: advice})
+        return self._scratch.url
+
+    def check_workers(self, *, visible: Sequence[str], block_bytes: int, shared_bytes: int) -> None:
+        """Every worker must see these inputs, and hold one block per thread beside shared data."""
+        self._refuse_overlap(visible)
+        self._require({absolute(path): _SHARE_IT for path in visible}, (block_bytes, shared_bytes))
+
+    def begin(self, identity: dict[str, Any]) -> bool:
+        """Whether `out` already holds the finished store of these inputs and settings."""
+        if self._workspace is None:
+            return False
+        if self._workspace.begin(identity):
+            log.info("%s is already complete", self.out)
+            return True
+        if self._workspace.run.names():
+            log.info("Resuming %s", self.out)
+        self.runner.checkpoint = Checkpoint((self._workspace.run / "checkpoint").url)
+        return False
+
+    def finish(self, attributes: dict[str, Any]) -> None:
+        """Mark the store at `building` as complete, and put it in the place of `out`."""
+        if self._workspace is not None:
+            self._workspace.finish(attributes)
+            self.runner.checkpoint = None
+
+    def _open(self, overwrite: bool, inputs: Sequence[object]) -> None:
+        if self.out is None:
+            return
+        self._refuse_overlap(inputs)
+        if self._scratch_parent and _lies_in(self._scratch_parent, self.out):
+            raise InputError(f"workdir={self._scratch_parent} must lie outside out={self.out}")
+        workspace = Workspace(self.out, overwrite)
+        try:
+            workspace.open()
+        except OSError as error:
+            if error.errno in _DISK_FULL:
+                raise
+            raise InputError(f"cannot write out={self.out}: {error}") from error
+        self._workspace = workspace
+        self._require({workspace.root.url: _SHARE_IT})
+
+    def _close(self, error: BaseException | None) -> None:
+        self.runner.close()
+        # Bad input would fail again, so its run is not worth resuming.
+        resumable = bool(self.out) and error is not None and not isinstance(error, InputError)
+        with suppress(OSError):  # neither hide the first error, nor fail a finished run
+            if self._workspace is not None:
+                self._workspace.close(resumable=resumable)
+                resumable = resumable or self._workspace.has_run()
+            if self._scratch is not None and not resumable:
+                self._scratch.delete_all()
+
+    def _choose_scratch(self) -> Folder:
+        if self._scratch_parent is not None:
+            name = short_hash(self.out or uuid.uuid4().hex)  # a rerun finds its staged tables
+            return Folder.at(self._scratch_parent) / f"scalable-pot-{name}"
+        if self._workspace is not None:
+            return self._workspace.scratch
+        return Folder.at(tempfile.mkdtemp(prefix="scalable-pot-"))
+
+    def _require(self, paths: dict[str, str], memory: tuple[int, int] = (0, 0)) -> None:
+        if self._cluster is not None:
+            self._cluster.require(paths, memory)
+
+    def _refuse_overlap(self, inputs: Sequence[object]) -> None:
+        for path in inputs:
+            is_path = isinstance(path, str | os.PathLike)
+            if self.out and is_path and _lies_in(absolute(path), self.out):  # type: ignore[arg-type]
+                raise InputError(f"out={self.out} holds the input {path}; choose another output")
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _cluster_runner(client: Client | None) -> ClusterRunner | None:
+    if client is None and "distributed" not in sys.modules:  # no import, so no client
+        return None
+    from distributed import Client, default_client
+
+    from scalable_pot._coordinator.cluster import ClusterRunner
+
+    if client is None:
+        try:
+            client = default_client()
+        except ValueError:
+            return None
+    if not isinstance(client, Client) or client.asynchronous:
+        raise InputError(f"client must be a synchronous distributed.Client, not {client!r}")
+    return ClusterRunner(client)

@@ -143,8 +143,9 @@ def _tables(
     labels: da.Array, scores: da.Array, ids: da.Array | None, id_name: str, only_positives: bool
 ) -> list[Delayed]:
     starts = list(accumulate(labels.chunks[0], initial=0))[:-1]
-    names = starts if ids is None else ids.to_delayed()
-    blocks = zip(names, labels.to_delayed(), scores.to_delayed(), strict=True)
+    names = starts if ids is None else ids.rechunk(labels.chunks).to_delayed()
+    values = scores.rechunk(labels.chunks).to_delayed()
+    blocks = zip(names, labels.to_delayed(), values, strict=True)
     return [delayed(_table)(*block, id_name, only_positives) for block in blocks]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scalable_pot._errors import InputError
+from scalable_pot._errors import InputError, RunError
 from scalable_pot._storage.export import check_destination, export_labels
 
 IDS = ["007", "=1+1", 'a,"b"', "-5"]
@@ -15,7 +15,7 @@ def export(destination, ids=None, only_positives=False):
         return list(dask.compute(*tasks, scheduler="sync"))
 
     labels, scores = da.from_array(np.array([0, 0, 1, 1]), 2), da.arange(4.0, chunks=2)
-    ids = ids and da.from_array(np.array(ids, object), 2)
+    ids = ids and da.from_array(np.array(ids, object), 3)
     options = {"only_positives": only_positives, "compute": compute}
     export_labels(labels, scores, ids, "id", str(destination), **options)
 
@@ -36,3 +36,26 @@ def test_folder_replaces_only_its_own_parts(tmp_path):
     (tmp_path / "labels-00009.parquet").write_text("mine")
     with pytest.raises(InputError, match="not from an export"):
         check_destination(f"{tmp_path}/")
+
+
+def test_text_export_is_plain(tmp_path):
+    export(tmp_path / "l.tsv", only_positives=True)
+    assert (tmp_path / "l.tsv").read_text() == "id\tlabel\tscore\n2\t1\t2\n3\t1\t3\n"
+
+
+def test_failed_export_keeps_the_old_file(tmp_path):
+    def full_disk(stage, tasks):
+        raise OSError("No space left on device")
+
+    path, column = tmp_path / "l.csv", da.ones(4)
+    path.write_text("old")
+    with pytest.raises(RunError, match="No space"):
+        export_labels(
+            column, column, None, "row", str(path), only_positives=False, compute=full_disk
+        )
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_unknown_format_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"name a \.csv"):
+        check_destination(str(tmp_path / "l.xlsx"))

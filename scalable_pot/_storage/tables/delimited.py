@@ -16,7 +16,7 @@ from scalable_pot._storage.tables.dialect import Dialect, detect_dialect
 from scalable_pot._storage.tables.files import File
 from scalable_pot._storage.tables.options import Columns
 from scalable_pot._storage.tables.part import Batch, Header
-from scalable_pot._storage.tables.records import blank_line, open_quote, split_records
+from scalable_pot._storage.tables.records import open_quote, split_records, without_blank_lines
 from scalable_pot._storage.tables.text import BLOCK_LENGTH, read_blocks
 
 _TOTAL = re.compile(r'\W*(?:(?:grand )?totals?|sum)[:" ]*[,;\t|]', re.IGNORECASE)
@@ -82,7 +82,7 @@ class _Block:
 
     def parse(self, positions: Sequence[int]) -> pa.Table:
         delimiter = self.dialect.delimiter
-        data = blank_line(delimiter).sub("", "\n" + self.text).encode()
+        data = without_blank_lines(self.text, delimiter).encode()
         names = [str(at) for at in range(len(self.dialect.header.columns))]
         wanted = [names[at] for at in positions]
         try:

@@ -100,7 +100,8 @@ def _find_header(records: list[Record], origin: str, options: Columns) -> int | 
     ]
     requested = _requested_names(options)
     for place, record in enumerate(records):
-        if _is_title(record.cells, width):
+        below = records[place + 1].cells if place + 1 < len(records) else []
+        if _is_title(record.cells, width) or _is_above_header(record.cells, below, numeric):
             continue
         above = [record.cells[at] for at in numeric if at < len(record.cells)]
         numbers = [cell.strip() for cell in above if _is_number(cell)]
@@ -133,6 +134,13 @@ def _is_title(cells: list[str], width: int) -> bool:
     if width > 1 and _is_word(cells[0]) and not "".join(cells[1:]).strip():
         return True
     return len(cells) < width - 1 and _is_word(cells[0])
+
+
+def _is_above_header(cells: list[str], below: list[str], numeric: list[int]) -> bool:
+    """A title with a delimiter in it: the longer line below has words over all the numbers."""
+    if not numeric or len(below) <= max(len(cells), *numeric) or not _is_word(cells[0]):
+        return False
+    return all(_is_word(below[at]) for at in numeric if at or below[at])
 
 
 def _whole_rows(rows: list[list[str]], numeric: list[int]) -> int:
@@ -171,8 +179,10 @@ def _may_be_names(numbers: list[str], rows: list[list[str]], numeric: list[int])
 
 def _name_columns(cells: list[str], rows: list[Record]) -> list[Column]:
     names = [cell.strip() for cell in cells]
-    names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes a header.
     width = _usual_width(rows)
+    names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes a header.
+    if names[0] == "#" and len(names) == width + 1:
+        del names[0]
     while len(names) > width and not names[-1]:
         names.pop()
     if len(names) == width - 1 and not any(row.cells[-1].strip() for row in rows):

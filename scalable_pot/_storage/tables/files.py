@@ -26,10 +26,11 @@ class File:
     version: str
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self, *, in_order: bool = True) -> Iterator[IO[bytes]]:
+        """Only a reader that goes in order gains from reading ahead on an object store."""
         system, path = resolve(self.url)
         try:
-            stream = system.open(path, "rb")
+            stream = system.open(path, "rb", **({} if in_order else {"cache_type": "none"}))
         except OSError as error:
             raise InputError(
                 f"cannot open {self.url} ({error}); every worker must be able to read it"
@@ -37,8 +38,12 @@ class File:
         with stream:
             yield stream
 
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.url
+
     def starts_with(self, *signatures: bytes) -> bool:
-        with self.open() as stream:
+        with self.open(in_order=False) as stream:
             return stream.read(8).startswith(signatures)
 
 
@@ -109,6 +114,8 @@ def _natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 def _describe(system: Any, path: str, info: dict[str, Any]) -> File:
+    if isinstance(system, LocalFileSystem) and not system.isfile(path):
+        raise InputError(f"{path} is a pipe, a device or a broken link; give a regular file")
     if info.get("islink"):
         info = system.info(path)
     url, size = absolute_url(system, path), info.get("size") or 0

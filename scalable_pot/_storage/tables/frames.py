@@ -76,10 +76,9 @@ def _cells(frame: Any, position: int) -> pa.Array:
     """A column as Arrow. The levels of the index follow the last column."""
     level = position - frame.shape[1]
     values = frame.iloc[:, position] if level < 0 else frame.index.get_level_values(level)
-    if hasattr(values, "sparse"):
-        values = values.sparse.to_dense()
+    dense = values.array.to_dense() if hasattr(values.array, "to_dense") else values
     try:
-        cells = pa.array(values, from_pandas=True)
+        cells = pa.array(dense, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         # Mixed objects go the way of a text file, where the odd one out is reported.
         cells = pa.array([str(value) for value in values], mask=values.isna().__array__())

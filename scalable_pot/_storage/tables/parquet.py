@@ -40,7 +40,7 @@ class ParquetPart:
         return Header(self.file.url, arrow_columns(schema, sample) + keys)
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        with self._open() as reader:
+        with self._open(whole=True) as reader:
             names, keys = reader.schema_arrow.names, self._hive_keys()
             stored = {at: names[at] for at in positions if at < len(names)}
             constant = {at: keys[at - len(names)][1] for at in positions if at not in stored}
@@ -59,16 +59,25 @@ class ParquetPart:
         stop = metadata.num_row_groups * (self.share + 1) // self.shares
         return list(range(first, stop)), sum(metadata.row_group(g).num_rows for g in range(first))
 
+    def _fits(self, metadata: pq.FileMetaData) -> bool:
+        groups = map(metadata.row_group, self._row_groups(metadata)[0])
+        return bool(sum(group.total_byte_size for group in groups) <= 2 * PART_BYTES)
+
     def _hive_keys(self) -> list[tuple[str, str]]:
         pairs = (folder.split("=", 1) for folder in self.file.url.split("/")[:-1] if "=" in folder)
         return [(unquote(key), "" if text == _HIVE_NULL else unquote(text)) for key, text in pairs]
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
-        with self.file.open() as stream:
+    def _open(self, *, whole: bool = False) -> Iterator[pq.ParquetFile]:
+        with self.file.open(in_order=False) as stream:
             try:
-                # A buffer makes Arrow stream pages instead of loading whole row groups.
-                yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+                metadata = pq.read_metadata(stream)
+                # A buffer makes Arrow stream pages instead of loading whole row groups. On an
+                # object store every page would be a request, so a part that fits comes at once.
+                at_once = whole and self.file.is_remote and self._fits(metadata)
+                yield pq.ParquetFile(
+                    stream, metadata=metadata, buffer_size=1 << 16, pre_buffer=at_once
+                )
             except (pa.ArrowException, OSError) as error:
                 cause = " ".join(str(error).split())
                 raise InputError(f"{self.file.url} cannot be read as Parquet: {cause}") from error

@@ -1,6 +1,7 @@
 """Reading a whole table: in this process if it is in memory, else staged by the workers."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,8 @@ from scalable_pot._types import Array
 from scalable_pot._version import __version__
 
 logger = logging.getLogger(__name__)
+
+_ID_NAME = re.compile(r"(?i)^(index|row)$|(^|[ _])id$")
 
 
 @dataclass(frozen=True)
@@ -93,11 +96,7 @@ def _read(
 ) -> tuple[Table, Array]:
     header = _first_header(source, request.options, compute)
     selection = select(header, request)
-    if selection.ignored:
-        extra = ", ".join(map(repr, selection.ignored[:8]))
-        logger.warning(
-            "%s has columns that the other data lacks; ignoring %s", header.origin, extra
-        )
+    _warn_about_columns(header, selection, request)
     if fill is not None and len(fill) != len(selection.order):
         raise InputError(
             f"{header.origin} has {len(selection.order)} feature columns, "
@@ -113,6 +112,21 @@ def _read(
         features, positives = fill_features(features, fill), fill_block(positives, fill)
     id_name = "row" if selection.id is None else header.columns[selection.id].name
     return Table(features, selection.names, rows.ids, id_name, fill), positives
+
+
+def _warn_about_columns(header: Header, selection: Selection, request: Request) -> None:
+    if selection.ignored:
+        extra = ", ".join(map(repr, selection.ignored[:8]))
+        logger.warning(
+            "%s has columns that the other data lacks; ignoring %s", header.origin, extra
+        )
+    if request.names is None and request.options.columns is None:
+        for name in filter(_ID_NAME.search, selection.names or ()):
+            logger.warning(
+                "%s: column %r counts as a feature; if it names rows, pass it to --id-column",
+                header.origin,
+                name,
+            )
 
 
 def _first_header(source: object, options: Columns, compute: Compute) -> Header:

@@ -38,9 +38,31 @@ def blank_line(delimiter: str) -> re.Pattern[str]:
     return re.compile(rf'\n(?!""\n)(?:[ \t\x1a{re.escape(delimiter)}]|"")*+(?=\n)')
 
 
+def without_blank_lines(text: str, delimiter: str) -> str:
+    """The text less its blank lines, but for those inside a quoted cell."""
+    blank, text = blank_line(delimiter), "\n" + text
+    if '"' not in text or not blank.search(text):
+        return blank.sub("", text)
+    quoted = rf'((?<![^{re.escape(delimiter)}\n])"(?:[^"]++|"")*+")'
+    return re.sub(f"{quoted}|{blank.pattern}", r"\1", text)
+
+
 def open_quote(text: str, delimiter: str) -> int | None:
     """Where a quoted cell begins that is still open at the end of `text`."""
-    if text.count('"') % 2 == 0:
+    if '"' not in text:
         return None
-    quoted = re.compile(rf'(?<![^{re.escape(delimiter)}\n])"(?:[^"]++|"")*+("?)')
-    return next((match.start() for match in quoted.finditer(text) if not match[1]), None)
+    end = _sound_text(delimiter).match(text)
+    return end.end() if end and end.end() < len(text) else None
+
+
+def _sound_text(delimiter: str) -> re.Pattern[str]:
+    """Text up to the first quoted cell that is left open.
+
+    A cell of several lines must end at its closing quote. Otherwise two stray quotes would
+    swallow the rows between them.
+    """
+    mark = re.escape(delimiter)
+    inside_a_cell = rf'(?<=[^{mark}\n])"'
+    on_one_line = r'"(?:[^"\n]++|"")*+"'
+    on_several = rf'"(?:[^"]++|"")*+"(?=[{mark}\n])'
+    return re.compile(rf'(?:[^"]++|{inside_a_cell}|{on_one_line}|{on_several})*+')

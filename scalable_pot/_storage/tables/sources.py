@@ -36,7 +36,9 @@ def is_table(source: object) -> bool:
 
 
 def is_in_memory(source: object) -> bool:
-    return isinstance(source, pa.Table | pa.RecordBatch) or _is_frame(source, "pandas")
+    """A pandas frame, or named columns that Arrow can take: its own tables, or Polars'."""
+    kind = type(source)
+    return hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
 
 
 def source_name(source: object) -> str:

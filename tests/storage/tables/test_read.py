@@ -1,27 +1,14 @@
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
-from scalable_pot._errors import InputError, RunError
-from scalable_pot._storage.tables import Columns, read_marked_table, read_table
+from scalable_pot._errors import InputError
+from scalable_pot._storage import limits
+from scalable_pot._storage.tables import Columns, read_marked_table, split_columns
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3))
 FRAME = pd.DataFrame(VALUES, columns=["a", "b", "c"])
-
-
-def compute(stage, tasks):
-    return list(dask.compute(*tasks, scheduler="sync"))
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(source, reader=read_table, like=None, **options):
-        work, extra = str(tmp_path / "work"), {"like": like} if like else {}
-        return reader(source, Columns(**options), workdir=lambda: work, compute=compute, **extra)
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -72,10 +59,54 @@ def test_doubt_is_an_error(read, tmp_path, text, message):
         read(tmp_path / "t.csv")
 
 
-def test_lost_chunk_is_an_error_and_is_staged_again(read, tmp_path):
-    FRAME.to_csv(tmp_path / "t.csv")
-    table = read(tmp_path / "t.csv")
-    next(tmp_path.glob("work/*/*/features-0/c/0/0")).unlink()
-    with pytest.raises(RunError, match="missing"):
-        table.features.compute()
-    np.testing.assert_array_equal(read(tmp_path / "t.csv").features, VALUES)
+def test_every_spelling_of_a_label(read, saved):
+    words = ["1", "0", "TRUE", "-1", " Yes", "false", "1.0", "no", ""]
+    path = saved("x,y\n" + "".join(f"{at},{word}\n" for at, word in enumerate(words)))
+    table, positives = read(path, read_marked_table, label_column="y")
+    assert positives.ravel().tolist() == [0, 2, 4, 6]
+    assert np.asarray(table.ids).tolist() == [1, 3, 5, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [([0, 2], "row 2, column 'y': '2' is not a label"), ([0, 0], "no known"), ([1, 1], "no unl")],
+)
+def test_unusable_labels(read, labels, message):
+    with pytest.raises(InputError, match=message):
+        read(pd.DataFrame({"x": [1, 2], "y": labels}), read_marked_table, label_column="y")
+
+
+def test_missing_feature_names_the_closest_column(read):
+    first = read(pd.DataFrame({"height": [1], "width": [2]}))
+    with pytest.raises(InputError, match=r"no column 'height'.*closest is 'hieght'"):
+        read(pd.DataFrame({"hieght": [1], "width": [2]}), like=first.layout)
+
+
+def test_id_that_counts_as_a_feature_is_pointed_out(read, caplog):
+    frame = pd.DataFrame({"user_id": [1, 2], "humid": [3, 4]})
+    read(frame, id_column="user_id")
+    assert not caplog.text
+    read(frame)
+    assert "'user_id' counts as a feature" in caplog.text
+
+
+def test_split_columns_gives_each_table_its_own_names(compute):
+    tables = [FRAME, FRAME.rename(columns={"a": "x", "b": "y"})]
+    first, second = split_columns(Columns(columns=["A"], exclude=["y"]), tables, compute=compute)
+    assert (first.columns, first.exclude) == (("A",), ())
+    assert (second.columns, second.exclude) == (None, ("y",))
+    with pytest.raises(InputError, match=r"no column 'z' \(--exclude\)"):
+        split_columns(Columns(exclude=["z"]), tables, compute=compute)
+
+
+def test_column_limit(read):
+    assert read(pd.DataFrame({"e": [np.zeros(100_000)]})).features.shape == (1, 100_000)
+    with pytest.raises(InputError, match="100,001 feature columns"):
+        read(pd.DataFrame({"e": [np.zeros(100_001)]}))
+
+
+def test_positive_limit(read):
+    limits.check_limits(positives=1_000_000)
+    frame = pd.DataFrame({"x": 0.0, "y": np.arange(1_000_002) > 0})
+    with pytest.raises(InputError, match="1,000,001 known positives"):
+        read(frame, read_marked_table, label_column="y")

@@ -1,5 +1,44 @@
 """Positive-unlabeled learning by partial optimal transport, on Dask and Zarr."""
 
-from scalable_pot._errors import ConvergenceWarning, InputError, RunError
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["ConvergenceWarning", "InputError", "RunError"]
+from scalable_pot._errors import ConvergenceWarning, InputError, RunError
+from scalable_pot._version import __version__
+
+if TYPE_CHECKING:
+    from scalable_pot._api.result import Result, open_result
+    from scalable_pot._api.solve import solve_pu
+    from scalable_pot._methods.exact import Exact
+    from scalable_pot._storage.tables import Columns
+
+__all__ = [
+    "Columns",
+    "ConvergenceWarning",
+    "Exact",
+    "InputError",
+    "Result",
+    "RunError",
+    "__version__",
+    "open_result",
+    "solve_pu",
+]
+
+# Loaded on first use, so that `scalable-pot --help` need not wait for Numba and Dask.
+_HOMES = {
+    "Columns": "_storage.tables",
+    "Exact": "_methods.exact",
+    "Result": "_api.result",
+    "open_result": "_api.result",
+    "solve_pu": "_api.solve",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -54,7 +54,9 @@ def balance(
             carrying[carriers] = a
             carriers += flow[a] > 0
         offset, arcs = _group(carrying[:carriers], column, len(prices))
-        if not _raise_prices(start, column, cost, row_of, cheapest, offset, arcs, excess, prices, crumb):
+        if not _raise_prices(
+            start, column, cost, row_of, cheapest, offset, arcs, excess, prices, crumb
+        ):
             return phases
 
 

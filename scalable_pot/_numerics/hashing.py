@@ -36,9 +36,7 @@ def mix(h: np.uint64, word: np.uint64) -> np.uint64:
 
 def distinct_rows(values: Array) -> tuple[Ints, Ints]:
     """The first copy of each distinct row, and for each row its index among those."""
-    word = np.uint64 if values.shape[1] * values.itemsize % 8 == 0 else f"u{values.itemsize}"
-    words = np.ascontiguousarray(values).view(word).astype(np.uint64, copy=False)
-    return _distinct(np.require(words, requirements="W"))
+    return _distinct(_words(values))
 
 
 @kernel
@@ -73,3 +71,22 @@ def _same_row(words: Array, a: int, b: int) -> bool:
     for k in range(words.shape[1]):
         differences += words[a, k] != words[b, k]
     return differences == 0
+
+
+def fingerprint(values: Array) -> int:
+    """Notices a changed input, at the speed of memory. It is no defence against a forger."""
+    return int(_fold_words(_words(values).ravel()))
+
+
+@kernel
+def _fold_words(words: Array) -> np.uint64:
+    h = np.uint64(len(words))
+    for word in words:
+        h = mix(h, word)
+    return h
+
+
+def _words(values: Array) -> Array:
+    """The bits of each row, as 64-bit words."""
+    word = np.uint64 if values.shape[1] * values.itemsize % 8 == 0 else f"u{values.itemsize}"
+    return np.require(np.ascontiguousarray(values).view(word), np.uint64, "W")

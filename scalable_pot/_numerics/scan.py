@@ -158,9 +158,9 @@ def _thin(regret: Floats, candidates: Ints, room: int, salt: np.uint64) -> None:
 
 @kernel
 def scan(
-    rows: Floats, columns: Columns, prices: Floats, window: Floats, room: Ints, salt: np.uint64
+    rows: Floats, columns: Columns, prices: Floats, window: float, room: Ints, salt: np.uint64
 ) -> Shortlist:
-    """For each row i, its best column and those within `window[i]` of its best choice.
+    """For each row i, its best column and those within `window` of its best choice.
 
     The dummy, at a reduced cost of 0, counts as a choice but is not listed. A row with more than
     `room[i]` other such columns keeps a sample of them.
@@ -201,7 +201,7 @@ def scan(
         for i in range(len(batch)):
             lowest_cost[i] = pair_cost(kind, batch, i, exact, lowest[i])
             best = lowest_cost[i] - prices[lowest[i]]
-            reach = max(best, min(best, 0.0) + window[first + i]) * unit
+            reach = max(best, min(best, 0.0) + window) * unit
             limit[i] = reach + _ROUND_OFF * abs(reach)
         _sift(tile, limit, low, found, count)
 
@@ -218,7 +218,7 @@ def scan(
             column[size], cost[size] = best_column, best_cost
             size += 1
 
-            reach, left_out, others = min(best, 0.0) + window[row], low[i] / unit, 0
+            reach, left_out, others = min(best, 0.0) + window, low[i] / unit, 0
             for k in range(count[i]):
                 j = found[i, k]
                 if j == best_column:
@@ -250,4 +250,13 @@ def pair_costs(rows: Floats, columns: Columns, row: Ints, column: Ints) -> Float
     costs = np.empty(len(row))
     for k in range(len(row)):
         costs[k] = pair_cost(columns.kind, rows, row[k], columns.exact, column[k])
+    return costs
+
+
+@kernel
+def dense_costs(rows: Floats, columns: Columns) -> Floats:
+    costs = np.empty((len(rows), len(columns.exact)))
+    for i in range(len(rows)):
+        for j in range(len(columns.exact)):
+            costs[i, j] = pair_cost(columns.kind, rows, i, columns.exact, j)
     return costs

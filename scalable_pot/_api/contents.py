@@ -1,0 +1,124 @@
+"""The contents of a result, in memory or in a store, and how the workers deliver them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import dask.array as da
+import numpy as np
+
+from scalable_pot._api.job import Job
+from scalable_pot._coordinator.blocks import Blocks
+from scalable_pot._errors import InputError
+from scalable_pot._storage import result_store as store
+from scalable_pot._storage.output import absolute, read_attributes
+from scalable_pot._types import Array
+
+Chunks = Mapping[str, Array]  # one block's part of each array; `plan/...` vary in length
+Fields = Mapping[str, Any]  # small arrays and JSON values, by path
+
+
+class Contents(Protocol):
+    @property
+    def location(self) -> str | None: ...
+
+    def fields(self, prefix: str) -> dict[str, Any]:
+        """The small values whose path starts with `prefix`, without it."""
+
+    def per_row(self, name: str) -> Array | da.Array: ...
+
+    def plan_entries(self, name: str) -> Array: ...
+
+
+@dataclass(frozen=True)
+class HeldContents:
+    arrays: Chunks
+    small: Fields
+    location: None = None
+
+    def fields(self, prefix: str) -> dict[str, Any]:
+        return {k.removeprefix(prefix): v for k, v in self.small.items() if k.startswith(prefix)}
+
+    def per_row(self, name: str) -> Array:
+        return self.arrays[name]
+
+    def plan_entries(self, name: str) -> Array:
+        return self.arrays[f"plan/{name}"]
+
+
+@dataclass(frozen=True)
+class StoredContents:
+    location: str
+    attributes: Mapping[str, Any]
+
+    @staticmethod
+    def open(path: Any) -> "StoredContents":
+        url = absolute(path)
+        attributes = read_attributes(url, store.FORMAT)
+        store.verify(url, attributes["stored_bytes"])
+        return StoredContents(url, attributes)
+
+    def fields(self, prefix: str) -> dict[str, Any]:
+        found = {k: v for k, v in self.attributes["values"].items() if k.startswith(prefix)}
+        for name in self.attributes["arrays"]:
+            if name.startswith(prefix):
+                found[name] = store.read_small(self._unchanged(), name)
+        return {name.removeprefix(prefix): value for name, value in found.items()}
+
+    def per_row(self, name: str) -> da.Array:
+        return store.lazy_array(self._unchanged(), name)
+
+    def plan_entries(self, name: str) -> Array:
+        store.verify(self._unchanged(), self.attributes["stored_bytes"])
+        padded = store.read_small(self.location, f"plan/{name}")
+        return np.asarray(padded[padded >= 0])
+
+    def _unchanged(self) -> str:
+        if read_attributes(self.location, store.FORMAT)["identity"] != self.attributes["identity"]:
+            raise InputError(f"{self.location} has been overwritten since; open it again")
+        return self.location
+
+
+def deliver(chunks: Blocks[Chunks], spans: Sequence[range], fields: Fields, job: Job) -> Contents:
+    """Bring the result to the caller or, with `out`, have the workers write it."""
+    runner = job.runner
+    if job.out is None:
+        parts = runner.gather("Collecting", chunks)
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return HeldContents(arrays, fields)
+
+    url, rows = job.building, len(spans[0])
+    store.start_store(url)
+    for name, (dtype, longest) in runner.fold("Sizing", chunks.map(_outline), _widest).items():
+        if name.startswith("plan/"):
+            store.create_array(url, name, (len(spans), max(longest, 1)), (1, longest), dtype)
+        else:
+            store.create_array(url, name, (spans[-1].stop,), (rows,), dtype)
+    runner.persist("Writing", Blocks.of(range(len(spans))).map(_write, url, chunks))
+    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+    store.write_small(url, arrays)
+    job.finish(
+        {
+            "format": store.FORMAT,
+            "format_version": store.FORMAT_VERSION,
+            "values": {name: value for name, value in fields.items() if name not in arrays},
+            "arrays": list(arrays),
+            "stored_bytes": store.measure(url),
+        }
+    )
+    return StoredContents.open(job.out)
+
+
+_Outline = dict[str, tuple[np.dtype[Any], int]]
+
+
+def _outline(chunks: Chunks) -> _Outline:
+    return {name: (values.dtype, len(values)) for name, values in chunks.items()}
+
+
+def _widest(one: _Outline, other: _Outline) -> _Outline:
+    return {name: max(one[name], other[name], key=lambda kind: kind[1]) for name in one}
+
+
+def _write(index: int, url: str, chunks: Chunks) -> None:
+    store.write_chunks(url, index, chunks)

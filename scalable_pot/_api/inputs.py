@@ -1,0 +1,129 @@
+"""From whatever the user passes to surveyed rows, positives in memory and a fitted scaling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from scalable_pot._api.job import Job
+from scalable_pot._errors import InputError
+from scalable_pot._methods.rows import (
+    BLOCK_CELLS,
+    Rows,
+    block_rows,
+    check_values,
+    identify,
+    spans_of,
+    split,
+    survey,
+)
+from scalable_pot._numerics.scaling import Moments, Scaling, linear_scaling, rank_scaling
+from scalable_pot._storage import tables
+from scalable_pot._storage.limits import check_limits
+from scalable_pot._storage.matrices import Matrix, StoredMatrix, dense, open_matrix
+from scalable_pot._storage.tables import Columns, Layout, Table
+from scalable_pot._types import Array
+
+_RANK_SAMPLE_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class Inputs:
+    rows: Rows
+    positives: Array | None  # None where the rows are rows of costs
+    layout: Layout
+    ids: Array | da.Array | None = None
+    id_name: str = "row"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        positives = None if self.positives is None else identify(self.positives)
+        return {"unlabeled": self.rows.fingerprint, "positives": positives, "ids": self.id_name}
+
+
+def read_inputs(
+    unlabeled: Any,
+    positives: Any,
+    job: Job,
+    *,
+    columns: Columns | None,
+    scale: str | None,
+    seed: int,
+    shared_features: bool = True,
+) -> Inputs:
+    table, known = _read_pair(unlabeled, positives, columns or Columns(), job, shared_features)
+    matrix, known = open_matrix(table.features, "unlabeled"), open_matrix(known, "positives")
+    (m, width), unlabeled_width = known.shape, matrix.shape[1]
+    if shared_features and width != unlabeled_width:
+        raise InputError(
+            f"unlabeled has {unlabeled_width} columns and positives has {width}; they must match, "
+            'unless the method is "gromov"'
+        )
+    check_limits(positives=m, columns=max(width, unlabeled_width))
+    check_workers(job, matrix, known, positives=m, positive_cells=m * width)
+    known = check_values(_in_memory(known, job), "positives")
+    moments = scale in ("minmax", "standard")
+    rows = survey(matrix, "unlabeled", job.runner, seed=seed, moments=moments)
+    return Inputs(rows, known, table.layout, table.ids, table.id_name)
+
+
+def check_workers(
+    job: Job, matrix: Matrix, *others: Matrix, positives: int, positive_cells: int
+) -> None:
+    n, width = matrix.shape
+    job.check_workers(
+        visible=[each.location for each in (matrix, *others) if isinstance(each, StoredMatrix)],
+        block_bytes=8 * min(n, block_rows(n, width)) * width,
+        shared_bytes=12 * positive_cells + 1024 * positives,  # two precisions, and the scan's tile
+    )
+
+
+def fit_scaling(kind: str | None, rows: Rows | None, positives: Array | None, job: Job) -> Scaling:
+    """One scaling for the unlabeled rows and the positives together, or for either alone."""
+    if kind is None:
+        return Scaling()
+    if kind == "rank":
+        parts = [] if positives is None else [positives]
+        if rows is not None:
+            size = min(_RANK_SAMPLE_ROWS, max(BLOCK_CELLS // rows.width, 256))
+            parts.append(rows.sample(size, job.runner).values)
+        return rank_scaling(np.concatenate(parts))
+    moments = None if rows is None else rows.moments
+    if positives is not None:
+        moments = moments.merge(Moments.of(positives)) if moments else Moments.of(positives)
+    assert moments is not None
+    return linear_scaling(kind, moments)
+
+
+def as_table(source: Any, columns: Columns, job: Job, **matching: Any) -> Table:
+    """A table through its reader, or an array as it is."""
+    if tables.is_table(source):
+        compute = job.runner.compute
+        return tables.read_table(source, columns, workdir=job.workdir, compute=compute, **matching)
+    return Table(source, None, None, "row", None)
+
+
+def _read_pair(
+    unlabeled: Any, positives: Any, columns: Columns, job: Job, shared_features: bool
+) -> tuple[Table, Any]:
+    if columns != Columns() and not tables.is_table(unlabeled):
+        raise InputError("column settings apply to tables, and unlabeled is an array")
+    compute = job.runner.compute
+    if (positives is None) != (columns.label_column is not None):
+        raise InputError("give either the known positives or a label column that marks them")
+    if positives is None:
+        return tables.read_marked_table(unlabeled, columns, workdir=job.workdir, compute=compute)
+    theirs = columns
+    if not shared_features and tables.is_table(unlabeled) and tables.is_table(positives):
+        columns, theirs = tables.split_columns(columns, [unlabeled, positives], compute=compute)
+    table = as_table(unlabeled, columns, job)
+    like = table.layout if shared_features else None
+    return table, as_table(positives, theirs, job, like=like, ids_optional=True).features
+
+
+def _in_memory(matrix: Matrix, job: Job) -> Array:
+    if not isinstance(matrix, da.Array):
+        return dense(matrix[:])
+    blocks = split(matrix, spans_of(len(matrix), block_rows(*matrix.shape)), job.runner)
+    return np.concatenate(job.runner.gather("Reading positives", blocks.map(dense)))

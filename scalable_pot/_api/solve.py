@@ -1,0 +1,101 @@
+"""`solve_pu`: from unlabeled rows, known positives and a prior to one label per row."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from scalable_pot._api.inputs import fit_scaling, read_inputs
+from scalable_pot._api.job import start_job
+from scalable_pot._api.result import Result
+from scalable_pot._api.run import Settings, run
+from scalable_pot._checks import check_choice
+from scalable_pot._methods.problem import Features
+from scalable_pot._methods.registry import METHODS, Options
+from scalable_pot._numerics.costs import METRICS, feature_costs
+from scalable_pot._numerics.scaling import SCALES
+from scalable_pot._storage.tables import Columns
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def solve_pu(
+    unlabeled: Any,
+    positives: Any,
+    prior: float,
+    *,
+    method: str | Options = "exact",
+    noise: float = 0.0,
+    metric: str = "euclidean",
+    scale: str | None = None,
+    columns: Columns | None = None,
+    out: str | os.PathLike[str] | None = None,
+    workdir: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    client: Client | None = None,
+    seed: int = 0,
+) -> Result:
+    """Find the positives among unlabeled rows, by partial optimal transport.
+
+    With n unlabeled rows, m positives, prior s and noise a, this solves::
+
+        minimise <C, T>  over T >= 0,  row sums <= (1 - a) / n,
+                         column sums <= (s + a) / m,  total mass = s
+
+    and gives label 1 to the ``round(s * n)`` rows that move most.
+
+    Parameters
+    ----------
+    unlabeled, positives
+        Arrays, frames, Dask collections, Zarr arrays, paths or URLs. `positives` is None where
+        ``columns.label_column`` marks them within one table.
+    prior
+        The share of the unlabeled rows that is positive.
+    method
+        "exact", "minibatch", "sliced" or "gromov", or options such as ``Exact(tol=1e-8)``.
+    noise
+        How much of the positives' mass may stay unused, from 0 to ``1 - prior``.
+    metric
+        "euclidean", "sqeuclidean", "cosine" or "cityblock".
+    scale
+        "minmax", "standard" or "rank", fitted to both inputs together.
+    columns
+        Which columns of a table to use, and how to read it.
+    out
+        A Zarr store for the result. An interrupted run resumes, and a finished one is only opened.
+    workdir
+        Where staged tables go. By default beside `out`, or in a temporary folder.
+    overwrite
+        Replace a result at `out` that came from other inputs or settings.
+    client
+        A Dask client. By default the current one if there is one, else local threads.
+    seed
+        Decides samples and ties. The same seed gives the same answer on any cluster.
+
+    Examples
+    --------
+    >>> solve_pu([[0.1], [5.0], [0.9], [7.0]], [[0.0], [1.0]], prior=0.5).labels.tolist()
+    [1, 0, 1, 0]
+    """
+    check_choice("metric", metric, METRICS)
+    check_choice("scale", scale, (None, *SCALES))
+    settings = Settings.checked(method, prior, noise, seed, metric=metric, scale=scale)
+    shared = METHODS[settings.method].shares_features
+    with start_job(out=out, workdir=workdir, overwrite=overwrite, client=client) as job:
+        inputs = read_inputs(
+            unlabeled,
+            positives,
+            job,
+            columns=columns,
+            scale=scale,
+            seed=seed,
+            shared_features=shared,
+        )
+        assert inputs.positives is not None
+        scaling = fit_scaling(scale, inputs.rows, inputs.positives if shared else None, job)
+        theirs = scaling if shared else fit_scaling(scale, None, inputs.positives, job)
+        costs = feature_costs(inputs.positives, metric, theirs)
+        return run(
+            inputs, costs, Features(theirs(inputs.positives), scaling, metric), settings, job
+        )

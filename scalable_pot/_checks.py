@@ -1,0 +1,30 @@
+"""Checks on settings. Each error names the setting, its value and what is allowed."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+from scalable_pot._errors import InputError
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def check_number(
+    name: str, value: object, low: float, high: float = math.inf, *, above: bool = False
+) -> float:
+    """A finite number from `low` to `high`. With `above`, `low` itself is refused."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (low <= number <= high and math.isfinite(number)) or (above and number == low):
+        allowed = f"above {low:g}" if above else f"of at least {low:g}"
+        allowed += f" and at most {high:g}" if math.isfinite(high) else ""
+        raise InputError(f"{name} must be a number {allowed}, not {value!r}")
+    return number
+
+
+def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")

@@ -1,0 +1,35 @@
+"""The methods by name. A new method is one entry here."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from scalable_pot._coordinator.runner import Runner
+from scalable_pot._errors import InputError
+from scalable_pot._methods.exact import Exact, solve_exact
+from scalable_pot._methods.margins import MarginScorer
+from scalable_pot._methods.problem import Problem, Scorer, Solution
+
+Options: TypeAlias = Exact
+
+
+class Method(NamedTuple):
+    options: type[Options]
+    solve: Callable[[Problem, Any, Runner], Solution]
+    scorer: Callable[..., Scorer]  # rebuilds a stored scorer from its fields
+    takes_stored_costs: bool = False
+    shares_features: bool = True
+
+
+METHODS = {
+    "exact": Method(Exact, solve_exact, MarginScorer, takes_stored_costs=True),
+}
+
+
+def choose_method(method: object) -> tuple[str, Options]:
+    """The name and options of a method that is given as either."""
+    for name, entry in METHODS.items():
+        if isinstance(method, entry.options):
+            return name, method
+        if isinstance(method, str) and method == name:
+            return name, entry.options()
+    raise InputError(f"method must be one of {', '.join(METHODS)} or its options, not {method!r}")

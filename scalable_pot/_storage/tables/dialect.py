@@ -137,10 +137,12 @@ def _is_title(cells: list[str], width: int) -> bool:
 
 
 def _is_above_header(cells: list[str], below: list[str], numeric: list[int]) -> bool:
-    """A title with a delimiter in it: the longer line below has words over all the numbers."""
-    if not numeric or len(below) <= max(len(cells), *numeric) or not _is_word(cells[0]):
+    """A title of several cells, or names of groups: the fuller line below names every column."""
+    if not numeric or len(below) <= max(numeric) or not _is_word(cells[0]):
         return False
-    return all(_is_word(below[at]) for at in numeric if at or below[at])
+    fuller = len(below) > sum(map(bool, cells))
+    names = [below[at] for at in numeric if at or below[at]]  # An index has no name.
+    return fuller and bool(names) and all(map(_is_word, names))
 
 
 def _whole_rows(rows: list[list[str]], numeric: list[int]) -> int:

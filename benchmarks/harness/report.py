@@ -1,0 +1,112 @@
+"""The common arguments, and results as JSON and Markdown beside the hardware and versions."""
+
+import argparse
+import json
+import platform
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from benchmarks.harness.isolation import usable_cores
+
+PACKAGES = (
+    *("scalable-pot", "numpy", "scipy", "numba", "dask", "distributed", "zarr"),
+    *("pot", "ortools", "scikit-learn", "pulearn"),
+)
+
+
+def arguments(description: str, sections: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """The flags of every benchmark. With `sections`, `--only` chooses among them."""
+
+    def chosen(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(sections):
+            raise argparse.ArgumentTypeError(f"no section is called {', '.join(sorted(unknown))}")
+        return text.split(",")
+
+    parser = argparse.ArgumentParser(description=description)
+    add = parser.add_argument
+    add("--data", type=Path, help="the folder of public data sets")
+    add("--out", type=Path, required=True, help="the folder for the results")
+    add("--toy", action="store_true", help="tiny sizes that need no data folder")
+    add("--scheduler", help="a Dask scheduler's address, in place of a local cluster")
+    add("--cap", type=float, default=300, metavar="SECONDS", help="the time limit of one run")
+    if sections:
+        add("--only", type=chosen, default=list(sections), help=f"some of {','.join(sections)}")
+    return parser
+
+
+class Report:
+    """Named tables in `<name>.json` and `<name>.md`, saved after every row.
+
+    Tables of an earlier run in the same folder stay, until this run adds a row to them.
+    """
+
+    def __init__(self, name: str, out: Path) -> None:
+        out.mkdir(parents=True, exist_ok=True)
+        self._json, self._markdown = out / f"{name}.json", out / f"{name}.md"
+        self.tables = json.loads(self._json.read_text())["tables"] if self._json.exists() else {}
+        self._started: set[str] = set()
+        self._machine = machine()
+
+    def add(self, table: str, row: dict, note: str = "") -> None:
+        """Append a row, keyed by column title. `note` is printed under the table."""
+        if table not in self._started:
+            self._started.add(table)
+            self.tables[table] = {"note": "", "rows": []}
+        self.tables[table]["rows"].append(row)
+        self.tables[table]["note"] = note or self.tables[table]["note"]
+        cells = ", ".join(f"{column} {_cell(value)}" for column, value in row.items())
+        print(f"{table}: {cells}", file=sys.stderr, flush=True)
+        everything = {"machine": self._machine, "tables": self.tables}
+        self._json.write_text(json.dumps(everything, indent=1, default=lambda x: x.tolist()))
+        self._markdown.write_text(self._as_markdown())
+
+    def _as_markdown(self) -> str:
+        parts = ["; ".join(f"{name} {value}" for name, value in self._machine.items()) + "."]
+        for title, table in self.tables.items():
+            parts += [f"## {title}", _table(table["rows"]), table["note"]]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def machine() -> dict[str, str]:
+    found = {
+        "CPU": _processor(),
+        "cores": str(len(usable_cores())),
+        "memory": f"{psutil.virtual_memory().total / 1e9:.0f} GB",
+        "system": f"{platform.system()} {platform.machine()}",
+        "Python": platform.python_version(),
+    }
+    for package in PACKAGES:
+        for distribution in metadata.distributions(name=package):
+            found[package] = distribution.version
+    return found
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())
+
+
+def _table(rows: list[dict]) -> str:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    body = [[_cell(row.get(column)) for column in columns] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [columns, ["---"] * len(columns), *body])
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) or (isinstance(value, float) and abs(value) >= 100):
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if isinstance(value, float) else str(value).replace("|", "/")

@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 
 from scalable_pot._api.job import Job
+from scalable_pot._coordinator.checkpoint import digest
 from scalable_pot._errors import InputError
 from scalable_pot._methods.rows import (
     BLOCK_CELLS,
@@ -35,11 +36,13 @@ class Inputs:
     layout: Layout
     ids: Array | da.Array | None = None
     id_name: str = "row"
+    ids_fingerprint: str | None = None
 
     @property
     def identity(self) -> dict[str, Any]:
         positives = None if self.positives is None else identify(self.positives)
-        return {"unlabeled": self.rows.fingerprint, "positives": positives, "ids": self.id_name}
+        ids = self.ids_fingerprint
+        return {"unlabeled": self.rows.fingerprint, "positives": positives, "ids": ids}
 
 
 def read_inputs(
@@ -65,7 +68,20 @@ def read_inputs(
     known = check_values(_in_memory(known, job), "positives")
     moments = scale in ("minmax", "standard")
     rows = survey(matrix, "unlabeled", job.runner, seed=seed, moments=moments)
-    return Inputs(rows, known, table.layout, table.ids, table.id_name)
+    ids_fingerprint = identify_ids(table, rows, job)
+    return Inputs(rows, known, table.layout, table.ids, table.id_name, ids_fingerprint)
+
+
+def identify_ids(table: Table, rows: Rows, job: Job) -> str | None:
+    """So that a store with yesterday's ids is not taken for today's, where features are equal."""
+    if table.ids is None or job.out is None:
+        return None
+    blocks = split(table.ids, rows.spans, job.runner).map(_identify_ids)
+    return digest(table.id_name, job.runner.fold("Reading ids", blocks, digest))
+
+
+def _identify_ids(ids: Array) -> str:
+    return digest(ids if ids.dtype.kind in "iu" else repr(ids.tolist()).encode())
 
 
 def check_workers(

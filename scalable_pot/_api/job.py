@@ -17,7 +17,7 @@ from scalable_pot._coordinator.runner import Runner
 from scalable_pot._coordinator.threads import ThreadRunner
 from scalable_pot._errors import InputError, RunError
 from scalable_pot._storage.folder import Folder
-from scalable_pot._storage.output import absolute
+from scalable_pot._storage.output import absolute, lies_in
 from scalable_pot._storage.workspace import MARKER, Workspace, short_hash
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class Job:
         if self.out is None:
             return
         self._refuse_overlap(inputs)
-        if self._scratch_parent and _lies_in(self._scratch_parent, self.out):
+        if self._scratch_parent and lies_in(self._scratch_parent, self.out):
             raise InputError(f"workdir={self._scratch_parent} must lie outside out={self.out}")
         workspace = Workspace(self.out, overwrite)
         try:
@@ -144,14 +144,9 @@ class Job:
             self._cluster.require(paths, memory)
 
     def _refuse_overlap(self, inputs: Sequence[object]) -> None:
-        for path in inputs:
-            is_path = isinstance(path, str | os.PathLike)
-            if self.out and is_path and _lies_in(absolute(path), self.out):  # type: ignore[arg-type]
+        for path in inputs if self.out else ():
+            if isinstance(path, str | os.PathLike) and lies_in(absolute(path), str(self.out)):
                 raise InputError(f"out={self.out} holds the input {path}; choose another output")
-
-
-def _lies_in(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def _cluster_runner(client: Client | None) -> ClusterRunner | None:

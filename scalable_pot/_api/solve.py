@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from scalable_pot._api.inputs import fit_scaling, read_inputs
 from scalable_pot._api.job import start_job
@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 def solve_pu(
     unlabeled: Any,
     positives: Any,
-    prior: float,
+    prior: float | Literal["auto"],
     *,
     method: str | Options = "exact",
     noise: float = 0.0,
     metric: str = "euclidean",
     scale: str | None = None,
+    refine: bool = False,
     columns: Columns | None = None,
     out: str | os.PathLike[str] | None = None,
     workdir: str | os.PathLike[str] | None = None,
@@ -51,7 +52,7 @@ def solve_pu(
         Arrays, frames, Dask collections, Zarr arrays, paths or URLs. `positives` is None where
         ``columns.label_column`` marks them within one table.
     prior
-        The share of the unlabeled rows that is positive.
+        The share of the unlabeled rows that is positive, or "auto" for `estimate_prior`'s guess.
     method
         "exact", "minibatch", "sliced" or "gromov", or options such as ``Exact(tol=1e-8)``.
     noise
@@ -60,6 +61,9 @@ def solve_pu(
         "euclidean", "sqeuclidean", "cosine" or "cityblock".
     scale
         "minmax", "standard" or "rank", fitted to both inputs together.
+    refine
+        Relabel the rows with classifiers that are trained on a sample, which is usually more
+        accurate. The unrefined result is then `result.transport`. Not for "gromov".
     columns
         Which columns of a table to use, and how to read it.
     out
@@ -80,9 +84,11 @@ def solve_pu(
     """
     check_choice("metric", metric, METRICS)
     check_choice("scale", scale, (None, *SCALES))
-    settings = Settings.checked(method, prior, noise, seed, metric=metric, scale=scale)
+    settings = Settings.checked(method, prior, noise, seed, metric=metric, scale=scale, refine=refine)
     shared = METHODS[settings.method].shares_features
-    with start_job(out=out, workdir=workdir, overwrite=overwrite, client=client) as job:
+    with start_job(
+        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(unlabeled, positives)
+    ) as job:
         inputs = read_inputs(
             unlabeled,
             positives,

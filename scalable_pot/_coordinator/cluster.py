@@ -26,11 +26,16 @@ _POLL_SECONDS = 0.5
 _WAIT_SECONDS = 60
 
 
+def patience() -> float:
+    """How many seconds to wait for a scheduler, or for a cluster that has no workers."""
+    return float(parse_timedelta(dask.config.get("scalable-pot.wait", _WAIT_SECONDS)))
+
+
 class ClusterRunner(Runner):
     def __init__(self, client: Client) -> None:
         super().__init__()
         self.client = client
-        self._patience = parse_timedelta(dask.config.get("scalable-pot.wait", _WAIT_SECONDS))
+        self._patience = patience()
         self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
         self._paths: dict[str, str] = {}
         self._memory = (0, 0)

@@ -89,13 +89,13 @@ class Folder:
 
     def delete(self, names: list[str]) -> None:
         paths = [*map(self._file, names)]
-        if self.is_local:
-            for path in paths:
-                with suppress(FileNotFoundError):
-                    os.remove(path)
-        elif paths:
-            with suppress(FileNotFoundError):
+        if paths and not self.is_local:
+            with suppress(FileNotFoundError):  # some stores give up at the first missing file
                 self.system.rm(paths)
+                return
+        for path in paths:
+            with suppress(FileNotFoundError):
+                self.system.rm_file(path)
 
     def delete_all(self) -> None:
         if self.is_local:

@@ -28,6 +28,11 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return os.path.realpath(folder.path) if folder.is_local else folder.url
 
 
+def lies_in(path: str, folder: str) -> bool:
+    """Whether one absolute location is the other, or inside it."""
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
 def read_attributes(path: str | os.PathLike[str], format: str | tuple[str, ...]) -> dict[str, Any]:
     """The root attributes of a finished store that has this format, or one of these."""
     formats = (format,) if isinstance(format, str) else format

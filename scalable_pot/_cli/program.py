@@ -1,0 +1,85 @@
+"""The command as a process: its log, its signals and its exit status."""
+
+import logging
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import click
+
+from scalable_pot._errors import InputError, RunError
+
+log = logging.getLogger("scalable_pot")
+
+_FAILED, _BAD_INPUT, _SIGNALLED = 1, 2, 128
+
+
+class Program(click.Group):
+    """A group whose commands end any expected failure with one line and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with _log_to_stderr(), _terminate_like_ctrl_c():
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            _fail(error.format_message(), _BAD_INPUT)
+        except InputError as error:
+            _fail(error, _BAD_INPUT)
+        except (RunError, OSError) as error:
+            _fail(error, _FAILED)
+        except MemoryError as error:
+            _fail(f"out of memory. {error}", _FAILED)
+        except KeyboardInterrupt as interrupt:
+            number = signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT
+            _fail("interrupted; run the same command again to resume", _SIGNALLED + number)
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    click.echo(f"Error: {' '.join(str(message).splitlines())}", err=True)
+    sys.exit(status)
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which is how batch queues and Kubernetes ask a job to stop."""
+
+
+@contextmanager
+def _terminate_like_ctrl_c() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up for each line, since progress bars swap the stream to stay below the text.
+        stream = sys.stderr
+        clock = "" if stream.isatty() else f"{logging.Formatter().formatTime(record, '%F %T')} "
+        level = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(f"{clock}{level}{record.getMessage()}", file=stream, flush=True)
+
+
+@contextmanager
+def _log_to_stderr() -> Iterator[None]:
+    handler, level = _StderrHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,46 @@
+"""What a command prints on stdout when it has finished."""
+
+import json
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from scalable_pot import Result
+
+_CAPTIONS = {
+    "positives": "known positives",
+    "labelled": "labelled positive",
+    "lower_bound": "lower bound",
+    "out": "stored in",
+    "export": "exported to",
+}
+
+
+def describe(result: "Result") -> dict[str, Any]:
+    stored = ("rows", "positives", "labelled", "method")
+    public = ("prior", "cost", "lower_bound", "gap")
+    summary = {name: result._summary[name] for name in stored}
+    return summary | {name: getattr(result, name) for name in public}
+
+
+def print_summary(summary: dict[str, Any], as_json: bool, started: float) -> None:
+    summary = {**summary, "seconds": round(time.monotonic() - started, 1)}
+    if as_json:
+        click.echo(json.dumps(summary, allow_nan=False))
+        return
+    shown = {_CAPTIONS.get(key, key): value for key, value in summary.items() if value is not None}
+    width = max(map(len, shown))
+    for key, value in shown.items():
+        click.echo(f"{key:<{width}}  {_in_words(value)}")
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, list | tuple):
+        return " to ".join(map(_in_words, value))
+    return str(value)

@@ -7,9 +7,12 @@ from scalable_pot._errors import ConvergenceWarning, InputError, RunError
 from scalable_pot._version import __version__
 
 if TYPE_CHECKING:
+    from scalable_pot._api.prior import PriorEstimate, estimate_prior
     from scalable_pot._api.result import Result, open_result
     from scalable_pot._api.solve import solve_pu
+    from scalable_pot._estimator import PUTransportClassifier
     from scalable_pot._methods.exact import Exact
+    from scalable_pot._report import write_report
     from scalable_pot._storage.tables import Columns
 
 __all__ = [
@@ -17,20 +20,28 @@ __all__ = [
     "ConvergenceWarning",
     "Exact",
     "InputError",
+    "PUTransportClassifier",
+    "PriorEstimate",
     "Result",
     "RunError",
     "__version__",
+    "estimate_prior",
     "open_result",
     "solve_pu",
+    "write_report",
 ]
 
 # Loaded on first use, so that `scalable-pot --help` need not wait for Numba and Dask.
 _HOMES = {
     "Columns": "_storage.tables",
     "Exact": "_methods.exact",
+    "PUTransportClassifier": "_estimator",
+    "PriorEstimate": "_api.prior",
     "Result": "_api.result",
+    "estimate_prior": "_api.prior",
     "open_result": "_api.result",
     "solve_pu": "_api.solve",
+    "write_report": "_report",
 }
 
 

@@ -11,7 +11,7 @@ from scalable_pot._api.model import Model
 from scalable_pot._methods.rows import block_rows, spans_of
 from scalable_pot._storage import tables
 from scalable_pot._storage.matrices import StoredMatrix, open_matrix
-from scalable_pot._types import Array
+from scalable_pot._types import Array, Floats
 
 
 def predict_labels(model: Model, source: Any) -> Array | da.Array:
@@ -32,10 +32,15 @@ def predict_labels(model: Model, source: Any) -> Array | da.Array:
         return blocks.map_blocks(  # type: ignore[no-any-return]
             _label_block, shared, rows, drop_axis=1, meta=np.empty(0, np.int8)
         )
-    scores = [
-        model.scores(matrix[span.start : span.stop], span.start) for span in spans_of(n, rows)
-    ]
-    return model.labels(np.concatenate(scores))
+    return model.labels(score_rows(model, matrix))
+
+
+def score_rows(model: Model, matrix: Any) -> Floats:
+    """Scores for a dense or sparse matrix in this process, one block at a time."""
+    spans = spans_of(matrix.shape[0], block_rows(*matrix.shape))
+    return np.concatenate(
+        [model.scores(matrix[span.start : span.stop], span.start) for span in spans]
+    )
 
 
 def _label_block(block: Array, model: Model, rows: int, block_id: tuple[int, ...]) -> Array:

@@ -10,6 +10,7 @@ import scipy.sparse
 from scalable_pot._api.contents import Contents, StoredContents
 from scalable_pot._api.model import Model
 from scalable_pot._api.new_rows import predict_labels
+from scalable_pot._api.sample import Sample
 from scalable_pot._methods.registry import METHODS
 from scalable_pot._types import Array, Floats
 
@@ -28,12 +29,17 @@ class Result:
         What `prices` prove about the optimum, and how far `cost` is above that, relative to the
         larger of the two. None where the method has no certificate.
     prior : float
-        The prior that was used.
+        The prior that was used, whether given or estimated.
     """
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: Contents, *, model: Model | None = None, path: str = "") -> None:
         self._contents = contents
+        self._path = path  # of the labels, scores, model and sample within the contents
         self._summary = contents.fields("summary/")
+        if path:
+            self._summary |= {**contents.fields(f"{path}summary/"), "refine": False}
+        if model is not None:  # which spares a refined result from training again
+            self._model = model
         self.cost: float = self._summary["cost"]
         self.lower_bound: float | None = self._summary["lower_bound"]
         self.gap: float | None = self._summary["gap"]
@@ -42,12 +48,12 @@ class Result:
     @cached_property
     def labels(self) -> Array | da.Array:
         """1 for exactly `round(prior * n)` rows, and 0 for the others."""
-        return self._contents.per_row("labels")
+        return self._contents.per_row(f"{self._path}labels")
 
     @cached_property
     def scores(self) -> Array | da.Array:
         """Higher for more positive rows. No row with label 0 is above one with label 1."""
-        return self._contents.per_row("scores")
+        return self._contents.per_row(f"{self._path}scores")
 
     @cached_property
     def mass(self) -> Array | da.Array:
@@ -58,6 +64,11 @@ class Result:
     def prices(self) -> Floats | None:
         """The certificate: one price per positive."""
         return self._contents.fields("certificate/").get("prices")
+
+    @cached_property
+    def transport(self) -> "Result | None":
+        """On a refined result, the unrefined one. The two share their plan and certificate."""
+        return Result(self._contents, path="transport/") if self._summary["refine"] else None
 
     def plan(self) -> scipy.sparse.csr_array:
         """The plan T as a sparse n x m array, in this process's memory."""
@@ -76,15 +87,30 @@ class Result:
     def __repr__(self) -> str:
         summary = self._summary
         gap = "" if self.gap is None else f", gap {self.gap:.1e}"
+        refined = ", refined" if summary["refine"] else ""
         return (
             f"<Result: {summary['labelled']:,} of {summary['rows']:,} rows positive, "
-            f"method {summary['method']}, cost {self.cost:.6g}{gap}>"
+            f"method {summary['method']}{refined}, cost {self.cost:.6g}{gap}>"
         )
+
+    def _repr_html_(self) -> str:
+        # Notebooks look for this hook on the object itself, hence the one import from above.
+        from scalable_pot._report import notebook_view
+
+        return notebook_view(self)
 
     @cached_property
     def _model(self) -> Model:
-        scorer = METHODS[self._summary["method"]].scorer
-        return Model.from_fields(self._contents.fields("model/"), scorer)
+        fields = self._contents.fields(f"{self._path}model/")
+        if not self._summary["refine"]:
+            return Model.from_fields(fields, METHODS[self._summary["method"]].scorer)
+        from scalable_pot._methods.refine import RefinedScorer  # scikit-learn is slow to import
+
+        return Model.from_fields(fields, RefinedScorer.fit)
+
+    @property
+    def _sample(self) -> Sample:
+        return Sample(**self._contents.fields(f"{self._path}sample/"))
 
     @property
     def _ids(self) -> Array | da.Array | None:

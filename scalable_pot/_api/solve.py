@@ -84,7 +84,9 @@ def solve_pu(
     """
     check_choice("metric", metric, METRICS)
     check_choice("scale", scale, (None, *SCALES))
-    settings = Settings.checked(method, prior, noise, seed, metric=metric, scale=scale, refine=refine)
+    settings = Settings.checked(
+        method, prior, noise, seed, metric=metric, scale=scale, refine=refine
+    )
     shared = METHODS[settings.method].shares_features
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(unlabeled, positives)

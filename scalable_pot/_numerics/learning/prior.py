@@ -20,6 +20,7 @@ from scalable_pot._types import Floats
 _SAMPLE_ROWS = 20_000
 _CONFIDENCE = 0.95
 _MOST_CONFUSION = 1 / 3  # 0 for classes that separate, 1 for scores that say nothing
+_FEWEST_MATCHES = 5
 
 
 class BestBin(NamedTuple):
@@ -29,6 +30,7 @@ class BestBin(NamedTuple):
     low: float
     high: float
     overlapping: bool  # the estimate is only an upper bound, and `low` is 0
+    unmatched: bool  # U lacks what half of P looks like, as under selection bias; `high` is 1
 
 
 def sample_size(columns: int) -> int:
@@ -67,7 +69,9 @@ def best_bin(unlabeled: Floats, positives: Floats) -> BestBin:
     prior = min(float(u.statistic / p.statistic), 1.0)
     overlapping = _overlapping(unlabeled, positives, prior)
     low = 0.0 if overlapping else float(u_range.low / p_range.high)
-    return BestBin(prior, low, min(float(u_range.high / p_range.low), 1.0), overlapping)
+    unmatched = bool(np.sum(unlabeled >= np.median(positives)) < _FEWEST_MATCHES)
+    high = 1.0 if unmatched else min(float(u_range.high / p_range.low), 1.0)
+    return BestBin(prior, low, high, overlapping, unmatched)
 
 
 def _overlapping(unlabeled: Floats, positives: Floats, prior: float) -> bool:

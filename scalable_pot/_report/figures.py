@@ -1,0 +1,121 @@
+"""The report's figures, as images that the page embeds."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections import Counter
+from typing import TYPE_CHECKING, NamedTuple
+
+import matplotlib.figure
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from scalable_pot._report.geometry import projection
+from scalable_pot._report.words import Summary
+
+if TYPE_CHECKING:
+    from scalable_pot._api.sample import Sample
+
+_LABEL_COLOURS = "#9aa5b1", "#0072b2"
+_KNOWN_COLOUR = "#e69f00"
+_BINS = 50
+_STAGES = 8
+_SMALLEST_GAP = 1e-16  # a logarithmic axis has no zero
+
+
+class Figure(NamedTuple):
+    title: str
+    caption: str
+    png: str  # in base 64
+
+
+def draw_figures(summary: Summary, sample: Sample) -> list[Figure]:
+    """Each plot draws on its axes and returns its caption, or None if it has nothing to show."""
+    figures = []
+    for title, plot in _PLOTS.items():
+        canvas = matplotlib.figure.Figure(figsize=(5.2, 3), layout="constrained")
+        axes = canvas.add_subplot()
+        axes.spines[["top", "right"]].set_visible(False)
+        if caption := plot(axes, summary, sample):
+            image = io.BytesIO()
+            canvas.savefig(image, format="png", dpi=150, metadata={"Software": None})
+            figures.append(Figure(title, caption, base64.b64encode(image.getvalue()).decode()))
+    return figures
+
+
+def _scores(axes: Axes, summary: Summary, sample: Sample) -> str:
+    cut = summary["cut"]
+    low, high = np.quantile(sample.scores, [0.005, 0.995], method="nearest")
+    low, high = min(low, cut), max(high, cut)
+    width = max(high - low, 1e-9 * abs(cut)) / _BINS or 1.0
+    # One edge lies on the cut, so that only ties put both labels in one bar.
+    edges = cut + width * np.arange((low - cut) // width - 1, (high - cut) // width + 2)
+    below = np.zeros(len(edges) - 1)
+    for label, total in enumerate([summary["rows"] - summary["labelled"], summary["labelled"]]):
+        scores = sample.scores[sample.labels == label].clip(low, high)
+        rows = np.histogram(scores, edges)[0] * total / max(len(scores), 1)
+        colour, name = _LABEL_COLOURS[label], f"label {label}"
+        axes.stairs(below + rows, edges, baseline=below, fill=True, color=colour, label=name)
+        below = below + rows
+    axes.axvline(cut, color="black", linestyle="--", linewidth=1, label="cut")
+    axes.set(xlabel="score", ylabel="rows")
+    axes.legend(frameon=False)
+    return (
+        f"From a sample of {len(sample.scores):,} rows. A cut in a valley is a good sign. "
+        "A cut through a peak means that the classes overlap or the prior is off."
+    )
+
+
+def _map(axes: Axes, summary: Summary, sample: Sample) -> str:
+    rows, positives = projection(summary, sample)
+    for label, colour in enumerate(_LABEL_COLOURS):
+        x, y = rows[sample.labels == label].T
+        axes.scatter(x, y, s=7, color=colour, linewidths=0, alpha=0.8, label=f"label {label}")
+    x, y = positives.T
+    axes.scatter(x, y, s=12, marker="+", color=_KNOWN_COLOUR, linewidths=0.7, label="known")
+    axes.set(xticks=[], yticks=[])
+    axes.legend(frameon=False, ncols=3, markerscale=2, loc="upper center", bbox_to_anchor=(0.5, 0))
+    if summary["method"] == "gromov":
+        return "Each input on its own two principal axes. Label 1 should have the known shape."
+    if summary["metric"] is None:
+        return "Rows of costs on two principal axes. A known positive is shown at its cheapest row."
+    return "Two principal axes of the sample. Rows with label 1 should lie among the known ones."
+
+
+def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
+    history = summary["history"]
+    measure = next((key for key in _MEASURES if any(key in entry for entry in history)), None)
+    if measure is None:
+        return None
+    steps = [step for step, entry in enumerate(history, 1) if measure in entry]
+    values = np.array([history[step - 1][measure] for step in steps], float)
+    if measure == "gap":
+        values = values.clip(_SMALLEST_GAP)
+        axes.set_yscale("log")
+    axes.plot(steps, values, "o-", color=_LABEL_COLOURS[1], markersize=4)
+    axes.set(xlabel="step", ylabel=measure, xlim=(0.5, len(history) + 0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return _MEASURES[measure]
+
+
+def _time(axes: Axes, summary: Summary, sample: Sample) -> str:
+    names, seconds = zip(*Counter(summary["seconds"]).most_common(_STAGES)[::-1], strict=True)
+    axes.barh(names, seconds, color=_LABEL_COLOURS[1])
+    axes.set(xlabel="seconds")
+    total = sum(summary["seconds"].values())
+    return f"The longest stages, of {total:,.2f} s in all, without writing the result."
+
+
+_MEASURES = {
+    "gap": "The most by which the plan could miss the optimum, after each pass over all rows.",
+    "loss": "The loss at each step. The problem is not convex, so a lower one may exist.",
+    "cost": "The cost of the plan at each step.",
+}
+_PLOTS = {
+    "Scores": _scores,
+    "Projection": _map,
+    "Convergence": _convergence,
+    "Time per stage": _time,
+}

@@ -1,0 +1,65 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from scalable_pot import InputError, PUTransportClassifier, solve_pu
+
+NOT_PU_LABELS = "its y holds a 2 or a string, which mean neither positive nor unlabeled"
+INAPPLICABLE = {}
+
+
+@parametrize_with_checks(
+    [PUTransportClassifier(prior=0.1)], expected_failed_checks=lambda _: INAPPLICABLE
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture
+def table():
+    """Rows, their PU labels and their classes."""
+    rng = np.random.default_rng(0)
+    truth = rng.permutation(240) < 120
+    known = np.zeros(240, int)
+    known[np.flatnonzero(truth)[:80]] = 1
+    return rng.normal(size=(240, 2)) + 8 * truth[:, None], known, truth
+
+
+@pytest.mark.parametrize("unlabeled", [0, -1])
+def test_labels_are_those_of_solve_pu(table, unlabeled):
+    X, y, truth = table
+    model = PUTransportClassifier(prior=0.25).fit(X, np.where(y, 1, unlabeled))
+    assert_array_equal(model.labels_, truth)
+    assert_array_equal(model.predict(X), model.decision_function(X) > 0)
+    assert_array_equal(model.predict(X), solve_pu(X[y == 0], X[y == 1], 0.25).predict(X))
+
+
+def test_a_refined_pipeline_takes_frames_and_pickles(table):
+    X, y, truth = table
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    pipeline = make_pipeline(StandardScaler(), PUTransportClassifier(refine=True))
+    pipeline.set_output(transform="pandas").fit(frame, pd.Series(y == 1))
+    assert pipeline[-1].prior_ == pytest.approx(0.25, abs=0.05)
+    assert pipeline[-1].feature_names_in_.tolist() == ["a", "b"]
+    assert pickle.loads(pickle.dumps(pipeline)).score(frame, truth) > 0.9
+
+
+def test_clones_share_the_client_and_pickles_drop_it(table, client):
+    X, y, _ = table
+    model = clone(PUTransportClassifier(prior=0.25, client=client)).fit(X, y)
+    restored = pickle.loads(pickle.dumps(model))
+    assert (model.client, restored.client) == (client, None)
+    assert_array_equal(restored.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(("y", "cause"), [([1, 2, 0], "not 2"), ([0, -1, 0], "one class")])
+def test_other_labels_are_refused(y, cause):
+    with pytest.raises(InputError, match=cause):
+        PUTransportClassifier(prior=0.5).fit(np.eye(3), y)

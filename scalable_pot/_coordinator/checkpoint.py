@@ -15,6 +15,8 @@ from scalable_pot._errors import RunError
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
+_READ_AHEAD = 2**17  # bytes; an object store's default would fetch a whole file for one field
+
 
 def digest(*values: Any) -> str:
     """A short name for what a piece of work depends on, so that no other work can stand in."""
@@ -47,12 +49,15 @@ class Checkpoint:
         if is_local:
             fs.mv(draft, path)
 
-    def load(self, block: int, name: str, kind: Callable[..., Record]) -> Record:
+    def load(
+        self, block: int, name: str, kind: Callable[..., Record], part: slice = slice(None)
+    ) -> Record:
+        """The record, or one made from a `part` of its fields, with the others left unread."""
         fs, path = fsspec.url_to_fs(f"{self.folder}/{name}/{block}.npz")
         fs.invalidate_cache()
         try:
-            with fs.open(path, "rb") as file, np.load(file) as arrays:
-                fields = [arrays[key] for key in arrays.files]
+            with fs.open(path, "rb", block_size=_READ_AHEAD) as file, np.load(file) as arrays:
+                fields = [arrays[key] for key in arrays.files[part]]
         except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile) as error:
             if fs.exists(path):
                 fs.rm_file(path)

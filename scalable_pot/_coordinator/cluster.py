@@ -11,7 +11,7 @@ import dask.config
 from dask.task_spec import DataNode
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, wait
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from scalable_pot._coordinator import health
 from scalable_pot._coordinator.blocks import Graph, Node, Shared
@@ -41,6 +41,11 @@ class ClusterRunner(Runner):
         self._memory = (0, 0)
         self._checked: set[str] = set()
         self._alone_since: float | None = None
+
+    @property
+    def threads(self) -> int:
+        with self._explained():
+            return sum(self.client.nthreads().values())
 
     def require(self, paths: Mapping[str, str], memory: tuple[int, int] = (0, 0)) -> None:
         """Hold every worker to this, also those that join later. See `health.check`."""

@@ -24,6 +24,11 @@ class Runner(ABC):
         self.progress = Progress()
         self.checkpoint: Checkpoint | None = None
 
+    @property
+    @abstractmethod
+    def threads(self) -> int:
+        """How many tasks can run at once. No answer may depend on it."""
+
     @abstractmethod
     def share(self, value: T) -> Shared[T]:
         """Hand a value of size O(m), or one block, to the workers."""

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
+import dask.config
 import dask.local
+import dask.system
 import dask.threaded
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be capped)
 from dask.task_spec import DataNode
@@ -23,6 +25,10 @@ class ThreadRunner(Runner):
         super().__init__()
         # Blocks are the parallelism, and a product then rounds the same way as on a worker.
         self._limits = _native_pools().limit(limits=1, user_api="blas")
+
+    @property
+    def threads(self) -> int:
+        return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
     def share(self, value: T) -> Shared[T]:
         return Shared(DataNode(None, value))

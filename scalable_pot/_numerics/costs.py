@@ -55,8 +55,13 @@ class Costs:
         return np.asarray(prices[best.column] - best.cost)
 
 
+def embedding(metric: str, scaling: Scaling) -> Callable[[Array], Floats]:
+    """From input rows to the points that the metric compares."""
+    return partial(_unit_rows, scaling) if metric == "cosine" else scaling
+
+
 def feature_costs(positives: Array, metric: str, scaling: Scaling) -> Costs:
-    embed = partial(_unit_rows, scaling) if metric == "cosine" else scaling
+    embed = embedding(metric, scaling)
     points = embed(positives)
     # Medians, so that one far positive does not cost the others their precision.
     some = points[:: len(points) // 128 + 1]

@@ -43,7 +43,9 @@ def _parse_prior(_: object, __: object, text: str) -> float | str:
 @click.option("--noise", type=float, default=0.0, metavar="SHARE", help="From 0 to 1 - prior.")
 @flags.metric_flag
 @flags.scale_flag
-@click.option("--refine", is_flag=True, help="Follow the transport with a learned second stage.")
+@click.option(
+    "--refine", is_flag=True, default=None, help="Follow the transport with a learned second stage."
+)
 @click.option("--seed", type=int, default=0, metavar="N", help="Decides samples and ties.")
 @flags.table_flags
 @flags.cluster_flags

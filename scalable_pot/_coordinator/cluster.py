@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import dask.config
 from dask.task_spec import DataNode
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 from distributed.comm.core import CommClosedError
 
 from scalable_pot._coordinator import health
@@ -95,8 +95,7 @@ class ClusterRunner(Runner):
 
     def _unfinished(self, futures: list[Future[Any]]) -> list[Future[Any]]:
         """Wait a moment. Dropping a finished future lets its worker free it once it is used."""
-        with suppress(TimeoutError):
-            wait(futures, timeout=_POLL_SECONDS)
+        _wait(futures, _POLL_SECONDS)
         self._watch_workers()  # first, since an unfit worker explains a failed task
         for future in futures:
             if future.status in ("error", "cancelled"):
@@ -105,7 +104,10 @@ class ClusterRunner(Runner):
 
     def _watch_workers(self) -> None:
         self._check_connection()
-        workers = set(self.client.nthreads())
+        try:
+            workers = set(self.client.nthreads())
+        except OSError as error:
+            raise CommClosedError(error) from error
         if newcomers := workers - self._checked:
             health.check(self.client, newcomers, self._paths, self._memory)
             self._checked |= newcomers
@@ -133,3 +135,14 @@ class ClusterRunner(Runner):
         except (CancelledError, CommClosedError) as error:
             cause = " ".join(str(error).split())
             raise RunError(f"lost the scheduler, or it cancelled the run: {cause}") from error
+
+
+def _wait(futures: Sequence[Future[Any]], seconds: float) -> None:
+    """Until all are done, or one has failed. `distributed.wait` needs a default client."""
+    deadline = time.monotonic() + seconds
+    with suppress(TimeoutError):
+        for future in futures:
+            if (left := deadline - time.monotonic()) <= 0:
+                return
+            if future.status != "finished" and (future.exception(left) or future.cancelled()):
+                return

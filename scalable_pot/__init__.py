@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from scalable_pot._api.solve import solve_pu
     from scalable_pot._estimator import PUTransportClassifier
     from scalable_pot._methods.exact import Exact
+    from scalable_pot._methods.gromov import Gromov
+    from scalable_pot._methods.minibatch import MiniBatch
+    from scalable_pot._methods.sliced import Sliced
     from scalable_pot._report import write_report
     from scalable_pot._storage.tables import Columns
 
@@ -19,11 +22,14 @@ __all__ = [
     "Columns",
     "ConvergenceWarning",
     "Exact",
+    "Gromov",
     "InputError",
+    "MiniBatch",
     "PUTransportClassifier",
     "PriorEstimate",
     "Result",
     "RunError",
+    "Sliced",
     "__version__",
     "estimate_prior",
     "open_result",
@@ -35,9 +41,12 @@ __all__ = [
 _HOMES = {
     "Columns": "_storage.tables",
     "Exact": "_methods.exact",
+    "Gromov": "_methods.gromov",
+    "MiniBatch": "_methods.minibatch",
     "PUTransportClassifier": "_estimator",
     "PriorEstimate": "_api.prior",
     "Result": "_api.result",
+    "Sliced": "_methods.sliced",
     "estimate_prior": "_api.prior",
     "open_result": "_api.result",
     "solve_pu": "_api.solve",

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, TypeAlias
 from scalable_pot._coordinator.runner import Runner
 from scalable_pot._errors import InputError
 from scalable_pot._methods.exact import Exact, solve_exact
+from scalable_pot._methods.gromov import Gromov, GromovScorer, solve_gromov
 from scalable_pot._methods.margins import MarginScorer
+from scalable_pot._methods.minibatch import MiniBatch, solve_minibatch
 from scalable_pot._methods.problem import Problem, Scorer, Solution
+from scalable_pot._methods.sliced import Sliced, SlicedScorer, solve_sliced
 
-Options: TypeAlias = Exact
+Options: TypeAlias = Exact | MiniBatch | Sliced | Gromov
 
 
 class Method(NamedTuple):
@@ -22,6 +25,9 @@ class Method(NamedTuple):
 
 METHODS = {
     "exact": Method(Exact, solve_exact, MarginScorer, takes_stored_costs=True),
+    "minibatch": Method(MiniBatch, solve_minibatch, MarginScorer, takes_stored_costs=True),
+    "sliced": Method(Sliced, solve_sliced, SlicedScorer),
+    "gromov": Method(Gromov, solve_gromov, GromovScorer, shares_features=False),
 }
 
 

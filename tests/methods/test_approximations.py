@@ -1,0 +1,130 @@
+"""What the mini-batch and the sliced method both promise."""
+
+import dask.array as da
+import dask.config
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from scalable_pot import InputError, MiniBatch, Sliced, open_result, solve_pu
+from tests.oracles import assert_feasible, lp_cost, pu_weights
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+each_method = pytest.mark.parametrize(
+    "method",
+    [MiniBatch(batch_size=50, positives_per_batch=11, epochs=3), Sliced(directions=30, bins=12)],
+    ids=["minibatch", "sliced"],
+)
+
+
+def blobs(n, m, prior=0.3, seed=0):
+    """Two classes that barely overlap, with the positive rows first."""
+    rng = np.random.default_rng(seed)
+    truth = np.arange(n) < round(prior * n)
+    return rng.normal(size=(n, 3)) + 3 * truth[:, None], rng.normal(size=(m, 3)) + 3, truth
+
+
+def assert_same(one, other):
+    for name in ("labels", "scores", "mass"):
+        np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+    assert (one.plan() != other.plan()).nnz == 0
+    assert one.cost == other.cost
+
+
+@each_method
+@pytest.mark.parametrize(
+    ("n", "m", "prior", "noise", "metric"),
+    [
+        (193, 37, 0.3, 0.0, "euclidean"),
+        (193, 37, 0.31, 0.07, "sqeuclidean"),
+        (131, 13, 0.6, 0.4, "cityblock"),
+        (23, 101, 0.45, 0.02, "cosine"),
+        (70, 1, 1.0, 0.0, "euclidean"),
+        (70, 20, 0.001, 0.0, "euclidean"),
+        (1, 3, 0.7, 0.0, "euclidean"),
+    ],
+)
+def test_the_plan_is_feasible_and_its_cost_is_true(method, n, m, prior, noise, metric):
+    unlabeled, positives, _ = blobs(n, m)
+    result = solve_pu(unlabeled, positives, prior, method=method, noise=noise, metric=metric)
+    costs, (p, q) = cdist(unlabeled, positives, metric), pu_weights(n, m, prior, noise)
+    plan = result.plan().toarray()
+
+    assert_feasible(plan, p, q, prior)
+    assert result.cost == pytest.approx((plan * costs).sum(), rel=1e-9)
+    assert result.cost >= lp_cost(costs, p, q, prior) * (1 - 1e-9)
+    assert result.labels.sum() == round(prior * n)
+    np.testing.assert_allclose(result.mass, plan.sum(axis=1) / p, atol=1e-9)
+    assert result.gap is None
+
+
+@each_method
+def test_sorted_input_is_as_accurate_as_shuffled(method):
+    unlabeled, positives, truth = blobs(1000, 100)
+    order = np.random.default_rng(1).permutation(1000)
+    in_order = solve_pu(unlabeled, positives, 0.3, method=method).labels == truth
+    shuffled = solve_pu(unlabeled[order], positives, 0.3, method=method).labels == truth[order]
+    assert min(in_order.mean(), shuffled.mean()) > 0.97
+    assert in_order.mean() == pytest.approx(shuffled.mean(), abs=0.015)
+
+
+@each_method
+def test_scores_are_graded_and_agree_with_the_labels(method):
+    unlabeled, positives, _ = blobs(400, 60)
+    result = solve_pu(unlabeled, positives, 0.3, method=method)
+    assert len(np.unique(result.scores)) > 300
+    assert result.scores[result.labels == 1].min() >= result.scores[result.labels == 0].max()
+
+
+@each_method
+def test_identical_rows_are_not_labelled_by_position(method):
+    result = solve_pu(np.ones((400, 2)), np.ones((20, 2)), 0.5, method=method)
+    assert_feasible(result.plan().toarray(), *pu_weights(400, 20, 0.5), 0.5)
+    assert result.cost == 0
+    assert 75 < result.labels[:200].sum() < 125
+
+
+@each_method
+@pytest.mark.parametrize(("unit", "offset"), [(2.0**-60, 0), (2.0**60, 0), (1, 1e6)])
+def test_units_and_offsets_do_not_matter(method, unit, offset):
+    unlabeled, positives, _ = blobs(200, 40)
+    moved = solve_pu(unlabeled * unit + offset, positives * unit + offset, 0.3, method=method)
+    assert np.array_equal(moved.labels, solve_pu(unlabeled, positives, 0.3, method=method).labels)
+
+
+@each_method
+@pytest.mark.parametrize("scale", [None, "standard"])
+def test_a_stored_result_predicts_new_rows(method, scale, tmp_path):
+    unlabeled, positives, _ = blobs(300, 80)
+    solve_pu(unlabeled, positives, 0.3, method=method, scale=scale, out=tmp_path / "run.zarr")
+    new, _, truth = blobs(500, 1, prior=0.6, seed=1)
+    assert np.mean(open_result(tmp_path / "run.zarr").predict(new) == truth) > 0.93
+
+
+@each_method
+def test_the_seed_alone_decides_the_answer(method, client, tmp_path):
+    unlabeled, positives, _ = blobs(330, 40)
+
+    def solve(rows=unlabeled, **where):
+        return solve_pu(rows, positives, 0.3, method=method, noise=0.05, **where)
+
+    with dask.config.set(num_workers=1):
+        expected = solve()
+    assert_same(expected, solve(da.from_array(unlabeled, chunks=(47, 2)), client=client))
+    assert_same(expected, solve(client=client, out=tmp_path / "run.zarr"))
+    assert not np.array_equal(expected.scores, solve(seed=1).scores)
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "value"),
+    [
+        (MiniBatch, "batch_size", 0),
+        (MiniBatch, "positives_per_batch", 2.5),
+        (MiniBatch, "epochs", True),
+        (Sliced, "directions", -1),
+        (Sliced, "bins", 1),
+    ],
+)
+def test_a_bad_option_is_named(options, name, value):
+    with pytest.raises(InputError, match=f"{name} must be a whole number .* not {value}"):
+        options(**{name: value})

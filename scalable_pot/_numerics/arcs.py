@@ -81,6 +81,19 @@ def open_rows(
     )
 
 
+def pick(arcs: Arcs, rows: Ints) -> Arcs:
+    """Some of the open rows, in the given order, and no settled mass."""
+    start, taken = arcs_of(arcs.start, rows.astype(np.int64))
+    weight, origin, nothing = arcs.weight[rows], arcs.origin[rows], np.zeros_like(arcs.settled)
+    return Arcs(start, arcs.column[taken], arcs.cost[taken], weight, origin, nothing)
+
+
+def load(arcs: Arcs, prices: Floats) -> Floats:
+    """The mass in each column if every row takes its cheapest arc."""
+    arc, _ = cheapest(arcs.start, arcs.column, arcs.cost, prices)
+    return np.asarray(arcs.settled + np.bincount(arcs.column[arc], arcs.weight, len(prices)))
+
+
 def narrow(arcs: Arcs, prices: Floats, window: float) -> Arcs:
     """Settle more rows, by a smaller window. Origins still refer to the same rows."""
     kept = open_rows(arcs.start, arcs.column, arcs.cost, arcs.weight, prices, window, False)
@@ -88,15 +101,15 @@ def narrow(arcs: Arcs, prices: Floats, window: float) -> Arcs:
 
 
 def join(parts: Sequence[Arcs]) -> Arcs:
-    """The rows of all parts, in order. Origins are the positions in the result."""
+    """The rows of all parts, in order."""
     start = np.cumsum(np.concatenate([[0], *(np.diff(part.start) for part in parts)]))
     return Arcs(
         start,
         np.concatenate([part.column for part in parts]),
         np.concatenate([part.cost for part in parts]),
         np.concatenate([part.weight for part in parts]),
-        np.arange(len(start) - 1, dtype=np.int32),
-        np.sum([part.settled for part in parts], axis=0),
+        np.concatenate([part.origin for part in parts]),
+        sum((part.settled for part in parts[1:]), parts[0].settled),
     )
 
 

@@ -24,16 +24,14 @@ def balance(
     prices: Floats,
     slop: float,
     crumb: float,
-) -> int:
+) -> None:
     """Change `flow` and `prices` until no column's `excess` is above `crumb`, or none can move."""
     row_of = np.empty(len(column), np.int32)
     for i in range(len(start) - 1):
         row_of[start[i] : start[i + 1]] = i
     cheapest = np.empty(len(start) - 1)
     tied, carrying = np.empty(len(column), np.int32), np.empty(len(column), np.int32)
-    phases = 0
     while True:
-        phases += 1
         ties = 0
         for i in range(len(start) - 1):
             best = np.inf
@@ -48,7 +46,7 @@ def balance(
                 ties = before
         _max_flow(tied[:ties], row_of, column, flow, excess, crumb)
         if excess.max() <= crumb or excess.min() >= -crumb:
-            return phases
+            return
         carriers = 0
         for a in range(len(column)):
             carrying[carriers] = a
@@ -57,7 +55,7 @@ def balance(
         if not _raise_prices(
             start, column, cost, row_of, cheapest, offset, arcs, excess, prices, crumb
         ):
-            return phases
+            return
 
 
 @kernel
@@ -89,9 +87,9 @@ def _raise_prices(
 ) -> bool:
     """Add to each price its distance from the full columns (Dijkstra). False if no path helps."""
     distance = np.where(excess > crumb, 0.0, np.inf)
-    heap = [(0.0, j) for j in range(len(excess)) if excess[j] > crumb]
+    heap = [(0.0, np.int64(j)) for j in range(len(excess)) if excess[j] > crumb]
     visited = np.zeros(len(cheapest), np.bool_)
-    sinks = np.count_nonzero(excess < -crumb)
+    sinks = (excess < -crumb).sum()
     reached, horizon = 0, 0.0
     while heap and reached < sinks:
         far, j = heapq.heappop(heap)

@@ -1,0 +1,6 @@
+"""The exact method: the optimum with a certificate, at the price of a few passes."""
+
+from scalable_pot._methods.exact.options import Exact
+from scalable_pot._methods.exact.solve import solve_exact
+
+__all__ = ["Exact", "solve_exact"]

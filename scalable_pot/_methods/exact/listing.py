@@ -1,0 +1,109 @@
+"""What a scan does on a worker: merge equal rows, and shortlist columns for each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._numerics.arcs import cheapest
+from scalable_pot._numerics.costs import Costs
+from scalable_pot._numerics.hashing import distinct_rows, lottery
+from scalable_pot._numerics.scan import Shortlist, scan
+from scalable_pot._numerics.shortlists import merge
+from scalable_pot._types import Array, Floats, Ints
+
+# Equal rows tie, and a merged row wins or loses its tie as one. Merging them in random bunches
+# of this size keeps the winners spread over all blocks.
+_BUNCH = 64
+_BUNCH_STREAM = 4
+
+
+class Cohort(NamedTuple):
+    index: Ints
+    values: Array
+    weight: Floats
+
+
+class Request(NamedTuple):
+    prices: Floats
+    window: float
+    reach: float  # earlier arcs are remembered up to this regret
+    rise: float  # the most that a price rose since the earlier scan
+    room: int  # arcs for a row that is no heavier than a column
+    column_size: float
+    seed: int
+    name: str
+
+
+class Listing(NamedTuple):
+    """The shortlist of a block's distinct rows."""
+
+    start: Ints
+    column: Ints
+    cost: Floats
+    floor: Floats
+    weight: Floats
+    group: Ints  # the distinct row of each row; empty if no two are equal
+    scanned: float  # the share of rows that the last scan had to compute
+
+    @property
+    def shortlist(self) -> Shortlist:
+        return Shortlist(self.start, self.column, self.cost, self.floor)
+
+    def margins(self, prices: Floats) -> Floats:
+        return -cheapest(self.start, self.column, self.cost, prices)[1]
+
+
+def relist(cohort: Cohort, old: Listing | None, costs: Costs, request: Request) -> Listing:
+    if old is None:
+        first, group = _merge_equal(cohort, request.seed)
+        weight = np.bincount(group, cohort.weight) if len(group) else cohort.weight
+        values = cohort.values[first] if len(group) else cohort.values
+        return Listing(*_scan(values, weight, cohort, costs, request), weight, group, 1.0)
+
+    floor = old.floor - request.rise - 2**-50 * (np.abs(old.floor.clip(max=1e300)) + abs(request.rise))
+    best = np.minimum(-old.margins(request.prices), 0)
+    stale = np.flatnonzero(floor < best + request.window)
+    values = cohort.values[representatives(old)[stale]]
+    fresh = _scan(values, old.weight[stale], cohort, costs, request)
+    merged = merge(old.shortlist._replace(floor=floor), stale, fresh, request.prices, request.reach)
+    return Listing(*merged, old.weight, old.group, len(stale) / max(len(floor), 1))
+
+
+def representatives(listing: Listing) -> Ints:
+    """A row of the block for each distinct row."""
+    rows = np.arange(len(listing.weight))
+    rows[listing.group] = np.arange(len(listing.group))
+    return rows
+
+
+def _scan(values: Array, weight: Floats, cohort: Cohort, costs: Costs, request: Request) -> Shortlist:
+    room = (request.room * np.clip(weight / request.column_size, 1, len(costs))).astype(np.int64)
+    salt = np.uint64(int(request.name, 16)) ^ np.uint64(cohort.index[:1].sum())
+    prices = request.prices[:-1].copy()
+    return scan(costs.embed(values), costs.columns, prices, request.window, room, salt)
+
+
+def _merge_equal(cohort: Cohort, seed: int) -> tuple[Ints, Ints]:
+    first, group = distinct_rows(cohort.values)
+    if len(first) == len(group):
+        return first, group[:0]
+    bunches = -(-np.bincount(group) // _BUNCH)
+    bunch = (lottery(cohort.index, seed, _BUNCH_STREAM) * bunches[group]).astype(np.int32)
+    return distinct_rows(np.column_stack([group, bunch]))
+
+
+class Tally(NamedTuple):
+    name: str
+    rows: int
+    scanned: float  # rows
+    mass: float
+    gain: float  # the weighted sum of max(margin, 0)
+
+    def merge(self, other: "Tally") -> "Tally":
+        return Tally(self.name, *(a + b for a, b in zip(self[1:], other[1:], strict=True)))  # type: ignore[arg-type]
+
+
+def tally(listing: Listing, prices: Floats, name: str) -> Tally:
+    rows = len(listing.group) or len(listing.weight)
+    gain = (listing.weight * np.maximum(listing.margins(prices), 0)).sum()
+    return Tally(name, rows, listing.scanned * rows, float(listing.weight.sum()), float(gain))

@@ -1,0 +1,31 @@
+"""The exact method's options."""
+
+from dataclasses import dataclass
+
+from scalable_pot._checks import check_count, check_number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact:
+    """Solve the problem to optimality, and prove it.
+
+    Parameters
+    ----------
+    tol
+        The largest certified gap, relative both to the cost and to a typical (median) cost.
+    max_passes
+        The most rounds of solving and checking against all rows. A run that stops short of `tol`
+        returns a feasible plan and its true gap, with a `ConvergenceWarning`.
+
+    Examples
+    --------
+    >>> Exact(tol=1e-8).tol
+    1e-08
+    """
+
+    tol: float = 1e-6
+    max_passes: int = 50
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tol", check_number("tol", self.tol, 0, 1))
+        object.__setattr__(self, "max_passes", check_count("max_passes", self.max_passes))

@@ -1,0 +1,40 @@
+"""First prices, from the costs of a few rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._coordinator.runner import Runner
+from scalable_pot._methods.exact.balanced import Balanced
+from scalable_pot._methods.rows import BLOCK_CELLS, Rows
+from scalable_pot._types import Floats
+
+_ROWS = 256
+_FIRST_ARCS = 48  # per row, within the first window
+
+
+class Guess(NamedTuple):
+    prices: Floats  # the dummy's too
+    window: float  # about how far a row's best column may yet be from its best at these prices
+
+
+def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> Guess:
+    m = len(balanced.columns)
+    size = int(np.clip(BLOCK_CELLS // max(m, rows.width), 8, _ROWS))
+    costs = balanced.costs.dense(balanced.costs.embed(rows.sample(size, runner).values))
+
+    # Each column just attracts its nearest row, which prices a far positive rightly at once.
+    # The dummy row takes the dearest columns, and no price exceeds theirs.
+    prices = costs.min(axis=0)
+    dearest = np.argsort(-prices)
+    covered = np.searchsorted(np.cumsum(balanced.columns[dearest]), balanced.spare, "right")
+    prices = np.minimum(prices, prices[dearest[min(covered, m - 1)]])
+
+    costs -= prices
+    best = costs.min(axis=1)
+    shift = np.quantile(best, balanced.moved, method="lower")
+    movers = costs[best <= shift] - best[best <= shift, None]
+    last = min(_FIRST_ARCS, m // 2)
+    spreads = np.partition(movers, last, axis=1)[:, last], np.abs(best - shift), np.abs(prices)
+    window = next((np.median(each[each > 0]) for each in spreads if each.any()), 1.0)
+    return Guess(np.append(prices + shift, 0.0), float(window))

@@ -7,9 +7,12 @@ from scalable_pot._errors import ConvergenceWarning, InputError, RunError
 from scalable_pot._version import __version__
 
 if TYPE_CHECKING:
+    from scalable_pot._api.cost_matrix import cost_matrix
+    from scalable_pot._api.costs import solve_pu_from_costs
     from scalable_pot._api.prior import PriorEstimate, estimate_prior
     from scalable_pot._api.result import Result, open_result
     from scalable_pot._api.solve import solve_pu
+    from scalable_pot._api.wasserstein import Transport, partial_wasserstein
     from scalable_pot._estimator import PUTransportClassifier
     from scalable_pot._methods.exact import Exact
     from scalable_pot._methods.gromov import Gromov
@@ -30,10 +33,14 @@ __all__ = [
     "Result",
     "RunError",
     "Sliced",
+    "Transport",
     "__version__",
+    "cost_matrix",
     "estimate_prior",
     "open_result",
+    "partial_wasserstein",
     "solve_pu",
+    "solve_pu_from_costs",
     "write_report",
 ]
 
@@ -47,9 +54,13 @@ _HOMES = {
     "PriorEstimate": "_api.prior",
     "Result": "_api.result",
     "Sliced": "_methods.sliced",
+    "Transport": "_api.wasserstein",
+    "cost_matrix": "_api.cost_matrix",
     "estimate_prior": "_api.prior",
     "open_result": "_api.result",
+    "partial_wasserstein": "_api.wasserstein",
     "solve_pu": "_api.solve",
+    "solve_pu_from_costs": "_api.costs",
     "write_report": "_report",
 }
 

@@ -1,0 +1,42 @@
+"""Scores from the last gradient: how much a row gains by moving to its best positive."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._methods.gromov.blocked import Entries
+from scalable_pot._methods.gromov.spaces import Spaces
+from scalable_pot._methods.margins import rounded
+from scalable_pot._methods.problem import Answer
+from scalable_pot._numerics.costs import product_costs
+from scalable_pot._numerics.gromov import PlanMoments, RowFactor
+from scalable_pot._types import Floats
+
+_STEP = 1e-12
+
+
+class GromovScorer(NamedTuple):
+    """Margins per unit of mass, in units where the positives are about 1 apart."""
+
+    unit: float
+    centre: Floats
+    form: Floats
+    mix: Floats
+    factors: Floats
+    prices: Floats
+
+    @staticmethod
+    def of(at: PlanMoments, prices: Floats, spaces: Spaces, some_rows: Floats) -> "GromovScorer":
+        row_factor, factors = at.gradient().factors(some_rows, spaces.positives)
+        return GromovScorer(spaces.rows.unit, *row_factor, factors / at.mass, prices / at.mass)
+
+    def __call__(self, rows: Floats) -> Floats:
+        costs = product_costs(RowFactor(self.centre, self.form, self.mix), self.factors)
+        return rounded(costs.margins(costs.embed(rows / self.unit), self.prices), _STEP)
+
+
+def answer(plan: Entries, margins: Floats, row_weight: float) -> Answer:
+    """Rows that move whole and rows that stay keep their margins, with split rows in between."""
+    share = (np.bincount(plan.row, plan.flow, len(margins)) / row_weight).round(9)
+    outer = np.where(share == 1, np.maximum(margins, 0), np.minimum(margins, 0) * (share == 0))
+    return Answer(outer + (share - 0.5) * _STEP, *plan)

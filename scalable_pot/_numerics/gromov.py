@@ -1,0 +1,182 @@
+"""The Gromov loss and its gradient, from moments of the plan and with no distance matrix.
+
+    L(T) = sum over i, j, k, l of (|x_i - x_k|^2 - |y_j - y_l|^2)^2 T[i, j] T[k, l]
+
+Lift each point to f(x) = (1, |x|^2, x). Then |x_i - x_k|^2 = f(x_i) . A f(x_k) for a fixed
+matrix A, so L depends on T only through the second moments of the lifted points under T.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from scalable_pot._types import Floats
+
+
+class PlanMoments(NamedTuple):
+    """Taken about the plan's own centres: fourth powers about a distant origin would cancel."""
+
+    x_centre: Floats
+    y_centre: Floats
+    xx: Floats  # the sum of T[i, j] f(x_i) f(x_i)^T
+    yy: Floats
+    xy: Floats
+
+    @staticmethod
+    def of(x: Floats, y: Floats, plan: scipy.sparse.csr_array) -> "PlanMoments":
+        p, q = plan.sum(axis=1), plan.sum(axis=0)
+        used = np.flatnonzero(p)
+        x_centre, fx, xx = _spread(x[used], p[used])
+        y_centre, fy, yy = _spread(y, q)
+        return PlanMoments(x_centre, y_centre, xx, yy, fx.T @ (plan[used] @ fy))
+
+    @staticmethod
+    def of_product(x: Floats, y: Floats, mass: float) -> "PlanMoments":
+        """Of the dense plan that spreads `mass` evenly over all pairs."""
+        x_centre, _, xx = _spread(x, np.full(len(x), mass / len(x)))
+        y_centre, _, yy = _spread(y, np.full(len(y), mass / len(y)))
+        return PlanMoments(x_centre, y_centre, xx, yy, np.outer(xx[0], yy[0]) / mass)
+
+    @property
+    def mass(self) -> float:
+        return float(self.xx[0, 0])
+
+    def merge(self, other: "PlanMoments") -> "PlanMoments":
+        """Of the sum of two plans."""
+        if not (self.mass and other.mass):
+            return self if self.mass else other
+        share = other.mass / (self.mass + other.mass)
+        x_centre = self.x_centre + share * (other.x_centre - self.x_centre)
+        y_centre = self.y_centre + share * (other.y_centre - self.y_centre)
+        sums = map(np.add, self._about(x_centre, y_centre), other._about(x_centre, y_centre))
+        return PlanMoments(x_centre, y_centre, *sums)
+
+    def towards(self, other: "PlanMoments", step: float) -> "PlanMoments":
+        """Of (1 - step) times this plan plus step times the other."""
+        return self._times(1 - step).merge(other._times(step))
+
+    def aligned(self) -> "PlanMoments":
+        """As if the plan matched the two sides' principal axes, longest with longest."""
+        x_axes, y_axes = _axes(self.xx), _axes(self.yy)
+        rank = min(len(x_axes), len(y_axes))
+        xy = self.xy.copy()
+        xy[2:, 2:] = x_axes[:, :rank] @ y_axes[:, :rank].T
+        return self._replace(xy=xy)
+
+    def loss(self) -> float:
+        xx, yy, xy = (np.vdot(_sandwich(s), s) for s in (self.xx, self.yy, self.xy))
+        return max(float(xx + yy - 2 * xy), 0.0)
+
+    def gradient(self) -> "Gradient":
+        forms = _sandwich(self.xx), _sandwich(self.yy), -2 * _sandwich(self.xy)
+        return Gradient(self.x_centre, self.y_centre, *forms)
+
+    def _times(self, factor: float) -> "PlanMoments":
+        return self._replace(xx=factor * self.xx, yy=factor * self.yy, xy=factor * self.xy)
+
+    def _about(self, x_centre: Floats, y_centre: Floats) -> tuple[Floats, Floats, Floats]:
+        dx, dy = x_centre - self.x_centre, y_centre - self.y_centre
+        return _shift(self.xx, dx, dx), _shift(self.yy, dy, dy), _shift(self.xy, dx, dy)
+
+
+class Gradient(NamedTuple):
+    """C = half the gradient of L at a plan T, for which <C, T> = L(T).
+
+    C[i, j] = f(x_i) . xx f(x_i) + f(y_j) . yy f(y_j) + f(x_i) . xy f(y_j)
+    """
+
+    x_centre: Floats
+    y_centre: Floats
+    xx: Floats
+    yy: Floats
+    xy: Floats
+
+    def factors(self, x: Floats, y: Floats) -> tuple["RowFactor", Floats]:
+        """A map u and a matrix v with C[i, j] = u(x_i) . v[j], for rows x_i like those of `x`.
+
+        Each coordinate is about as large in u as in v, which keeps a float32 product accurate.
+        """
+        fy = _lift(y - self.y_centre)
+        if len(self.xy) <= fy.shape[1]:  # the narrower space decides the width
+            mix, v = np.eye(len(self.xy)), fy @ self.xy.T
+        else:
+            mix, v = self.xy, fy
+        mix = np.column_stack([np.eye(len(mix), 1), mix])
+        v = np.column_stack([np.ones(len(y)), _quadratic(fy, self.yy), v])
+        u = RowFactor(self.x_centre, self.xx, mix)
+        weight = np.sqrt(_sizes(v) / _sizes(u(x)))
+        return RowFactor(self.x_centre, self.xx * weight[0], mix * weight[1:]), v / weight
+
+    def dense(self, x: Floats, y: Floats) -> Floats:
+        fx, fy = _lift(x - self.x_centre), _lift(y - self.y_centre)
+        costs: Floats = np.linalg.multi_dot([fx, self.xy, fy.T])
+        costs += _quadratic(fx, self.xx)[:, None]
+        costs += _quadratic(fy, self.yy)
+        return costs
+
+
+class RowFactor(NamedTuple):
+    """u(x) = (f . form f, f mix), with f the lift of x about `centre`."""
+
+    centre: Floats
+    form: Floats
+    mix: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        fx = _lift(x - self.centre)
+        return np.column_stack([_quadratic(fx, self.form), fx @ self.mix])
+
+
+def best_step(here: PlanMoments, there: PlanMoments) -> float:
+    """The step in [0, 1] with the lowest loss. Along a segment the loss is a parabola."""
+    start, middle, end = here.loss(), here.towards(there, 0.5).loss(), there.loss()
+    curvature = 2 * (start + end - 2 * middle)
+    if curvature <= 0:
+        return float(end < start)
+    return float(np.clip(0.5 + (start - end) / (2 * curvature), 0, 1))
+
+
+def _lift(points: Floats) -> Floats:
+    return np.column_stack([np.ones(len(points)), np.einsum("ij,ij->i", points, points), points])
+
+
+def _spread(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The weighted centre, the points lifted about it, and their second moments."""
+    centre = weights @ points / (weights.sum() or 1.0)
+    lifted = _lift(points - centre)
+    rooted = lifted * np.sqrt(weights)[:, None]
+    return centre, lifted, rooted.T @ rooted
+
+
+def _axes(moments: Floats) -> Floats:
+    """Principal axes as columns, longest first, each pointing to where the far points lie."""
+    variances, axes = np.linalg.eigh(moments[2:, 2:])
+    signs = np.where(moments[1, 2:] @ axes < 0, -1.0, 1.0)
+    return np.asarray(axes * signs * np.sqrt(variances.clip(0)))[:, ::-1]
+
+
+def _quadratic(lifted: Floats, form: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", lifted @ form, lifted))
+
+
+def _sandwich(moments: Floats) -> Floats:
+    """A M A, where A swaps the first two coordinates and multiplies the others by -2."""
+    for _side in range(2):
+        moments = np.vstack([moments[1::-1], -2 * moments[2:]]).T
+    return moments
+
+
+def _shift(moments: Floats, left: Floats, right: Floats) -> Floats:
+    """From moments of f(a) f(b)^T to those of f(a - left) f(b - right)^T."""
+    for d in left, right:
+        ones, squares, points = moments[0], moments[1], moments[2:]
+        squares = squares - 2 * d @ points + (d @ d) * ones
+        moments = np.vstack([ones, squares, points - np.outer(d, ones)]).T
+    return moments
+
+
+def _sizes(factor: Floats) -> Floats:
+    """Each column's mean size. The floor is for a column that is all round-off."""
+    sizes = np.abs(factor).mean(axis=0)
+    return np.asarray(sizes + 1e-12 * sizes.max())

@@ -1,0 +1,84 @@
+"""`solve_pu_from_costs`: labels from a cost matrix that is never held whole."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import scipy.sparse
+
+from scalable_pot._api.inputs import Inputs, check_workers
+from scalable_pot._api.job import Job, Location, start_job
+from scalable_pot._api.result import Result
+from scalable_pot._api.run import Settings, run
+from scalable_pot._errors import InputError
+from scalable_pot._methods.registry import METHODS, Options
+from scalable_pot._methods.rows import Rows, survey
+from scalable_pot._numerics.costs import Costs, stored_costs
+from scalable_pot._storage.cost_store import CostStore, recognise
+from scalable_pot._storage.limits import check_limits
+from scalable_pot._storage.matrices import Matrix, open_matrix
+from scalable_pot._storage.tables import Layout
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_TYPICAL_ROWS = 16
+
+
+def solve_pu_from_costs(
+    costs: Any,
+    prior: float,
+    *,
+    method: str | Options = "exact",
+    noise: float = 0.0,
+    out: Location | None = None,
+    workdir: Location | None = None,
+    overwrite: bool = False,
+    client: Client | None = None,
+    seed: int = 0,
+) -> Result:
+    """Like `solve_pu`, from the cost of moving each unlabeled row to each positive.
+
+    Parameters
+    ----------
+    costs
+        An n x m matrix of finite costs, of any sign: a store from `cost_matrix`, or any NumPy,
+        Dask or Zarr array, or a path or URL of one.
+    method
+        "exact" or "minibatch", or their options.
+    prior, noise, out, workdir, overwrite, client, seed
+        As in `solve_pu`.
+
+    Examples
+    --------
+    >>> solve_pu_from_costs([[1, 9], [8, 7], [9, 2], [6, 6]], prior=0.5).labels.tolist()
+    [1, 0, 1, 0]
+    """
+    settings = Settings.checked(method, prior, noise, seed)
+    if not METHODS[settings.method].takes_stored_costs:
+        able = " or ".join(name for name, entry in METHODS.items() if entry.takes_stored_costs)
+        raise InputError(f"method {settings.method} needs features; from costs, use {able}")
+    with start_job(
+        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=[costs]
+    ) as job:
+        matrix = open_costs(costs, "costs")
+        rows, stored = survey_costs(matrix, "costs", job, settings.seed)
+        inputs = Inputs(rows, None, Layout(None))
+        if isinstance(matrix, CostStore) and matrix.id_name is not None:
+            ids = matrix.ids(), matrix.id_name, matrix.identity["ids"]
+            inputs = Inputs(rows, None, Layout(None), *ids)
+        return run(inputs, stored, None, settings, job)
+
+
+def open_costs(source: Any, name: str) -> Matrix:
+    if scipy.sparse.issparse(source):
+        raise InputError(f"{name} must be dense: an absent entry could mean free or forbidden")
+    return recognise(source) or open_matrix(source, name)
+
+
+def survey_costs(matrix: Matrix, name: str, job: Job, seed: int) -> tuple[Rows, Costs]:
+    m = matrix.shape[1]
+    check_limits(positives=m)
+    check_workers(job, matrix, positives=m, positive_cells=0)
+    rows = survey(matrix, name, job.runner, seed=seed)
+    return rows, stored_costs(rows.sample(_TYPICAL_ROWS, job.runner).values)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import platform
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,7 @@ class Report:
         if table not in self._started:
             self._started.add(table)
             self.tables[table] = {"note": "", "rows": []}
+        row = {column: _plain(value) for column, value in row.items()}
         self.tables[table]["rows"].append(row)
         self.tables[table]["note"] = note or self.tables[table]["note"]
         cells = ", ".join(f"{column} {_cell(value)}" for column, value in row.items())
@@ -100,6 +102,11 @@ def _table(rows: list[dict]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     body = [[_cell(row.get(column)) for column in columns] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in [columns, ["---"] * len(columns), *body])
+
+
+def _plain(value: object) -> object:
+    """JSON has no NaN, so a figure that is missing becomes null."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _cell(value: object) -> str:

@@ -52,7 +52,7 @@ def cost_function(
             whiten = _fit_whitening(name, rows, scaling(positives), scaling, runner)
             return partial(_pairwise, cdist, whiten, whiten(positives))
         metric = partial(cdist, metric=name)
-    return partial(_pairwise, metric, scaling, scaling(positives))
+    return partial(_pairwise, metric, scaling.__call__, scaling(positives))
 
 
 def describe(metric: Metric, costs: CostFunction, rows: Rows, runner: Runner) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def _fit_whitening(
     """The map under which this metric, fitted to both inputs together, is Euclidean."""
     count, is_full = len(rows) + len(positives), metric in _MAHALANOBIS
     origin = positives[0]  # about a row of the data, a constant column sums to exactly 0
-    scaled = rows.values.map(scaling)
+    scaled = rows.values.map(scaling.__call__)
     offset = runner.fold("Fitting the metric", scaled.map(_sum, origin)) + _sum(positives, origin)
     mean = origin + offset / count
     scatter = runner.fold("Fitting the metric", scaled.map(_scatter, mean, is_full))

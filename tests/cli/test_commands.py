@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from scipy.spatial.distance import cdist
+
+from scalable_pot import Exact, open_result, solve_pu
+
+TRUTH = [1] * 60 + [0] * 140
+IDS = [f"{number:03}" for number in range(20, 220)]
+LABEL = "label all.npy known.npy --prior 0.3 --out run.zarr"
+LABEL_TABLES = "label all.csv known.csv --id-column id --prior 0.3 --out run.zarr"
+
+
+def read_csv(path):
+    return pd.read_csv(path, dtype={"id": str})
+
+
+def labels_in(store):
+    return zarr.open_array(f"{store}/labels")[:].tolist()
+
+
+def test_tables_are_labelled_and_exported_with_their_ids(summary, small_blocks):
+    printed = summary(f"{LABEL_TABLES} --export labels.csv")
+    assert (printed["rows"], printed["positives"], printed["labelled"]) == (200, 20, 60)
+    assert printed["gap"] <= 1e-6
+    exported = read_csv("labels.csv")
+    assert list(exported) == ["id", "label", "score"]
+    assert (exported.id.tolist(), exported.label.tolist()) == (IDS, TRUTH)
+
+
+def test_one_table_exports_positions_in_the_whole_table(summary):
+    summary("label marked.parquet --label-column known --exclude id,c --prior 0.3 --out run.zarr")
+    assert summary("export run.zarr found.parquet --only-positives")["rows"] == 60
+    assert pd.read_parquet("found.parquet").row.tolist() == list(range(20, 80))
+
+
+def test_settings_reach_the_solver(summary):
+    settings = {"noise": 0.1, "metric": "cityblock", "scale": "standard", "seed": 3}
+    flags = " ".join(f"--{name} {value}" for name, value in settings.items())
+    printed = summary(f"{LABEL} {flags} --option tol=1e-7 --option max-passes=50")
+    method = Exact(tol=1e-7, max_passes=50)
+    # The library takes the store for its own only if every setting is the same.
+    same = solve_pu("all.npy", "known.npy", 0.3, method=method, out="run.zarr", **settings)
+    assert printed["cost"] == same.cost
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--method minibatch --option epochs=1",
+        "--method sliced",
+        "--method gromov",
+        "--refine",
+        "--prior auto",
+    ],
+)
+def test_the_other_ways_to_solve(summary, flags):
+    printed = summary(f"{LABEL} {flags}")
+    assert printed["prior"] == pytest.approx(0.3, abs=0.05)
+    assert sum(labels_in("run.zarr")) == printed["labelled"] == round(printed["prior"] * 200)
+
+
+def test_a_rerun_does_nothing_but_export(command, files):
+    command(LABEL_TABLES)
+    written = (files / "run.zarr/zarr.json").stat().st_mtime_ns
+    outcome = command(f"{LABEL_TABLES} --export labels.csv")
+    assert "already complete" in outcome.stderr
+    assert "labelled positive  60" in outcome.stdout
+    assert (files / "run.zarr/zarr.json").stat().st_mtime_ns == written
+    assert read_csv("labels.csv").label.tolist() == TRUTH
+
+
+def test_other_ids_or_settings_need_overwrite(command, summary):
+    command(LABEL_TABLES)
+    assert "noise was 0.0 and is now 0.1" in command(f"{LABEL_TABLES} --noise 0.1").stderr
+    read_csv("all.csv").assign(id=IDS[::-1]).to_csv("all.csv", index=False)
+    assert command(LABEL_TABLES).exit_code == 2
+    summary(f"{LABEL_TABLES} --overwrite --export labels.csv")
+    assert read_csv("labels.csv").id.tolist() == IDS[::-1]
+
+
+def test_costs_are_stored_and_solved_from(summary):
+    summary("costs all.npy known.npy --metric chebyshev --dtype float64 --out costs.zarr")
+    expected = cdist(np.load("all.npy"), np.load("known.npy"), "chebyshev")
+    np.testing.assert_allclose(zarr.open_array("costs.zarr")[:], expected)
+    summary("label --costs costs.zarr --prior 0.3 --out run.zarr")
+    assert labels_in("run.zarr") == TRUTH
+
+
+def test_new_rows_are_predicted_by_column_name_and_exported(summary, small_blocks):
+    summary(LABEL_TABLES)
+    new = read_csv("all.csv")[["b", "id", "c", "a"]][50:]
+    new.to_parquet("new.parquet")
+    printed = summary("predict run.zarr new.parquet --out new.zarr --export new.csv")
+    expected = open_result("run.zarr").predict(new.drop(columns="id")).tolist()
+    assert (printed["rows"], printed["labelled"]) == (150, sum(expected))
+    assert sum(expected) in (9, 10)  # the row at the cut may fall on either side
+    exported = read_csv("new.csv")
+    assert (exported.id.tolist(), exported.label.tolist()) == (IDS[50:], expected)
+
+
+def test_predict_and_export_run_on_a_scheduler_named_in_a_file(summary, client, small_blocks):
+    client.write_scheduler_file("scheduler.json")
+    summary(LABEL)
+    summary("predict run.zarr all.npy --out new.zarr --scheduler-file scheduler.json")
+    summary(f"export new.zarr parts/ --scheduler {client.scheduler.address}")
+    expected = open_result("run.zarr").predict(np.load("all.npy"))
+    assert pd.read_parquet("parts").label.tolist() == expected.tolist()
+
+
+def test_a_report_is_written(summary, files):
+    summary(LABEL)
+    summary("report run.zarr --out page.html")
+    assert "<html" in (files / "page.html").read_text()

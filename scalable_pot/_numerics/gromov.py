@@ -54,6 +54,8 @@ class PlanMoments(NamedTuple):
 
     def towards(self, other: "PlanMoments", step: float) -> "PlanMoments":
         """Of (1 - step) times this plan plus step times the other."""
+        if step in (0, 1):
+            return other if step else self
         return self._times(1 - step).merge(other._times(step))
 
     def aligned(self) -> "PlanMoments":
@@ -162,18 +164,21 @@ def _quadratic(lifted: Floats, form: Floats) -> Floats:
 
 def _sandwich(moments: Floats) -> Floats:
     """A M A, where A swaps the first two coordinates and multiplies the others by -2."""
-    for _side in range(2):
-        moments = np.vstack([moments[1::-1], -2 * moments[2:]]).T
-    return moments
+    result = 4 * moments
+    for side in result, result.T:
+        side[:2] = side[1::-1] / -2
+    return result
 
 
 def _shift(moments: Floats, left: Floats, right: Floats) -> Floats:
     """From moments of f(a) f(b)^T to those of f(a - left) f(b - right)^T."""
-    for d in left, right:
-        ones, squares, points = moments[0], moments[1], moments[2:]
-        squares = squares - 2 * d @ points + (d @ d) * ones
-        moments = np.vstack([ones, squares, points - np.outer(d, ones)]).T
-    return moments
+    result = moments.copy()
+    for side, d in (result, left), (result.T, right):
+        side[1] += (d @ d) * side[0] - 2 * d @ side[2:]
+    # Both sides' changes to the coordinates at once, as one product of rank two.
+    dx, dy = np.r_[0, 0, left], np.r_[0, 0, right]
+    result -= np.array([dx, result[:, 0] - dx * result[0, 0]]).T @ np.array([result[0], dy])
+    return result
 
 
 def _sizes(factor: Floats) -> Floats:

@@ -38,9 +38,9 @@ class Gromov:
     [1, 0, 1, 0]
     """
 
-    starts: int = 8
+    starts: int = 5
     max_iter: int = 200
-    tol: float = 1e-5
+    tol: float = 1e-4
     normalize: bool = False
 
     def __post_init__(self) -> None:

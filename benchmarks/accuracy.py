@@ -112,7 +112,7 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("give --data or --toy")
     report = Report("accuracy", args.out)
     if args.toy:
-        toy = [("mixture", [draws.mixture(200, m=60, d=16)])]
+        toy = [("mixture", [draws.mixture(200, m=100, d=64)])]
         compare_accuracy(report, "Toy", toy, {})
         compare_priors(report, toy)
         return

@@ -82,7 +82,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.result_ = solve_pu(X[~known], X[known], **self.get_params(deep=False))
         self.prior_ = self.result_.prior
         self.classes_ = np.array([0, 1])
-        self.labels_ = known.astype(self.classes_.dtype)
+        self.labels_ = known.astype(int)
         self.labels_[~known] = self.result_.labels
         return self
 
@@ -96,8 +96,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def predict(self, X: Any) -> Array:
         """0 or 1 for each row on its own, so the share of ones is not forced to the prior."""
-        is_positive = self.decision_function(X) > 0
-        return self.classes_[is_positive.astype(int)]
+        return (self.decision_function(X) > 0).astype(int)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

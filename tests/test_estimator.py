@@ -11,8 +11,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scalable_pot import InputError, PUTransportClassifier, solve_pu
 
-NOT_PU_LABELS = "its y holds a 2 or a string, which mean neither positive nor unlabeled"
-INAPPLICABLE = {}
+INAPPLICABLE = {
+    "check_classifier_data_not_an_array": "its y holds 2, which is not a PU label",
+    "check_classifiers_classes": "its y holds strings, and predictions are always 0 or 1",
+    "check_estimators_dtypes": "its y holds 2, which is not a PU label",
+    "check_fit2d_1feature": "its y holds 2, which is not a PU label",
+}
 
 
 @parametrize_with_checks(
@@ -53,7 +57,8 @@ def test_a_refined_pipeline_takes_frames_and_pickles(table):
 
 def test_clones_share_the_client_and_pickles_drop_it(table, client):
     X, y, _ = table
-    model = clone(PUTransportClassifier(prior=0.25, client=client)).fit(X, y)
+    model = PUTransportClassifier(prior=0.25).fit(X, y).set_params(client=client)
+    assert clone(model).client is client
     restored = pickle.loads(pickle.dumps(model))
     assert (model.client, restored.client) == (client, None)
     assert_array_equal(restored.predict(X), model.predict(X))

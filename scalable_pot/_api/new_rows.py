@@ -3,9 +3,10 @@
 import tempfile
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import compute
+from dask.delayed import delayed
 
 from scalable_pot._api.model import Model
 from scalable_pot._methods.rows import block_rows, spans_of
@@ -27,7 +28,7 @@ def predict_labels(model: Model, source: Any) -> Array | da.Array:
     if isinstance(matrix, StoredMatrix):
         matrix = da.from_array(matrix, (rows, width), name=False, meta=np.empty((0, 0)))
     if isinstance(matrix, da.Array):
-        shared = dask.delayed(model, traverse=False)
+        shared = delayed(model, traverse=False)
         blocks = matrix.rechunk((rows, width))
         return blocks.map_blocks(  # type: ignore[no-any-return]
             _label_block, shared, rows, drop_axis=1, meta=np.empty(0, np.int8)
@@ -55,8 +56,8 @@ def _label_table(source: Any, model: Model) -> Array:
             source,
             tables.Columns(),
             workdir=lambda: folder,
-            compute=lambda _, tasks: list(dask.compute(*tasks, scheduler="threads")),
+            compute=lambda _, tasks: list(compute(*tasks, scheduler="threads")),
             like=model.layout,
         )
-        (labels,) = dask.compute(predict_labels(model, table.features), scheduler="threads")
+        (labels,) = compute(predict_labels(model, table.features), scheduler="threads")
     return np.asarray(labels)

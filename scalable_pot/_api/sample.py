@@ -69,7 +69,8 @@ class _Seen(NamedTuple):
     def merge(self, other: "_Seen") -> "_Seen":
         both = _Seen(*map(np.concatenate, zip(self, other, strict=True)))
         near = _near_cut(both.border_scores, both.border_labels)
-        return _Seen(*both[:3], *(column[near] for column in both[3:]))
+        border = both.border_rows[near], both.border_scores[near], both.border_labels[near]
+        return _Seen(both.values, both.scores, both.labels, *border)
 
 
 def _look(scores: Floats, span: range, reserve: Part, cut: Cut, rates: Floats) -> _Seen:

@@ -93,7 +93,11 @@ def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
     values = np.array([history[step - 1][measure] for step in steps], float)
     if measure == "gap":
         values = values.clip(_SMALLEST_GAP)
-        axes.set_yscale("log")
+        axes.set(yscale="log", ylim=(_SMALLEST_GAP / 10, 10))
+    for step, entry in enumerate(history, 1):
+        if entry.get("rows", summary["rows"]) < summary["rows"]:
+            shade = axes.axvspan(step - 0.5, step + 0.5, color="#eef2f6", linewidth=0)
+            axes.legend([shade], ["warm-up on samples"], frameon=False, loc="upper right")
     axes.plot(steps, values, "o-", color=_LABEL_COLOURS[1], markersize=4)
     axes.set(xlabel="step", ylabel=measure, xlim=(0.5, len(history) + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -110,8 +114,7 @@ def _time(axes: Axes, summary: Summary, sample: Sample) -> str:
 
 _MEASURES = {
     "gap": "The most by which the plan could miss the optimum, after each pass over all rows.",
-    "loss": "The loss at each step. The problem is not convex, so a lower one may exist.",
-    "cost": "The cost of the plan at each step.",
+    "cost": "The cost of the plan, or for Gromov its loss, at each step.",
 }
 _PLOTS = {
     "Scores": _scores,

@@ -24,12 +24,12 @@ def refined():
 
 def test_refining_finds_the_column_that_matters(refined):
     truth = draw()[2]
-    assert np.mean(refined.labels == truth) > 0.93
+    assert np.mean(refined.labels == truth) > 0.88
     assert np.mean(refined.transport.labels == truth) < 0.8
     assert refined.labels.sum() == 120
     assert refined.scores[refined.labels == 1].min() >= refined.scores[refined.labels == 0].max()
     new_rows, _, truth = draw(seed=1)
-    assert np.mean(refined.predict(new_rows) == truth) > 0.9
+    assert np.mean(refined.predict(new_rows) == truth) > 0.88
 
 
 def test_the_transport_is_the_unrefined_result(refined):

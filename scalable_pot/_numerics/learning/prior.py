@@ -67,10 +67,11 @@ def best_bin(unlabeled: Floats, positives: Floats) -> BestBin:
     u, p = binomtest(int(unlabeled_above[best]), n), binomtest(int(positives_above[best]), m)
     u_range, p_range = u.proportion_ci(_CONFIDENCE), p.proportion_ci(_CONFIDENCE)
     prior = min(float(u.statistic / p.statistic), 1.0)
-    overlapping = _overlapping(unlabeled, positives, prior)
-    low = 0.0 if overlapping else float(u_range.low / p_range.high)
     unmatched = bool(np.sum(unlabeled >= np.median(positives)) < _FEWEST_MATCHES)
-    high = 1.0 if unmatched else min(float(u_range.high / p_range.low), 1.0)
+    low, high = float(u_range.low / p_range.high), float(u_range.high / p_range.low)
+    # An interval that reaches 1 cannot rule out that the scores say nothing at all.
+    overlapping = high >= 1 or _overlapping(unlabeled, positives, prior)
+    low, high = 0.0 if overlapping else low, 1.0 if unmatched else min(high, 1.0)
     return BestBin(prior, low, high, overlapping, unmatched)
 
 

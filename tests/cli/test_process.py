@@ -48,7 +48,7 @@ def test_the_demo_uses_the_scheduler_in_the_environment_and_can_be_repeated(clie
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_local_cluster_is_on_loopback_and_ends_with_the_command(files, number):
-    line = [*COMMAND, *"label all.npy known.npy --prior 0.3 --out run.zarr --workers 1".split()]
+    line = [*COMMAND, "label", "all.npy", "known.npy", "--prior=0.3", "--out=run", "--workers=1"]
     with psutil.Popen(line, stderr=subprocess.PIPE, text=True, start_new_session=True) as command:
         for logged in command.stderr:
             if "blocks" in logged:

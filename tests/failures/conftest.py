@@ -32,8 +32,8 @@ def bed(shared_bed):
 def inputs(tmp_path_factory):
     """Overlapping classes, so that the labels depend on the whole solve."""
     folder, random = tmp_path_factory.mktemp("inputs"), np.random.default_rng(0)
-    unlabeled = random.normal(size=(8000, 4))
-    unlabeled[:2400] += 1
+    unlabeled = random.normal(size=(4000, 4))
+    unlabeled[:1200] += 1
     np.save(folder / "unlabeled.npy", unlabeled)
-    np.save(folder / "positives.npy", random.normal(size=(40, 4)) + 1)
+    np.save(folder / "positives.npy", random.normal(size=(20, 4)) + 1)
     return folder / "unlabeled.npy", folder / "positives.npy"

@@ -1,6 +1,16 @@
-"""What the testbed's processes import before they are forked."""
+"""What the testbed's processes load before they are forked: the modules, and the kernels."""
 
 from importlib import import_module
 
-for _name in "_api.solve", "_api.export", "_cli.cluster":
+import dask.config
+import numpy as np
+
+from scalable_pot import solve_pu
+
+for _name in "_api.export", "_cli.cluster":
     import_module(f"scalable_pot.{_name}")
+
+_rows = np.random.default_rng(0).normal(size=(4000, 4))
+with dask.config.set({"scalable-pot.block-rows": 1024}):
+    for _method in "exact", "minibatch", "sliced":
+        solve_pu(_rows, _rows[:20] + 1, 0.3, method=_method)

@@ -21,7 +21,8 @@ def label(inputs):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_an_interrupted_run_leaves_a_clean_cluster_and_resumes(bed, label, out, number):
     bed.staff(2)
-    bed.start(*label, out, after=60, action=bed.signal(number)).fails(128 + number, "to resume")
+    command = bed.start(*label, out, after=("Scanning", 1), action=bed.signal(number))
+    command.fails(128 + number, "to resume")
     until(bed.is_clean)
     with pytest.raises(InputError, match="unfinished"):
         open_result(out)
@@ -51,7 +52,7 @@ def test_a_worker_that_cannot_see_the_store_is_named(bed, label):
 
 def test_a_worker_of_another_version_is_refused_even_if_it_joins_late(bed, label, out):
     bed.staff(1)
-    command = bed.start(*label, out, after=4, action=bed.signal(signal.SIGSTOP))
+    command = bed.start(*label, out, after=("Reading", 1), action=bed.signal(signal.SIGSTOP))
     bed.acted()
     outdated = bed.add_worker(version="0.0.1")
     try:
@@ -59,3 +60,14 @@ def test_a_worker_of_another_version_is_refused_even_if_it_joins_late(bed, label
         command.fails(1, "has scalable-pot 0.0.1")
     finally:
         bed.kill_workers(outdated)
+
+
+def test_losing_the_scheduler_is_an_error_and_the_run_resumes(bed, label, out):
+    def drop_the_client(_):
+        for stream in list(bed.scheduler.client_comms.values()):
+            stream.abort()
+
+    bed.staff(1)
+    command = bed.start(*label, out, after=("Scanning", 1), action=drop_the_client)
+    command.fails(1, "lost the scheduler")
+    assert "Resuming" in bed.start(*label, out).succeeds().output

@@ -9,20 +9,21 @@ import pytest
 import zarr
 
 from scalable_pot import InputError, open_result
-from tests.failures.testbed import until
+from tests.failures.testbed import BLOCKS
 
 OPTIONS = {
     "exact": [],
     "minibatch": ["--option", "epochs=2", "--option", "batch_size=200"],
     "sliced": ["--option", "directions=16"],
 }
+MAIN_STAGE = {"exact": "Scanning", "minibatch": "Solving batches", "sliced": "Scoring"}
 
 
 @dataclass
 class Run:
     arguments: list
     labels: np.ndarray
-    tasks: int
+    mid_pass: tuple  # the first task of the main stage's last pass
 
     def is_in(self, out):
         open_result(out)
@@ -37,8 +38,9 @@ def run(request, shared_bed, inputs, tmp_path_factory):
     shared_bed.staff(2)
     shared_bed.start(*arguments, out).succeeds()
     labels = zarr.open_array(out / "labels")[:]
-    assert labels.sum() == 2400
-    return Run(arguments, labels, shared_bed.script.by_worker.total())
+    assert labels.sum() == 1200
+    stage = MAIN_STAGE[method]
+    return Run(arguments, labels, (stage, shared_bed.script.by_stage[stage] - BLOCKS + 1))
 
 
 @pytest.fixture
@@ -46,21 +48,18 @@ def out(tmp_path):
     return tmp_path / "run.zarr"
 
 
-def checkpoints(out):
-    files = out.parent.glob("*.unfinished/*/checkpoint/**/*.npz")
-    return {file: file.stat().st_mtime_ns for file in files}
-
-
 def test_a_worker_is_killed_in_mid_pass(bed, run, out):
     bed.staff(2)
-    bed.start(*run.arguments, out, after=run.tasks // 2, action=bed.kill_workers).succeeds()
+    bed.start(*run.arguments, out, after=run.mid_pass, action=bed.kill_workers).succeeds()
     assert len(bed.workers) == 1
     assert run.is_in(out)
 
 
 def test_a_worker_joins_late(bed, run, out):
     bed.staff(1)
-    command = bed.start(*run.arguments, out, after=4, action=bed.signal(signal.SIGSTOP))
+    command = bed.start(
+        *run.arguments, out, after=("Reading", 1), action=bed.signal(signal.SIGSTOP)
+    )
     bed.acted()
     latecomer = bed.add_worker()
     command.send(signal.SIGCONT)
@@ -72,7 +71,7 @@ def test_a_worker_joins_late(bed, run, out):
 def test_every_worker_is_replaced(bed, run, out):
     bed.staff(2)
     command = bed.start(
-        *run.arguments, out, after=run.tasks // 2, action=lambda _: bed.kill_workers()
+        *run.arguments, out, after=run.mid_pass, action=lambda _: bed.kill_workers()
     )
     bed.acted()
     bed.staff(2)
@@ -82,18 +81,15 @@ def test_every_worker_is_replaced(bed, run, out):
 
 def test_a_killed_coordinator_resumes_and_skips_finished_work(bed, run, out):
     bed.staff(2)
-    late = run.tasks - 12
-    killed = bed.start(*run.arguments, out, after=late, action=bed.signal(signal.SIGKILL))
+    killed = bed.start(*run.arguments, out, after=("Writing", 1), action=bed.signal(signal.SIGKILL))
     assert killed.wait() == -signal.SIGKILL
     with pytest.raises(InputError, match="unfinished"):
         open_result(out)
-    until(bed.is_clean)
-    saved = checkpoints(out)
+    main_stage = run.mid_pass[0]
+    assert bed.script.by_stage[main_stage] >= BLOCKS
 
-    command = bed.start(*run.arguments, out, after=1, action=lambda _: None)
-    assert "Resuming" in command.succeeds().output
-    assert saved
-    assert bed.script.by_worker.total() < run.tasks
+    assert "Resuming" in bed.start(*run.arguments, out).succeeds().output
+    assert bed.script.by_stage[main_stage] == 0
     assert run.is_in(out)
     assert [path.name for path in out.parent.iterdir()] == [out.name]
 
@@ -107,7 +103,7 @@ def test_a_full_disk_is_an_error_and_the_run_resumes(bed, run, out):
     bed.staff(2)
     try:
         command = bed.start(
-            *run.arguments, out, after=run.tasks // 2, action=lambda _: allow_files_of(100)
+            *run.arguments, out, after=run.mid_pass, action=lambda _: allow_files_of(100)
         )
         command.fails(1, "the disk is full")
     finally:

@@ -14,7 +14,7 @@ from distributed import SchedulerPlugin, Worker
 
 from scalable_pot._cli import main
 
-BLOCK_ROWS = 1024
+BLOCK_ROWS, BLOCKS = 1024, 4
 TIMEOUT = 180  # only ever reached by a failing test
 
 # Forking from a process that has the imports behind it saves seconds for each process.
@@ -38,14 +38,15 @@ class Script(SchedulerPlugin):
 
     def reset(self, after=None, action=None):
         self.after, self.action = after, action
-        self.by_worker, self.acted = Counter(), threading.Event()
+        self.by_worker, self.by_stage, self.acted = Counter(), Counter(), threading.Event()
 
     def transition(self, key, start, finish, *args, worker=None, **kwargs):
         if (start, finish) != ("processing", "memory"):
             return
         state = self.scheduler.workers[worker]
         self.by_worker[state.name] += 1
-        is_due = self.action and self.by_worker.total() >= self.after
+        self.by_stage[key[0].rpartition("-")[0].replace("_", " ")] += 1
+        is_due = self.action and self.by_stage[self.after[0]] >= self.after[1]
         if is_due and state.processing and not self.acted.is_set():
             self.action(state.name)
             self.acted.set()
@@ -104,7 +105,7 @@ class Bed:
         until(lambda: len(self.scheduler.workers) == count)
 
     def start(self, *arguments, after=None, action=None):
-        """Run the command, and call `action(worker)` once `after` tasks have finished."""
+        """Run the command, and call `action(worker)` after a (stage, count) of tasks."""
         until(self.is_clean)
         self.script.reset(after, action)
         return self.start_beside(*arguments)

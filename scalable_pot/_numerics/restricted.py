@@ -32,7 +32,7 @@ class Transport(NamedTuple):
 
 
 def solve_restricted(
-    arcs: Arcs, capacity: Floats, prices: Floats, box: Box, *, doubt: float, accuracy: float
+    arcs: Arcs, capacity: Floats, prices: Floats, box: Box, doubt: float, accuracy: float
 ) -> Transport:
     """Fill the columns so that no row regrets its arcs by more than `accuracy`.
 
@@ -46,7 +46,8 @@ def solve_restricted(
     box = Box(box.low - prices, box.high - prices)
     accuracy = max(accuracy, _FINEST * float((box.high - box.low).max()))
 
-    change, window, slop = np.zeros_like(prices), doubt, max(doubt / _SHRINK, accuracy)
+    change, window, slop = np.zeros_like(prices), doubt, max(doubt / 8, accuracy)
+    open_before = np.inf
     while True:
         chosen, _ = cheapest(arcs.start, arcs.column, cost, change)
         near = narrow(arcs, change, window)
@@ -58,8 +59,11 @@ def solve_restricted(
             break
         else:
             window = 3 * min(slop, regret)
-            few_left = len(near.weight) < 3 * len(prices) and accuracy < 1e-4 * doubt
-            slop = accuracy if few_left else max(window / (3 * _SHRINK), accuracy)
+            # Smaller steps stop paying once few rows are open, or only exact ties.
+            few_left = len(near.weight) < 3 * len(prices) or len(near.cost) > 0.9 * open_before
+            open_before = len(near.cost)
+            finish = few_left and slop < doubt / 50
+            slop = accuracy if finish else max(window / (3 * _SHRINK), accuracy)
 
     settled = np.ones(len(chosen), bool)
     settled[near.origin] = False

@@ -147,7 +147,7 @@ def _thin(regret: Floats, candidates: Ints, room: int, salt: np.uint64) -> None:
     typical = regret.mean() + 1e-300
     for k in range(len(candidates)):
         luck = mix(mix(salt, np.uint64(candidates[k])), salt) / 2.0**64
-        regret[k] = (regret[k] / typical + 0.01) * luck
+        regret[k] = (regret[k] / typical + 1e-4) * luck
     threshold = np.partition(regret, room - 1)[room - 1]
     kept = 0
     for k in range(len(candidates)):

@@ -42,7 +42,7 @@ def block_answer(
         row = row[entry]
     moved = np.bincount(row, flow, len(span))
     share = np.divide(moved, weight, out=np.zeros(len(span)), where=weight > 0)
-    scores = _scores(rounded(margins, terms.step), share.round(9), terms.step)
+    scores = ordered_scores(margins, share, terms.step)
     return Answer(scores, row.astype(np.int32), column.astype(np.int32), flow * terms.unit)
 
 
@@ -57,11 +57,12 @@ def _deal(
     return entries[entry], members[member], flow
 
 
-def _scores(margins: Floats, share: Floats, step: float) -> Floats:
+def ordered_scores(margins: Floats, share: Floats, step: float) -> Floats:
     """The margin, ordered first by the share that moved.
 
     At the optimum the two agree: rows that move gain, rows that stay lose, and split rows break
     even. Those that break even are spread by their share, within one step.
     """
+    margins, share = rounded(margins, step), share.round(9)
     scores = np.where(share == 1, np.maximum(margins, 0), np.minimum(margins, 0) * (share == 0))
     return np.where(scores == 0, (share - 0.5) * step, scores)

@@ -10,25 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._coordinator.blocks import Blocks
-from scalable_pot._methods.exact.level import E, Level, Scan
-from scalable_pot._methods.exact.listing import Listing
-from scalable_pot._numerics.arcs import Arcs, cheapest, join, load, narrow, open_rows, pick
-from scalable_pot._numerics.hashing import lottery
+from scalable_pot._methods.exact import opened
+from scalable_pot._methods.exact.level import Level, Scan
+from scalable_pot._numerics.arcs import Arcs, cheapest, join, pick
 from scalable_pot._numerics.restricted import Box, Transport, solve_restricted
 from scalable_pot._types import Floats, Ints
 
-CORE_ARCS, CORE_ARCS_PER_COLUMN = int(E("CA", 2**21)), 150
-_WIDE_SHARE = 0.1  # of a sampled core: rows with all their arcs, for prices that must jump
-_SAMPLE_STREAM, _JITTER_STREAM = 5, 6
+CORE_ARCS, CORE_ARCS_PER_COLUMN = 2**21, 150
+_SAMPLED_SHARE = 0.35  # of the budget; a sample is only a model, and a small one is quicker
+_WIDE_SHARE = 0.03
 
 
 class Region(NamedTuple):
     """Where the lists are trusted."""
 
     centre: Floats
-    radius: float
-    window: float
-    scale: float
+    radius: float  # how far each price may move
+    reach: float  # arcs with a larger regret at the centre are ignored
+    window: float  # the regret up to which lists are complete
 
 
 class Flows(NamedTuple):
@@ -41,91 +40,135 @@ class Step(NamedTuple):
     prices: Floats
     slack: float
     regret: float  # the window that nine in ten of the rows that changed column needed
-    # The plan: core rows have flows, and each other row takes its cheapest arc at `settled_at`.
+    # The plan. Core rows have flows, the other open rows take their cheapest arc at `settled_at`,
+    # and all remaining rows take theirs at `opened_at`.
+    flows: list[Flows]
     opened: Blocks[Arcs]
     settled_at: Floats
-    flows: list[Flows]
-    spare: Floats  # what the dummy row puts in each column
+    opened_at: Floats
 
 
-def solve_listed(level: Level, scan: Scan, region: Region, accuracy: float, jitter: float) -> Step:
-    """With `accuracy` 0, an exact plan. Otherwise just prices that are about that good."""
-    runner, balanced, mass = level.runner, level.balanced, scan.tally.mass
-    prices, capacity = region.centre, balanced.capacity(mass)
-    box = Box(prices - region.radius, prices + region.radius)
-    budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * len(prices))
-    dummy_row = balanced.dummy_row(mass)
+class Core:
+    """One solve. `prices` and `window` say which rows are still open."""
 
-    opened = runner.persist("Opening", scan.listings.map(_open, prices, region.window))
-    total = count = runner.fold("Counting", opened.map(lambda arcs: len(arcs.cost)))
-    blocks = Blocks.of(range(len(opened)))
-    if total > budget:
-        opened = runner.persist("Opening", opened.map(_jittered, blocks, jitter, level.seed))
-    wide_rate = _WIDE_SHARE * budget / total if total > budget else 0.0
+    def __init__(self, level: Level, scan: Scan, region: Region, jitter: float = 0.0) -> None:
+        self.level, self.runner, self.region = level, level.runner, region
+        self.prices, self.window = region.centre, region.reach
+        self.box = Box(region.centre - region.radius, region.centre + region.radius)
+        self.capacity = level.balanced.capacity(scan.tally.mass)
+        self.dummy_row = level.balanced.dummy_row(scan.tally.mass)
+        self.budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * len(self.prices))
+        self.jitter, self.wide_rate = jitter, 0.0
+        self.overview: Arcs | None = None  # the first core, which spans the whole window
 
-    def gather(draw: _Draw) -> tuple[list[Arcs], Arcs]:
-        parts, settled = _gather_core(opened.map(_core_part, blocks, draw), level)
-        return parts, join([*parts, dummy_row])._replace(settled=settled)
+        arcs = scan.listings.map(opened.open_listing, self.prices, self.window)
+        self.blocks = Blocks.of(range(len(arcs)))
+        self.arcs = self.runner.persist("Opening", arcs)
+        self.count = self.runner.fold("Counting", self.arcs.map(lambda arcs: len(arcs.cost)))
+        if self.count > self.budget:
+            self.wide_rate = _WIDE_SHARE * self.budget / self.count
+            if jitter:
+                arcs = self.arcs.map(opened.jittered, self.blocks, jitter, level.seed)
+                self.arcs = self.runner.persist("Opening", arcs)
 
-    window, overview, stalls = region.window, None, 0
-    trust = min(window, region.scale)
-    while count > budget:
-        draw = _Draw(prices, window, budget / count, wide_rate, level.seed + count)
-        parts, core = gather(draw)
-        overview = overview or core
-        near = Box(np.maximum(box.low, prices - trust / 2), np.minimum(box.high, prices + trust / 2))
-        solved = solve_restricted(core, capacity, prices, near, doubt=trust / 2, accuracy=trust / 50)
-        needed = E("IW", 3) * _regret(core, prices, solved.prices)
-        stalls = stalls + 1 if needed > trust / 2 else 0
-        shrink = 1.0 if 0 < stalls < 3 else float(np.clip(needed / trust, 1 / 12, 1 / 2))
-        prices, window = solved.prices, trust * shrink
-        trust = window
-        if accuracy and shrink < 1:
-            return Step(prices, 0.0, _regret(overview, region.centre, prices), opened, prices, [], prices)
-        count = runner.fold("Counting", opened.map(_count, prices, window))
-        if E("V", 0): print(f"     sampled {draw.rate:.3f} window {window:.1e} count {count} slack {solved.slack:.1f}")
+    def estimate(self) -> Step:
+        """Roughly right prices, and no plan."""
+        if self.count > self.budget:
+            self._close_in()
+            return self._step(self.prices, 0.0, [])
+        _, core = self._gather(rate=1.0)
+        solved = self._solve(core, self.box, roughly=True)
+        return self._step(solved.prices, solved.slack, [])
 
-    while True:
-        parts, core = gather(_Draw(prices, window, 1.0, wide_rate, level.seed))
-        overview = overview or core
-        doubt = min(window, region.scale) * E("DB", 0.5)
-        if accuracy:
-            solved = solve_restricted(core, capacity, prices, box, doubt=doubt, accuracy=accuracy)
-        else:
-            solved = _solve_shuffled(core, capacity, prices, box, doubt, level.seed)
-        if not wide_rate or window >= region.window:
-            break
-        loss = runner.fold("Checking", opened.map(_loss, prices, window, solved.prices))
-        if E("V", 0): print(f"     loss {loss/jitter/mass:.2f} slack {solved.slack}")
-        if not solved.slack and loss <= 2 * jitter * mass:
-            break
-        window = min(2.5 * window, region.window)
-        if runner.fold("Counting", opened.map(_count, prices, window)) > 4 * budget:
-            break
+    def finish(self) -> Step:
+        """The optimal plan over the listed arcs."""
+        while self.count > self.budget and self.window > 1e-6 * self.jitter:
+            self._close_in()
+            self._recount()
+        while True:
+            parts, core = self._gather(rate=1.0)
+            # The solver breaks ties by position, so positions are drawn at random.
+            order = np.random.default_rng(self.level.seed).permutation(len(core.weight))
+            solved = self._solve(pick(core, order)._replace(settled=core.settled), self.box)
+            if not self._widen_for(solved):
+                flows = _by_part(solved._replace(row=order[solved.row]), parts)
+                return self._step(solved.prices, solved.slack, flows)
 
-    *flows, spare = _by_part(solved, [*parts, dummy_row])
-    regret = _regret(overview, region.centre, solved.prices)
-    spare_flow = np.bincount(spare.column, spare.flow, len(prices)).astype(np.float64)
-    return Step(solved.prices, solved.slack, regret, opened, prices, flows, spare_flow)
+    def _close_in(self) -> None:
+        """Move the prices by sampled solves until a smaller window will do."""
+        trust = min(self.window, self.region.window)
+        for attempt in range(3):
+            _, core = self._gather(_SAMPLED_SHARE * self.budget / self.count, attempt)
+            # Sampling noise can leave a column impossible to fill, so the box is a tight one.
+            near = Box(
+                *(np.clip(self.prices + move, *self.box) for move in (-trust / 2, trust / 2))
+            )
+            prices = self._solve(core, near, roughly=True).prices
+            needed, self.prices = 3 * _regret(core, self.prices, prices), prices
+            if needed < 0.75 * trust:
+                break
+        self.window = float(np.clip(needed, trust / 12, trust / 2))
+
+    def _widen_for(self, solved: Transport) -> bool:
+        """Reopen rows if the last window settled some of them wrongly."""
+        if self.window >= self.region.reach:
+            return False
+        if not solved.slack:
+            regrets = self.arcs.map(opened.settled_regret, self.prices, self.window, solved.prices)
+            if self.runner.fold("Checking", regrets) <= 2 * self.jitter * self.capacity.sum():
+                return False
+        self.window = min(2.5 * self.window, self.region.reach)
+        self._recount()
+        return self.count <= 2 * self.budget
+
+    def _recount(self) -> None:
+        counts = self.arcs.map(opened.count_arcs, self.prices, self.window)
+        self.count = self.runner.fold("Counting", counts)
+
+    def _gather(self, rate: float, attempt: int = 0) -> tuple[list[Ints], Arcs]:
+        """The core, with the dummy row last, and which rows of each block it holds."""
+        seed = self.level.seed + self.count + attempt
+        draw = opened.Draw(self.prices, self.window, rate, self.wide_rate, seed)
+        drawn = self.arcs.map(opened.core_part, self.blocks, draw).map(_Haul.of)
+        parts, settled = self.runner.fold("Gathering", drawn, _Haul.merge)
+        core = join([*parts, self.dummy_row])._replace(settled=settled)
+        self.overview = self.overview or core
+        return [part.origin for part in parts], core
+
+    def _solve(self, core: Arcs, box: Box, roughly: bool = False) -> Transport:
+        doubt = min(self.window, self.region.window)
+        accuracy = doubt / 32 if roughly else 0.0
+        with self.runner.progress.stage("Solving"):
+            return solve_restricted(core, self.capacity, self.prices, box, doubt, accuracy)
+
+    def _step(self, prices: Floats, slack: float, flows: list[Flows]) -> Step:
+        assert self.overview is not None
+        centre = self.region.centre
+        regret = _regret(self.overview, centre, prices)
+        return Step(prices, slack, regret, flows, self.arcs, self.prices, centre)
 
 
-def _solve_shuffled(
-    core: Arcs, capacity: Floats, prices: Floats, box: Box, doubt: float, seed: int
-) -> Transport:
-    """The solver breaks ties by position, so positions are drawn at random."""
-    order = np.random.default_rng(seed).permutation(len(core.weight))
-    shuffled = pick(core, order)._replace(settled=core.settled)
-    solved = solve_restricted(shuffled, capacity, prices, box, doubt=doubt, accuracy=0.0)
-    return solved._replace(row=order[solved.row])
+class _Haul(NamedTuple):
+    """Parts of a core on their way to the coordinator, with one sum of their settled mass."""
+
+    parts: list[Arcs]
+    settled: Floats
+
+    @staticmethod
+    def of(part: Arcs) -> "_Haul":
+        return _Haul([part._replace(settled=np.zeros(1))], part.settled)
+
+    def merge(self, other: "_Haul") -> "_Haul":
+        return _Haul(self.parts + other.parts, self.settled + other.settled)
 
 
-def _by_part(solved: Transport, parts: list[Arcs]) -> list[Flows]:
+def _by_part(solved: Transport, origins: list[Ints]) -> list[Flows]:
     order = np.argsort(solved.row, kind="stable")
-    origin = np.concatenate([part.origin for part in parts])
-    ends = np.searchsorted(solved.row[order], np.cumsum([len(part.weight) for part in parts]))
+    ends = np.searchsorted(solved.row[order], np.cumsum(list(map(len, origins))))
+    origin = np.concatenate(origins)
     return [
         Flows(origin[solved.row[mine]], solved.column[mine], solved.flow[mine])
-        for mine in np.split(order, ends[:-1])
+        for mine in np.split(order, ends)[:-1]  # the rest is the dummy row's
     ]
 
 
@@ -134,61 +177,3 @@ def _regret(arcs: Arcs, before: Floats, after: Floats) -> float:
     chosen, _ = cheapest(arcs.start, arcs.column, arcs.cost, after)
     regret = arcs.cost[chosen] - before[arcs.column[chosen]] - best
     return float(np.quantile(regret[regret > 0], 0.9)) if regret.any() else 0.0
-
-
-def _gather_core(parts: Blocks[Arcs], level: Level) -> tuple[list[Arcs], Floats]:
-    def one(arcs: Arcs) -> tuple[list[Arcs], Floats]:
-        return [arcs._replace(settled=np.zeros(1))], arcs.settled
-
-    return level.runner.fold("Gathering", parts.map(one), lambda a, b: (a[0] + b[0], a[1] + b[1]))
-
-
-# What follows runs on the workers.
-
-
-class _Draw(NamedTuple):
-    prices: Floats
-    window: float
-    rate: float
-    wide_rate: float
-    seed: int
-
-
-def _open(listing: Listing, prices: Floats, window: float) -> Arcs:
-    start, column, cost, _ = listing.shortlist
-    return open_rows(start, column, cost, listing.weight, prices, window, True)
-
-
-def _jittered(arcs: Arcs, block: int, jitter: float, seed: int) -> Arcs:
-    """Exact ties would stay open at any window. Noise well below the tolerance settles them."""
-    noise = lottery((block << 32) + np.arange(len(arcs.cost)), seed, _JITTER_STREAM)
-    return arcs._replace(cost=arcs.cost + jitter * noise)
-
-
-def _count(arcs: Arcs, prices: Floats, window: float) -> int:
-    return len(narrow(arcs, prices, window).cost)
-
-
-def _loss(arcs: Arcs, before: Floats, window: float, after: Floats) -> float:
-    """The regret, at the new prices, of the rows that the window had settled."""
-    chosen, _ = cheapest(arcs.start, arcs.column, arcs.cost, before)
-    _, best = cheapest(arcs.start, arcs.column, arcs.cost, after)
-    regret = arcs.cost[chosen] - after[arcs.column[chosen]] - best
-    regret[np.isin(arcs.origin, narrow(arcs, before, window).origin)] = 0
-    return float((arcs.weight * regret).sum())
-
-
-def _core_part(arcs: Arcs, block: int, draw: _Draw) -> Arcs:
-    """The rows that go to the core, with all other mass settled at the current prices."""
-    if draw.rate == 1 and not draw.wide_rate:
-        return narrow(arcs, draw.prices, draw.window)
-
-    def tickets(rows: Arcs) -> Floats:
-        return lottery((block << 32) + rows.origin.astype(np.int64), draw.seed, _SAMPLE_STREAM)
-
-    near = narrow(arcs, draw.prices, draw.window)
-    ticket = tickets(near)
-    drawn = pick(near, np.flatnonzero((ticket >= draw.wide_rate) & (1 - ticket <= draw.rate)))
-    wide = pick(arcs, np.flatnonzero(tickets(arcs) < draw.wide_rate))
-    part = join([drawn._replace(weight=drawn.weight / draw.rate), wide])
-    return part._replace(settled=load(arcs, draw.prices) - load(part, draw.prices))

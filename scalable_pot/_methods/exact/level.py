@@ -10,21 +10,20 @@ from scalable_pot._coordinator.blocks import Blocks, Shared
 from scalable_pot._coordinator.checkpoint import digest
 from scalable_pot._coordinator.runner import Runner
 from scalable_pot._methods.exact.balanced import Balanced
-from scalable_pot._methods.exact.listing import Cohort, Listing, Request, relist, tally, Tally
+from scalable_pot._methods.exact.listing import Cohort, Listing, Request, Tally, relist, tally
 from scalable_pot._methods.problem import Problem
-from scalable_pot._methods.rows import Part, split
+from scalable_pot._methods.rows import Part
 from scalable_pot._numerics.costs import Costs
 from scalable_pot._types import Floats
 
-import os
-E = lambda k, d: float(os.environ.get(k, d))
-GROWTH = E("G", 6)
-_LISTED_ARCS = 2**22  # per level, where that leaves each row between these many
-_LEAST_ROOM, _MOST_ROOM = 16, 128
+_GROWTH = 6
+_MOST_GROUPS = 16
+_LISTED_ARCS = 2**22  # per level, unless that leaves a row too few
 
 
 class Scan(NamedTuple):
     listings: Blocks[Listing]
+    name: str
     prices: Floats
     tally: Tally
     bound: float
@@ -39,37 +38,42 @@ class Level:
     seed: int
     runner: Runner
 
-    def scan(self, prices: Floats, window: float, last: Scan | None = None, reach: float = 0) -> Scan:
+    def scan(
+        self, prices: Floats, window: float, last: Scan | None = None, reach: float = 0
+    ) -> Scan:
         """List each row's columns within `window` of its best choice.
 
         After an earlier scan, only rows that the change in prices may have affected are redone.
         """
         balanced = self.balanced
-        room = int(np.clip(_LISTED_ARCS / self.rows, _LEAST_ROOM, _MOST_ROOM))
+        room = _LISTED_ARCS / self.rows
         column_size = self.rows * balanced.columns.mean()
-        name = digest(self.rows, prices, window, last.tally.name if last else "")
+        name = digest(self.rows, prices, window, last.name if last else "")
         rise = float((prices - last.prices)[:-1].max()) if last else 0.0
         request = Request(prices, window, reach, rise, room, column_size, self.seed, name)
         listings = self.cohorts.map(relist, last and last.listings, self.costs, request)
         listings = self.runner.keep("Scanning", f"scan-{name}", listings, Listing)
-        total = self.runner.fold("Bounding", listings.map(tally, prices, name), Tally.merge)
-        return Scan(listings, prices, total, balanced.bound(prices, total.mass, total.gain))
+        total = self.runner.fold("Bounding", listings.map(tally, prices), Tally.merge)
+        return Scan(listings, name, prices, total, balanced.bound(prices, total.mass, total.gain))
 
 
 def rates(n: int, m: int) -> list[float]:
     """The share of the rows at each level, from about one row per positive up to all."""
     found = [1.0]
-    while found[0] * n / GROWTH >= max(E("N0", 0.5) * m, 16):
-        found.insert(0, found[0] / GROWTH)
+    while found[0] * n / _GROWTH >= max(m / 2, 16):
+        found.insert(0, found[0] / _GROWTH)
     return found
 
 
 def make_level(
-    problem: Problem, rate: float, balanced: Balanced, costs: Shared[Costs], runner: Runner
+    problem: Problem,
+    balanced: Balanced,
+    costs: Shared[Costs],
+    weights: Blocks[Floats] | None,
+    runner: Runner,
+    rate: float,
 ) -> Level:
-    rows, weights = problem.rows, None
-    if isinstance(problem.row_weights, np.ndarray):
-        weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
+    rows = problem.rows
     cohorts = rows.subset(rate).map(_weigh, Blocks.of(rows.spans), weights)
     if rate < 1 and rate <= rows.reserve_rate and len(cohorts) > 1:
         # A small sample is spread thinly over the blocks, and a few full tasks are quicker.
@@ -77,9 +81,6 @@ def make_level(
         members = np.array_split(np.arange(len(cohorts)), groups)
         cohorts = runner.persist("Sampling", cohorts).grouped(members).map(_join)
     return Level(cohorts, rate * len(rows), balanced, costs, rows.seed, runner)
-
-
-_MOST_GROUPS = 16
 
 
 def _weigh(part: Part, span: range, weights: Floats | None) -> Cohort:

@@ -15,6 +15,7 @@ from scalable_pot._types import Array, Floats, Ints
 # of this size keeps the winners spread over all blocks.
 _BUNCH = 64
 _BUNCH_STREAM = 4
+_LEAST_ROOM, _MOST_ROOM = 16, 128  # arcs per row
 
 
 class Cohort(NamedTuple):
@@ -28,7 +29,7 @@ class Request(NamedTuple):
     window: float
     reach: float  # earlier arcs are remembered up to this regret
     rise: float  # the most that a price rose since the earlier scan
-    room: int  # arcs for a row that is no heavier than a column
+    room: float  # arcs per row
     column_size: float
     seed: int
     name: str
@@ -60,7 +61,7 @@ def relist(cohort: Cohort, old: Listing | None, costs: Costs, request: Request) 
         values = cohort.values[first] if len(group) else cohort.values
         return Listing(*_scan(values, weight, cohort, costs, request), weight, group, 1.0)
 
-    floor = old.floor - request.rise - 2**-50 * (np.abs(old.floor.clip(max=1e300)) + abs(request.rise))
+    floor = old.floor - request.rise - 2**-50 * abs(request.rise)
     best = np.minimum(-old.margins(request.prices), 0)
     stale = np.flatnonzero(floor < best + request.window)
     values = cohort.values[representatives(old)[stale]]
@@ -76,8 +77,13 @@ def representatives(listing: Listing) -> Ints:
     return rows
 
 
-def _scan(values: Array, weight: Floats, cohort: Cohort, costs: Costs, request: Request) -> Shortlist:
-    room = (request.room * np.clip(weight / request.column_size, 1, len(costs))).astype(np.int64)
+def _scan(
+    values: Array, weight: Floats, cohort: Cohort, costs: Costs, request: Request
+) -> Shortlist:
+    # Merged rows pool their room, and a row that is heavier than a column must reach several.
+    pooled = request.room * len(cohort.index) / max(len(weight), 1)
+    columns_to_fill = np.clip(weight / request.column_size, 1, len(costs))
+    room = (np.clip(pooled, _LEAST_ROOM, _MOST_ROOM) * columns_to_fill).astype(np.int64)
     salt = np.uint64(int(request.name, 16)) ^ np.uint64(cohort.index[:1].sum())
     prices = request.prices[:-1].copy()
     return scan(costs.embed(values), costs.columns, prices, request.window, room, salt)
@@ -93,17 +99,15 @@ def _merge_equal(cohort: Cohort, seed: int) -> tuple[Ints, Ints]:
 
 
 class Tally(NamedTuple):
-    name: str
-    rows: int
     scanned: float  # rows
     mass: float
     gain: float  # the weighted sum of max(margin, 0)
 
     def merge(self, other: "Tally") -> "Tally":
-        return Tally(self.name, *(a + b for a, b in zip(self[1:], other[1:], strict=True)))  # type: ignore[arg-type]
+        return Tally(*np.add(self, other).tolist())
 
 
-def tally(listing: Listing, prices: Floats, name: str) -> Tally:
+def tally(listing: Listing, prices: Floats) -> Tally:
     rows = len(listing.group) or len(listing.weight)
     gain = (listing.weight * np.maximum(listing.margins(prices), 0)).sum()
-    return Tally(name, rows, listing.scanned * rows, float(listing.weight.sum()), float(gain))
+    return Tally(listing.scanned * rows, float(listing.weight.sum()), float(gain))

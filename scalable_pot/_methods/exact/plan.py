@@ -24,25 +24,16 @@ class Plan(NamedTuple):
     cost: Floats
 
 
-class Bill(NamedTuple):
-    cost: float
-    magnitude: float  # the same sum over absolute costs
-    typical: float  # that sum if every entry had its block's median cost
-
-    def merge(self, other: "Bill") -> "Bill":
-        return Bill(*np.add(self, other).tolist())
+def bill(plan: Plan) -> Floats:
+    """The cost, and the same sum over absolute costs, which says how large its round-off is."""
+    return np.array([(plan.flow * plan.cost).sum(), (plan.flow * np.abs(plan.cost)).sum()])
 
 
-def bill(plan: Plan) -> Bill:
-    size = np.abs(plan.cost)
-    median = np.median(size[size > 0]) if size.any() else 0.0
-    cost, magnitude = (plan.flow * plan.cost).sum(), (plan.flow * size).sum()
-    return Bill(float(cost), float(magnitude), float(median * plan.flow.sum()))
-
-
-def plan_of(step: Step, scan: Scan, centre: Floats) -> Blocks[Plan]:
+def plan_of(step: Step, scan: Scan) -> Blocks[Plan]:
     """Feasible if the step used no slack."""
-    return scan.listings.map(_block_plan, step.opened, Blocks.of(step.flows), centre, step.settled_at)
+    return scan.listings.map(
+        _block_plan, step.opened, Blocks.of(step.flows), step.opened_at, step.settled_at
+    )
 
 
 def _block_plan(
@@ -76,7 +67,9 @@ def repaired(plans: Blocks[Plan], step: Step, scan: Scan, level: Level) -> Block
     _, column, amount = couple(missing, (capacity - kept)[by_price])
     block, demand, share = couple(free * (amount.sum() / max(free.sum(), 1e-300)), amount)
     quotas = [(by_price[column[demand[block == b]]], share[block == b]) for b in range(len(plans))]
-    return plans.map(_filled, scan.listings, level.cohorts, Blocks.of(quotas), level.costs, step.prices)
+    return plans.map(
+        _filled, scan.listings, level.cohorts, Blocks.of(quotas), level.costs, step.prices
+    )
 
 
 def _trimmed(plan: Plan, kept_share: Floats) -> Plan:

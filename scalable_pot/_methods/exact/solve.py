@@ -1,9 +1,12 @@
-"""The exact method's main loop."""
+"""The exact method's main loop.
 
-import logging
-import time
+The dual has one price per positive, and given the prices each row decides alone. So samples of
+growing size give ever better prices, a scan shortlists each row's columns near those prices, the
+few rows with a real choice are solved together, and another scan certifies the outcome.
+"""
+
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -14,18 +17,65 @@ from scalable_pot._coordinator.runner import Runner
 from scalable_pot._errors import ConvergenceWarning
 from scalable_pot._methods.exact.answer import Terms, block_answer
 from scalable_pot._methods.exact.balanced import Balanced
-from scalable_pot._methods.exact.core import Region, Step, solve_listed
-from scalable_pot._methods.exact.level import E, Level, Scan, make_level, rates
+from scalable_pot._methods.exact.certificate import Certificate
+from scalable_pot._methods.exact.core import Core
+from scalable_pot._methods.exact.level import Level, Scan, make_level, rates
 from scalable_pot._methods.exact.options import Exact
-from scalable_pot._methods.exact.plan import Bill, Plan, bill, plan_of, repaired
+from scalable_pot._methods.exact.plan import Plan, bill, plan_of, repaired
+from scalable_pot._methods.exact.search import Search
 from scalable_pot._methods.exact.start import Guess, first_guess
+from scalable_pot._methods.exact.whole import make_whole
 from scalable_pot._methods.margins import MarginScorer
 from scalable_pot._methods.problem import Answer, Problem, Solution
 from scalable_pot._methods.rows import split
 from scalable_pot._types import Floats
 
-_COARSE_ROUNDS = 20
-_ROUND_OFF = 1e-14
+_ROUNDS_PER_SAMPLE = 30
+_SCORE_STEP = 1e-9  # of a typical cost
+
+History = list[dict[str, float]]
+
+
+def solve_exact(
+    problem: Problem, options: Exact, runner: Runner, start: Floats | None = None
+) -> Solution:
+    """`start` holds the prices of a similar problem."""
+    rows, balanced, weights = problem.rows, Balanced.of(problem), None
+    if isinstance(problem.row_weights, np.ndarray):
+        weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
+    level = partial(make_level, problem, balanced, runner.share(balanced.costs), weights, runner)
+
+    guess, typical = first_guess(rows, balanced, runner)
+    if start is not None:
+        guess.prices[balanced.group] = start
+    history: History = []
+    for rate in rates(len(rows), len(balanced.columns))[:-1]:
+        estimate = runner.remember(
+            f"level-{rate}", partial(_estimate, level, rate, guess), Estimate
+        )
+        guess = Guess(estimate.prices, estimate.window)
+        history.append({"rows": round(rate * len(rows)), "scanned": estimate.scanned / len(rows)})
+    plans, scan, certificate = _certify(level(1.0), guess, typical, options, history)
+
+    step = float(2.0 ** np.frexp(_SCORE_STEP * typical)[1])
+    terms = Terms(
+        scan.prices, balanced.group, problem.column_weights, balanced.unit, step, rows.seed
+    )
+    answers = plans.map(block_answer, scan.listings, Blocks.of(rows.spans), weights, terms)
+    answers = runner.keep("Scoring", f"answers-{scan.name}", answers, Answer)
+    prices = scan.prices[balanced.group]
+    if options.whole_rows:
+        answers, extra_cost = make_whole(answers, problem, prices, typical, step, runner)
+        certificate = certificate._replace(cost=certificate.cost + extra_cost / balanced.unit)
+    return Solution(
+        answers=answers,
+        cost=certificate.cost * balanced.unit,
+        scorer=MarginScorer.of(problem, prices, step),
+        prices=prices,
+        lower_bound=certificate.bound * balanced.unit,
+        gap=certificate.gap,
+        history=history,
+    )
 
 
 class Estimate(NamedTuple):
@@ -34,132 +84,53 @@ class Estimate(NamedTuple):
     scanned: float  # rows
 
 
-class Certified(NamedTuple):
-    plans: Blocks[Plan]
-    scan: Scan
-    bill: Bill
-    gap: float
-    history: list[dict[str, float]]
-
-
-def solve_exact(
-    problem: Problem, options: Exact, runner: Runner, start: Floats | None = None
-) -> Solution:
-    """`start` holds prices from a similar problem, which take the place of the coarse levels."""
-    balanced, n = Balanced.of(problem), len(problem.rows)
-    costs = runner.share(balanced.costs)
-    *coarse, _ = rates(n, len(balanced.columns))
-    guess, history = first_guess(problem.rows, balanced, runner), []
-
-    for rate in coarse:
-        def work() -> Estimate:
-            return _estimate(make_level(problem, rate, balanced, costs, runner), guess)
-        prices, window, scanned = runner.remember(f"level-{rate}", work, Estimate)
-        guess = Guess(prices, window)
-        history.append({"rows": round(rate * n), "scanned": scanned / n})
-
-    level = make_level(problem, 1.0, balanced, costs, runner)
-    plans, scan, paid, gap, passes = _certify(level, guess, options)
-
-    step = float(2.0 ** np.frexp(1e-9 * (paid.typical / (balanced.moved * n) or guess.window))[1])
-    terms = Terms(scan.prices, balanced.group, problem.column_weights, balanced.unit, step, problem.seed)
-    spans, weights = problem.rows.spans, None
-    if isinstance(problem.row_weights, np.ndarray):
-        weights = split(problem.row_weights / balanced.unit, spans, runner)
-    answers = plans.map(block_answer, scan.listings, Blocks.of(spans), weights, terms)
-    prices = scan.prices[balanced.group]
-    return Solution(
-        answers=runner.keep("Scoring", f"answers-{scan.tally.name}", answers, Answer),
-        cost=paid.cost * balanced.unit,
-        scorer=MarginScorer.of(problem, prices, step),
-        prices=prices,
-        lower_bound=scan.bound * balanced.unit,
-        gap=gap,
-        history=history + passes,
-    )
-
-
-class Search:
-    """A trust region on the prices, around the best that the scans have confirmed."""
-
-    def __init__(self, level: Level, guess: Guess) -> None:
-        self.level, self.window = level, guess.window
-        self.t=time.process_time()
-        self.scan = level.scan(guess.prices, guess.window)
-        self.region = Region(guess.prices, E("R", 3) * guess.window, guess.window, guess.window)
-        self.best, self.scanned = self.scan.bound, self.scan.tally.scanned
-
-    def solve(self, accuracy: float, jitter: float) -> Step:
-        t=time.process_time()
-        step = solve_listed(self.level, self.scan, self.region, accuracy, jitter)
-        if E("V", 0): print(f"N={self.level.rows:.0f} W={self.window:.1e} R={self.region.radius:.1e} reach={self.region.window:.1e} slack={step.slack:.1f} regret/W={step.regret/self.window:.2f} dg/W={np.abs(step.prices-self.region.centre).max()/self.window:.1f} bound={self.scan.bound/self.level.rows:.8f} scanned={self.scan.tally.scanned/self.level.rows:.2f} scan {t-self.t:.2f} solve {time.process_time()-t:.2f}",flush=True)
-        self.t=time.process_time()
-        return step
-
-    def advance(self, step: Step) -> None:
-        """Scan at the step's prices, and move there if the true dual rose."""
-        centre, radius, reach, _ = self.region
-        moved = float(np.ptp(step.prices - centre))
-        if step.slack:
-            radius *= E("RG", 3)
-            self.window = max(self.window * E("SW", 1), E("WF", 2) * step.regret)
-        else:
-            self.window = max(self.window / 4, min(self.window, E("WG", 0.5) * step.regret))
-        reach = self.window + moved
-        self.scan = self.level.scan(step.prices, self.window, self.scan, reach + self.region.window)
-        self.scanned += self.scan.tally.scanned
-        if self.scan.bound >= self.best:
-            self.best, centre = self.scan.bound, step.prices
-            reach = E("RE", 2) * self.window
-            radius = radius if step.slack else max(radius / 4, 2 * self.window)
-        else:
-            reach = max(reach, self.region.window)
-            radius = self.region.radius * (1 if step.slack else E("RS", 0.7))
-        self.region = Region(centre, radius, reach, self.window)
-
-
-def _estimate(level: Level, guess: Guess) -> Estimate:
+def _estimate(level_at: Callable[[float], Level], rate: float, guess: Guess) -> Estimate:
     """Prices that suit a sample, as far as its own noise makes it worth finding them."""
+    level = level_at(rate)
     search, needed = Search(level, guess), 0.0
     if not search.scan.tally.mass:
         return Estimate(*guess, search.scanned)
-    for _ in range(_COARSE_ROUNDS):
-        step = search.solve(accuracy=search.window / E("CF", 30), jitter=0.0)
+    for _ in range(_ROUNDS_PER_SAMPLE):
+        step = Core(level, search.scan, search.region).estimate()
         needed = max(needed, step.regret)
-        if step.slack <= E("SL", 0) * search.scan.tally.mass * level.balanced.moved and step.regret < E("OK", 0.7) * search.window:
+        if not step.slack and step.regret < 0.7 * search.region.window:
             break
         search.advance(step)
-    return Estimate(step.prices, max(E("WF", 2) * needed, guess.window / 6), search.scanned)
+    # The next sample is larger, so its prices move less than these did.
+    return Estimate(step.prices, max(2 * needed, guess.window / 6), search.scanned)
 
 
-def _certify(level: Level, guess: Guess, options: Exact) -> Certified:
-    runner, search, history = level.runner, Search(level, guess), []
-    counted = 0.0
+def _certify(
+    level: Level, guess: Guess, typical: float, options: Exact, history: History
+) -> tuple[Blocks[Plan], Scan, Certificate]:
+    """Solve over the listed arcs and check against all pairs, until the gap is small enough."""
+    runner, search, counted = level.runner, Search(level, guess), 0.0
+    capacity = level.balanced.capacity(level.rows)
+    typical *= level.balanced.moved * level.rows
     for passes_left in reversed(range(options.max_passes)):
-        scan, centre = search.scan, search.region.centre
-        typical = min(abs(search.best), scan.tally.mass * level.balanced.moved * np.median(np.abs(centre[:-1]))) / scan.tally.mass
-        step = search.solve(accuracy=0.0, jitter=max(options.tol * typical / 8, 1e-10 * search.window))
-        plans = plan_of(step, scan, centre)
+        allowed = options.tol * min(typical, abs(search.best_bound)) / level.rows
+        jitter = max(allowed / 8, 1e-10 * search.region.window)
+        step = Core(level, search.scan, search.region, jitter).finish()
+        plans = plan_of(step, search.scan)
         if step.slack and not passes_left:
-            plans = repaired(plans, step, scan, level)
+            plans = repaired(plans, step, search.scan, level)
+
         search.advance(step)
         history.append({"rows": level.rows, "scanned": (search.scanned - counted) / level.rows})
         counted = search.scanned
         if step.slack and passes_left:
             continue
-        paid, bound = runner.fold("Costing", plans.map(bill), Bill.merge), search.scan.bound
-        noise = _ROUND_OFF * (paid.magnitude + level.balanced.capacity(scan.tally.mass) @ np.abs(step.prices))
-        excess = paid.cost - bound if paid.cost - bound > noise else 0.0
-        gap = excess and excess / max(abs(paid.cost), abs(bound))
-        runner.progress.gap = history[-1]["gap"] = gap
-        if E("V", 0): print(f"   gap {gap:.1e}")
-        if gap <= options.tol and excess <= options.tol * paid.typical:
+        cost, magnitude = runner.fold("Costing", plans.map(bill)).tolist()
+        magnitude += float(capacity @ np.abs(step.prices))
+        certificate = Certificate(cost, search.scan.bound, magnitude, typical)
+        runner.progress.gap = history[-1]["gap"] = certificate.gap
+        if certificate.meets(options.tol):
             break
     else:
         warnings.warn(
-            f"stopped after max_passes={options.max_passes} short of tol={options.tol:g}, with a "
-            f"gap of {gap:.2g}; the plan is feasible, and more passes would improve it",
+            f"stopped after max_passes={options.max_passes}, short of tol={options.tol:g}: the "
+            f"plan is feasible and its gap is {certificate.gap:.2g}",
             ConvergenceWarning,
             stacklevel=5,
         )
-    return Certified(plans, search.scan, paid, gap, history)
+    return plans, search.scan, certificate

@@ -18,7 +18,8 @@ class Guess(NamedTuple):
     window: float  # about how far a row's best column may yet be from its best at these prices
 
 
-def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> Guess:
+def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, float]:
+    """Also returns a typical cost, which a far positive does not inflate."""
     m = len(balanced.columns)
     size = int(np.clip(BLOCK_CELLS // max(m, rows.width), 8, _ROWS))
     costs = balanced.costs.dense(balanced.costs.embed(rows.sample(size, runner).values))
@@ -26,6 +27,7 @@ def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> Guess:
     # Each column just attracts its nearest row, which prices a far positive rightly at once.
     # The dummy row takes the dearest columns, and no price exceeds theirs.
     prices = costs.min(axis=0)
+    sizes = np.abs(prices[prices != 0])
     dearest = np.argsort(-prices)
     covered = np.searchsorted(np.cumsum(balanced.columns[dearest]), balanced.spare, "right")
     prices = np.minimum(prices, prices[dearest[min(covered, m - 1)]])
@@ -36,5 +38,7 @@ def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> Guess:
     movers = costs[best <= shift] - best[best <= shift, None]
     last = min(_FIRST_ARCS, m // 2)
     spreads = np.partition(movers, last, axis=1)[:, last], np.abs(best - shift), np.abs(prices)
-    window = next((np.median(each[each > 0]) for each in spreads if each.any()), 1.0)
-    return Guess(np.append(prices + shift, 0.0), float(window))
+    found = (np.quantile(each[each > 0], 0.5, method="lower") for each in spreads if each.any())
+    window = next(found, 1.0)
+    typical = np.quantile(sizes, 0.5, method="lower") if len(sizes) else window
+    return Guess(np.append(prices + shift, 0.0), float(window)), float(typical)

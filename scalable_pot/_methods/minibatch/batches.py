@@ -11,9 +11,9 @@ import scipy.sparse
 from scalable_pot._coordinator.shuffle import Group
 from scalable_pot._methods.margins import rounded
 from scalable_pot._methods.minibatch.options import MiniBatch
+from scalable_pot._methods.minibatch.screen import Screen
 from scalable_pot._methods.minibatch.tape import Tape
 from scalable_pot._numerics.costs import Costs
-from scalable_pot._numerics.simplex import solve_partial
 from scalable_pot._types import Array, Floats, Ints
 
 _BATCH_STREAM = 13
@@ -48,17 +48,17 @@ class Batches:
     def solve(self, values: Array, group: Group) -> Outcome:
         size, m, epochs = len(values), len(self.costs), self.options.epochs
         margins, prices, cost, entries = np.zeros(size), np.zeros(m), 0.0, []
+        screen = Screen(MARGIN_STEP * self.typical_cost)
         for rows, columns, shares in self._deal(size, group.first):
             costs = self._costs(values[rows], columns)
-            plan = solve_partial(
-                costs,
-                np.full(len(rows), self.row_weight),
+            capacity, mass = (
                 self.column_weights[columns] * shares,
                 self.mass * len(rows) / self.rows,
             )
+            plan, own_margins = screen.solve(costs, self.row_weight, capacity, mass)
             entries.append((rows[plan.row], columns[plan.column], plan.flow / epochs))
             cost += float(costs[plan.row, plan.column] @ plan.flow) / epochs
-            margins[rows] += (plan.prices - costs).max(axis=1) / epochs
+            margins[rows] += own_margins / epochs
             np.add.at(prices, columns, plan.prices * shares / epochs)
 
         row, column, flow = map(np.concatenate, zip(*entries, strict=True))
@@ -68,14 +68,14 @@ class Batches:
 
     def _deal(self, size: int, first: int) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Each batch's rows and positives, and its share of those positives' weights."""
+        tape = Tape.of(self.rows, len(self.costs), self.options, self.seed)
+        rng = np.random.default_rng([self.seed, _BATCH_STREAM, first])
+        mixed = rng.permutation(size)  # a group arrives block by block
         for epoch in range(self.options.epochs):
-            tape = Tape.of(self.rows, len(self.costs), self.options, self.seed, epoch)
-            order = np.random.default_rng([self.seed, _BATCH_STREAM, epoch, first]).permutation(
-                size
-            )
-            place = first
-            for rows in np.array_split(order, math.ceil(size / self.options.batch_size)):
-                yield rows, *tape.under(place, len(rows))
+            seated, place = np.empty_like(mixed), first
+            seated[tape.seat(first, size, rng)] = mixed
+            for rows in np.array_split(seated, math.ceil(size / self.options.batch_size)):
+                yield rng.permutation(rows), *tape.under(place, len(rows), epoch)
                 place += len(rows)
 
     def _costs(self, values: Array, columns: Ints) -> Floats:

@@ -255,8 +255,24 @@ def pair_costs(rows: Floats, columns: Columns, row: Ints, column: Ints) -> Float
 
 @kernel
 def dense_costs(rows: Floats, columns: Columns) -> Floats:
-    costs = np.empty((len(rows), len(columns.exact)))
+    """Every `pair_cost`, a feature at a time, which vectorises over the columns."""
+    if columns.kind == STORED:
+        return rows.copy()
+    by_feature = np.ascontiguousarray(columns.exact.T)
+    costs = np.zeros((len(rows), len(columns.exact)))
     for i in range(len(rows)):
-        for j in range(len(columns.exact)):
-            costs[i, j] = pair_cost(columns.kind, rows, i, columns.exact, j)
+        totals = costs[i]
+        for k in range(len(by_feature)):
+            x, y = rows[i, k], by_feature[k]
+            if columns.kind == PRODUCT:
+                for j in range(len(y)):
+                    totals[j] += x * y[j]
+            elif columns.kind == CITYBLOCK:
+                for j in range(len(y)):
+                    totals[j] += abs(x - y[j])
+            else:
+                for j in range(len(y)):
+                    totals[j] += (x - y[j]) ** 2
+    if columns.kind == EUCLIDEAN:
+        np.sqrt(costs, costs)
     return costs

@@ -80,7 +80,7 @@ class Lease:
 
     def _keep_beating(self) -> None:
         while not self._released.wait(self._lapse / _BEATS_PER_LAPSE):
-            with suppress(OSError):  # the run itself reports a full disk or a lost connection
+            with suppress(Exception):  # the run itself reports a full disk or a lost connection
                 if not self.is_ours():
                     return
                 self._beat()

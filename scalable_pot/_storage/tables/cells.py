@@ -149,7 +149,12 @@ class _Reader:
 
 
 def _decoded(cells: pa.Array) -> pa.Array:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    values = cells.dictionary
+    if values.type == pa.string_view():  # As Polars has them. Arrow cannot take from these.
+        values = values.cast(pa.large_string())
+    return values.take(cells.indices)
 
 
 def _is_text(kind: pa.DataType) -> bool:

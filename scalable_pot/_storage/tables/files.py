@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 _TABLE_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv)(\.gz)?)$", re.IGNORECASE)
 _CHANGE_MARKS = "mtime", "ETag", "etag", "LastModified", "last_modified", "updated", "created"
+
+_reached: set[type] = set()
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,21 @@ def resolve(location: str) -> tuple[Any, str]:
     except (ImportError, ValueError) as error:
         advice = "; install scalable-pot[s3]" if location.startswith("s3") else ""
         raise InputError(f"cannot open {location}: {error}{advice}") from error
+    if system.async_impl and type(system) not in _reached:
+        _reach(system, path, location)
     return system, path
+
+
+def _reach(system: Any, path: str, location: str) -> None:
+    """Make first contact with an object store, whose client has errors that are no OSError."""
+    try:
+        with suppress(OSError):  # The store has answered, and the caller knows what that means.
+            system.info(path)
+    except Exception as error:
+        raise InputError(
+            f"cannot reach {location}: {error}; check the credentials and the endpoint"
+        ) from error
+    _reached.add(type(system))
 
 
 def absolute_url(system: Any, path: str) -> str:

@@ -50,6 +50,11 @@ def test_tables_in_memory(read, source):
     np.testing.assert_array_equal(read(source).features, VALUES)
 
 
+def test_categories_as_polars_gives_them(read):
+    ids = pa.DictionaryArray.from_arrays([1, 0], pa.array(["b", "007"], pa.string_view()))
+    assert read(pa.table({"id": ids, "x": [1, 2]}), id_column="id").ids.tolist() == ["007", "b"]
+
+
 def test_dask_frame_with_empty_partitions_anywhere(read):
     frame = dd.from_pandas(FRAME.rename_axis("key"), npartitions=6)
     kept = [2, 3, 6, 9]

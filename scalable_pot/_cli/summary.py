@@ -9,7 +9,12 @@ import click
 if TYPE_CHECKING:
     from scalable_pot import Result
 
+_DESCRIBED = (
+    *("rows", "positives", "labelled", "method", "prior", "prior_interval"),
+    *("cost", "lower_bound", "gap"),
+)
 _CAPTIONS = {
+    "prior_interval": "prior's interval",
     "positives": "known positives",
     "labelled": "labelled positive",
     "lower_bound": "lower bound",
@@ -19,10 +24,7 @@ _CAPTIONS = {
 
 
 def describe(result: "Result") -> dict[str, Any]:
-    stored = ("rows", "positives", "labelled", "method")
-    public = ("prior", "cost", "lower_bound", "gap")
-    summary = {name: result._summary[name] for name in stored}
-    return summary | {name: getattr(result, name) for name in public}
+    return {name: result._summary[name] for name in _DESCRIBED}
 
 
 def print_summary(summary: dict[str, Any], as_json: bool, started: float) -> None:

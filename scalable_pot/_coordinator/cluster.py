@@ -41,6 +41,9 @@ class ClusterRunner(Runner):
         self._memory = (0, 0)
         self._checked: set[str] = set()
         self._alone_since: float | None = None
+        with self._explained():
+            self._check_connection()
+            health.check_scheduler(client)
 
     @property
     def threads(self) -> int:
@@ -48,7 +51,7 @@ class ClusterRunner(Runner):
             return sum(self.client.nthreads().values())
 
     def require(self, paths: Mapping[str, str], memory: tuple[int, int] = (0, 0)) -> None:
-        """Hold every worker to this, also those that join later. See `health.check`."""
+        """Hold every worker to this, also those that join later. See `health`."""
         self._paths.update(paths)
         self._memory = max(self._memory[0], memory[0]), max(self._memory[1], memory[1])
         self._checked.clear()
@@ -109,7 +112,7 @@ class ClusterRunner(Runner):
         except OSError as error:
             raise CommClosedError(error) from error
         if newcomers := workers - self._checked:
-            health.check(self.client, newcomers, self._paths, self._memory)
+            health.check_workers(self.client, newcomers, self._paths, self._memory)
             self._checked |= newcomers
         if workers:
             self._alone_since = None

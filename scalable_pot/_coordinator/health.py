@@ -1,6 +1,7 @@
-"""Whether each worker can do its part: the same versions, the same files and enough memory."""
+"""Whether a cluster can do its part: the same versions, the same files and enough memory."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from scalable_pot import _version
 from scalable_pot._errors import InputError, RunError
 
 _USABLE_MEMORY = 0.8  # Dask pauses a worker above this share of its limit
+_ALIGN = "install the same version everywhere"
 
 
 class Checkup(NamedTuple):
@@ -20,17 +22,21 @@ class Checkup(NamedTuple):
     memory_limit: int | None
 
 
-def check(
+def check_scheduler(client: Client) -> None:
+    """A scheduler unpickles each graph, so it needs this package too."""
+    try:
+        versions = client.run_on_scheduler(_versions)
+    except (ImportError, AttributeError) as error:
+        raise _cannot_run("the scheduler", error) from error
+    _compare_versions("the scheduler", versions)
+
+
+def check_workers(
     client: Client, workers: Collection[str], paths: Mapping[str, str], memory: tuple[int, int]
 ) -> None:
     """`paths` maps each to advice for when it is not seen. `memory` is per task and per worker."""
     for worker, checkup in _examine_all(client, workers, list(paths)).items():
-        for package, ours in _versions().items():
-            if (theirs := checkup.versions.get(package)) != ours:
-                raise RunError(
-                    f"worker {worker} has {package} {theirs}, but this process has {ours}; "
-                    "install the same version everywhere"
-                )
+        _compare_versions(f"worker {worker}", checkup.versions)
         for path in checkup.unseen:
             raise RunError(f"worker {worker} cannot see {path}; {paths[path]}")
         needed = checkup.threads * memory[0] + memory[1]
@@ -47,10 +53,7 @@ def _examine_all(client: Client, workers: Collection[str], paths: list[str]) -> 
     for worker, reply in replies.items():
         # An OSError means that the worker has just left, which a run survives.
         if isinstance(reply, Exception) and not isinstance(reply, OSError):
-            raise RunError(
-                f"worker {worker} cannot run scalable-pot {_version.__version__} ({reply}); "
-                "install the same version everywhere"
-            ) from reply
+            raise _cannot_run(f"worker {worker}", reply) from reply
     return {worker: reply for worker, reply in replies.items() if isinstance(reply, Checkup)}
 
 
@@ -60,10 +63,25 @@ def _examine(paths: list[str], dask_worker: Worker) -> Checkup:
     return Checkup(_versions(), unseen, threads, limit)
 
 
+def _compare_versions(who: str, versions: Mapping[str, str]) -> None:
+    for package, ours in _versions().items():
+        if (theirs := versions.get(package)) != ours:
+            raise RunError(f"{who} has {package} {theirs}, but this process has {ours}; {_ALIGN}")
+
+
+def _cannot_run(who: str, error: Exception) -> RunError:
+    return RunError(f"{who} cannot run scalable-pot {_version.__version__} ({error}); {_ALIGN}")
+
+
 def _versions() -> dict[str, str]:
-    # A patch release of a library changes neither its results nor its pickles.
-    libraries = {name: ".".join(version(name).split(".")[:2]) for name in ("zarr", "numba")}
+    libraries = {name: _minor_version(name) for name in ("zarr", "numba")}
     return {"scalable-pot": _version.__version__, **libraries}
+
+
+@cache
+def _minor_version(library: str) -> str:
+    """Patch releases may be mixed."""
+    return ".".join(version(library).split(".")[:2])
 
 
 def _exists(location: str) -> bool:

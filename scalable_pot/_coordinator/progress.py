@@ -32,7 +32,9 @@ class Progress:
 
         def report(done: int) -> None:
             left = (time.monotonic() - started) * (total - done) / done if done else None
-            self._show(name, done, total, left)
+            # A log gets no line for a stage that has only just begun, since it would say nothing.
+            if done or self._interactive or time.monotonic() - started >= _SECONDS_BETWEEN_LINES:
+                self._show(name, done, total, left)
 
         report(0)
         yield report

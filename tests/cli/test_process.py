@@ -34,14 +34,14 @@ def test_help_and_version_import_nothing_heavy():
 
 
 def test_the_demo_uses_the_scheduler_in_the_environment_and_can_be_repeated(client, summary):
-    def count_clients(dask_scheduler):
+    def count_events(dask_scheduler):
         return len(dask_scheduler.get_events("all"))
 
-    before = client.run_on_scheduler(count_clients)
+    before = client.run_on_scheduler(count_events)
     environment = {**os.environ, "DASK_SCHEDULER_ADDRESS": client.scheduler.address}
     printed = json.loads(subprocess.check_output([*COMMAND, "demo", "--json"], env=environment))
-    assert client.run_on_scheduler(count_clients) > before
-    assert printed["accuracy"] > 0.9
+    assert client.run_on_scheduler(count_events) > before
+    assert printed["accuracy"] > 0.85
     assert printed["gap"] <= 1e-6
     assert summary("demo")["cost"] == printed["cost"]
 

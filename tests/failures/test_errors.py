@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from scalable_pot import InputError, open_result
-from tests.failures.testbed import until
+from tests.failures.testbed import downgrade, uninstall, until
 
 
 @pytest.fixture
@@ -50,14 +50,17 @@ def test_a_worker_that_cannot_see_the_store_is_named(bed, label):
     bed.start(*label, "memory://run.zarr").fails(1, "cannot see memory:")
 
 
-def test_a_worker_of_another_version_is_refused_even_if_it_joins_late(bed, label, out):
+@pytest.mark.parametrize(
+    ("setup", "words"), [(downgrade, "has scalable-pot 0.0.1"), (uninstall, "cannot run scalable")]
+)
+def test_a_worker_of_another_version_is_refused_even_if_late(bed, label, out, setup, words):
     bed.staff(1)
     command = bed.start(*label, out, after=("Reading", 1), action=bed.signal(signal.SIGSTOP))
     bed.acted()
-    outdated = bed.add_worker(version="0.0.1")
+    outdated = bed.add_worker(setup)
     try:
         command.send(signal.SIGCONT)
-        command.fails(1, "has scalable-pot 0.0.1")
+        command.fails(1, words)
     finally:
         bed.kill_workers(outdated)
 

@@ -16,7 +16,7 @@ OPTIONS = {
     "minibatch": ["--option", "epochs=2", "--option", "batch_size=200"],
     "sliced": ["--option", "directions=16"],
 }
-MAIN_STAGE = {"exact": "Scanning", "minibatch": "Solving batches", "sliced": "Scoring"}
+MAIN_STAGE = {"exact": "Scanning", "minibatch": "Solving batches", "sliced": "Projecting"}
 
 
 @dataclass

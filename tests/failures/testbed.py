@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import sys
 import threading
 import time
 from collections import Counter
@@ -12,6 +13,7 @@ from pathlib import Path
 import dask.config
 from distributed import SchedulerPlugin, Worker
 
+from scalable_pot import _version
 from scalable_pot._cli import main
 
 BLOCK_ROWS, BLOCKS = 1024, 4
@@ -85,9 +87,9 @@ class Bed:
         self.scheduler.add_plugin(self.script)
         self.workers, self.commands = {}, []
 
-    def add_worker(self, version=None):
+    def add_worker(self, setup=None):
         """Returns its process id, which is also its name."""
-        process = _processes.Process(target=_work, args=(self.scheduler.address, version))
+        process = _processes.Process(target=_work, args=(self.scheduler.address, setup))
         process.start()
         self.workers[process.pid] = process
         until(lambda: process.pid in self.scheduler.aliases)
@@ -135,16 +137,23 @@ class Bed:
             command.process.kill()
 
 
-def _work(address, version):
+def downgrade():
+    _version.__version__ = "0.0.1"
+
+
+def uninstall():
+    for name in [name for name in sys.modules if name.startswith("scalable_pot")]:
+        sys.modules[name] = None
+
+
+def _work(address, setup):
     async def serve():
         options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "4GB"}
         async with Worker(address, name=os.getpid(), nthreads=1, **options) as worker:
             await worker.finished()
 
-    if version:
-        import scalable_pot._version
-
-        scalable_pot._version.__version__ = version
+    if setup:
+        setup()
     _write_to(os.devnull)
     asyncio.run(serve())
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,10 @@ _STREAM = 14
 Embed = Callable[[Array], Floats]
 
 
+class _Counts(NamedTuple):
+    by_bin: Array
+
+
 def solve_sliced(problem: Problem, options: Sliced, runner: Runner) -> Solution:
     """For features, with equal row weights and equal column weights."""
     assert problem.features is not None
@@ -39,7 +44,10 @@ def solve_sliced(problem: Problem, options: Sliced, runner: Runner) -> Solution:
 
     directions = choose_directions(sample, positives, options.directions, rng)
     slices, positions = quantile_slices(sample, directions, options.bins)
-    counts = runner.fold("Projecting", rows.values.map(_histogram, embed, runner.share(slices)))
+    histograms = rows.values.map(_histogram, embed, runner.share(slices))
+    (counts,) = runner.remember(
+        "sliced-counts", lambda: _Counts(runner.fold("Projecting", histograms)), _Counts
+    )
     table = score_table(problem, positions, counts, slices.histogram(positives))
     scorer = SlicedScorer(problem.features.metric, *slices, table)
 

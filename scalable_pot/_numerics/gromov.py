@@ -107,7 +107,7 @@ class Gradient(NamedTuple):
         mix = np.column_stack([np.eye(len(mix), 1), mix])
         v = np.column_stack([np.ones(len(y)), _quadratic(fy, self.yy), v])
         u = RowFactor(self.x_centre, self.xx, mix)
-        weight = np.sqrt(_sizes(v) / _sizes(u(x)))
+        weight = np.sqrt(_sizes(v) / _sizes(u.embed(x)))
         return RowFactor(self.x_centre, self.xx * weight[0], mix * weight[1:]), v / weight
 
     def dense(self, x: Floats, y: Floats) -> Floats:
@@ -125,7 +125,7 @@ class RowFactor(NamedTuple):
     form: Floats
     mix: Floats
 
-    def __call__(self, x: Floats) -> Floats:
+    def embed(self, x: Floats) -> Floats:
         fx = _lift(x - self.centre)
         return np.column_stack([_quadratic(fx, self.form), fx @ self.mix])
 

@@ -36,7 +36,7 @@ def test_loss_and_gradient_match_the_definition(d, e, offset):
     half_gradient = np.einsum("ijkl,kl->ij", four_index(x, y), plan)
     np.testing.assert_allclose(found.gradient().dense(x, y), half_gradient, rtol=1e-7)
     row_factor, factors = found.gradient().factors(x[:4], y)
-    np.testing.assert_allclose(row_factor(x) @ factors.T, half_gradient, rtol=1e-7)
+    np.testing.assert_allclose(row_factor.embed(x) @ factors.T, half_gradient, rtol=1e-7)
 
 
 def test_blocks_add_up_even_when_some_are_empty():

@@ -95,7 +95,7 @@ def _no_checkpoint(runner: Runner) -> Iterator[None]:
 
 
 def _embed(points: RowPoints, row_factor: RowFactor, values: Array) -> Floats:
-    return row_factor(points(values))
+    return row_factor.embed(points(values))
 
 
 def _entries(answer: Answer) -> Entries:

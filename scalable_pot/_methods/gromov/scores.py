@@ -31,7 +31,7 @@ class GromovScorer(NamedTuple):
         return GromovScorer(spaces.rows.unit, *row_factor, factors / at.mass, prices / at.mass)
 
     def __call__(self, rows: Floats) -> Floats:
-        costs = product_costs(RowFactor(self.centre, self.form, self.mix), self.factors)
+        costs = product_costs(RowFactor(self.centre, self.form, self.mix).embed, self.factors)
         return rounded(costs.margins(costs.embed(rows / self.unit), self.prices), _STEP)
 
 

@@ -17,7 +17,8 @@ from scalable_pot._methods.gromov.spaces import Spaces
 from scalable_pot._methods.gromov.starts import first_plan
 from scalable_pot._methods.labels import find_cut
 from scalable_pot._methods.problem import Problem, Solution
-from scalable_pot._types import Floats, Ints
+from scalable_pot._numerics.scaling import Scaling
+from scalable_pot._types import Array, Floats, Ints
 
 
 def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
@@ -42,8 +43,8 @@ def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
         )
 
     scorer = GromovScorer.of(descent.moments, descent.prices, spaces, sample.rows)
-    scaled = rows.values.map(spaces.rows.scaling)
-    margins = runner.persist("Scoring", scaled.map(_margins, runner.share(scorer)))
+    margins = rows.values.map(_margins, spaces.rows.scaling, runner.share(scorer))
+    margins = runner.persist("Scoring", margins)
     answers = runner.persist("Ranking", descent.plan.map(answer, margins, problem.row_weights))
     cut = find_cut(margins, rows.spans, round(problem.mass * len(rows)), problem.seed, runner)
     history = [{"cost": loss * spaces.loss_unit} for loss in descent.losses]
@@ -72,5 +73,5 @@ def _try_start(start: int, sample: Sample, options: Gromov, seed: int) -> _Trial
     return _Trial(*Entries.of(found.plan), found.prices, np.array(found.losses), found.converged)
 
 
-def _margins(rows: Floats, scorer: GromovScorer) -> Floats:
-    return scorer(rows)
+def _margins(values: Array, scaling: Scaling, scorer: GromovScorer) -> Floats:
+    return scorer(scaling(values))

@@ -37,7 +37,7 @@ class Spaces:
         assert problem.features is not None
         positives, scaling = problem.features.positives, problem.features.scaling
         _check(problem.features.metric, max(problem.rows.width, positives.shape[1]))
-        moments = problem.rows.values.map(scaling).map(Moments.of)
+        moments = problem.rows.values.map(lambda values: Moments.of(scaling(values)))
         ours = _spacing(runner.fold("Measuring", moments, Moments.merge))
         theirs = _spacing(Moments.of(positives))
         if normalize:

@@ -36,4 +36,5 @@ def first_plan(sample: Sample, start: int, seed: int) -> csr_array:
 
 def _radii(points: Floats) -> Floats:
     """Quantiles of the squared distance from the centre: a shape's outline in any space."""
-    return np.quantile(np.square(points - points.mean(axis=0)).sum(axis=1), _LEVELS)
+    squares = np.square(points - points.mean(axis=0)).sum(axis=1)
+    return np.asarray(np.quantile(squares, _LEVELS))

@@ -1,10 +1,10 @@
 """Solves the problem over a scan's arcs, with only a bounded core of them on the coordinator.
 
-While the open rows are too many, a sample stands in for them. Column loads are still counted over
-all rows, so the sample has only to say how loads *change* with prices, much as a Hessian does in a
-Newton step. Better prices allow a smaller window, which settles more rows, until all open rows fit.
+While the open rows are too many, Newton steps on the workers improve the prices. Better prices
+allow a smaller window, which settles more rows, until those that are still open fit in the core.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,15 @@ import numpy as np
 from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._methods.exact import opened
 from scalable_pot._methods.exact.level import Level, Scan
-from scalable_pot._numerics.arcs import Arcs, cheapest, join, pick
+from scalable_pot._methods.exact.newton import Newton
+from scalable_pot._numerics.arcs import Arcs, join, pick
 from scalable_pot._numerics.restricted import Box, Transport, solve_restricted
 from scalable_pot._types import Floats, Ints
 
-CORE_ARCS, CORE_ARCS_PER_COLUMN = 2**21, 150
-_SAMPLED_SHARE = 0.35  # of the budget; a sample is only a model, and a small one is quicker
-_WIDE_SHARE = 0.03
+CORE_ARCS, CORE_ARCS_PER_COLUMN = 200_000, 30
+_SAMPLE_SHARE = 0.15  # of the core
+_MOST_OVERDRAFT = 10  # how much larger the core may get where rows were settled wrongly
+_WINDOW_IN_TEMPERATURES = 6.0
 
 
 class Region(NamedTuple):
@@ -39,7 +41,7 @@ class Flows(NamedTuple):
 class Step(NamedTuple):
     prices: Floats
     slack: float
-    regret: float  # the window that nine in ten of the rows that changed column needed
+    regret: float  # see `Core.regret`
     # The plan. Core rows have flows, the other open rows take their cheapest arc at `settled_at`,
     # and all remaining rows take theirs at `opened_at`.
     flows: list[Flows]
@@ -51,101 +53,108 @@ class Step(NamedTuple):
 class Core:
     """One solve. `prices` and `window` say which rows are still open."""
 
-    def __init__(self, level: Level, scan: Scan, region: Region, jitter: float = 0.0) -> None:
+    def __init__(self, level: Level, scan: Scan, region: Region) -> None:
         self.level, self.runner, self.region = level, level.runner, region
         self.prices, self.window = region.centre, region.reach
         self.box = Box(region.centre - region.radius, region.centre + region.radius)
         self.capacity = level.balanced.capacity(scan.tally.mass)
         self.dummy_row = level.balanced.dummy_row(scan.tally.mass)
         self.budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * len(self.prices))
-        self.jitter, self.wide_rate = jitter, 0.0
-        self.overview: Arcs | None = None  # the first core, which spans the whole window
 
         arcs = scan.listings.map(opened.open_listing, self.prices, self.window)
         self.blocks = Blocks.of(range(len(arcs)))
         self.arcs = self.runner.persist("Opening", arcs)
         self.count = self.runner.fold("Counting", self.arcs.map(lambda arcs: len(arcs.cost)))
+        self.sample_rate = 1.0
         if self.count > self.budget:
-            self.wide_rate = _WIDE_SHARE * self.budget / self.count
-            if jitter:
-                arcs = self.arcs.map(opened.jittered, self.blocks, jitter, level.seed)
-                self.arcs = self.runner.persist("Opening", arcs)
+            self.sample_rate = _SAMPLE_SHARE * self.budget / self.count
 
     def estimate(self) -> Step:
         """Roughly right prices, and no plan."""
         if self.count > self.budget:
-            self._close_in()
-            return self._step(self.prices, 0.0, [])
-        _, core = self._gather(rate=1.0)
-        solved = self._solve(core, self.box, roughly=True)
+            prices, _, slack = next(self._cool())
+            return self._step(prices, slack, [])
+        _, core = self._gather(self.arcs)
+        solved = self._solve(core, accuracy=self.region.window / 32)
         return self._step(solved.prices, solved.slack, [])
 
-    def finish(self) -> Step:
-        """The optimal plan over the listed arcs."""
-        while self.count > self.budget and self.window > 1e-6 * self.jitter:
-            self._close_in()
-            self._recount()
+    def finish(self, coldest: float) -> Step:
+        """The best plan over the listed arcs, to within about `coldest` for each row."""
+        if self.count > self.budget:
+            self._close_in(coldest)
         while True:
-            parts, core = self._gather(rate=1.0)
+            parts = self.arcs
+            if self.window < self.region.reach:
+                parts = parts.map(opened.core_part, self._sample(), self.prices, self.window)
+            origins, core = self._gather(parts)
             # The solver breaks ties by position, so positions are drawn at random.
             order = np.random.default_rng(self.level.seed).permutation(len(core.weight))
-            solved = self._solve(pick(core, order)._replace(settled=core.settled), self.box)
-            if not self._widen_for(solved):
-                flows = _by_part(solved._replace(row=order[solved.row]), parts)
+            solved = self._solve(pick(core, order)._replace(settled=core.settled), accuracy=0.0)
+            if not self._widen_for(solved, coldest):
+                flows = _by_part(solved._replace(row=order[solved.row]), origins)
                 return self._step(solved.prices, solved.slack, flows)
 
-    def _close_in(self) -> None:
-        """Move the prices by sampled solves until a smaller window will do."""
-        trust = min(self.window, self.region.window)
-        for attempt in range(3):
-            _, core = self._gather(_SAMPLED_SHARE * self.budget / self.count, attempt)
-            # Sampling noise can leave a column impossible to fill, so the box is a tight one.
-            near = Box(
-                *(np.clip(self.prices + move, *self.box) for move in (-trust / 2, trust / 2))
-            )
-            prices = self._solve(core, near, roughly=True).prices
-            needed, self.prices = 3 * _regret(core, self.prices, prices), prices
-            if needed < 0.75 * trust:
-                break
-        self.window = float(np.clip(needed, trust / 12, trust / 2))
+    def regret(self, before: Floats, after: Floats) -> float:
+        """The window that nine in ten of the rows that changed column would have needed."""
+        changes = self._sample().map(opened.changed_regrets, before, after)
+        regrets = self.runner.fold("Checking", changes, np.append)
+        return float(np.quantile(regrets, 0.9)) if len(regrets) else 0.0
 
-    def _widen_for(self, solved: Transport) -> bool:
+    def _cool(self) -> Iterator[tuple[Floats, float, float]]:
+        spare = float(self.dummy_row.weight[0])
+        newton = Newton(self.arcs, self.capacity, spare, self.box, self.runner)
+        return newton.cool(self.prices, self.region.window / 16)
+
+    def _close_in(self, coldest: float) -> None:
+        for prices, temperature, _ in self._cool():
+            self.prices = prices
+            self._set_window(_WINDOW_IN_TEMPERATURES * temperature)
+            if self.count <= self.budget:
+                return
+            if temperature <= coldest:
+                break
+        # Exact ties stay open at any window, so most of them are settled by lot.
+        arcs = self.arcs.map(opened.jittered, self.blocks, temperature, self.level.seed)
+        self.arcs = self.runner.persist("Opening", arcs)
+        while self.count > self.budget and self.window > 1e-6 * temperature:
+            self._set_window(self.window / 2)
+
+    def _widen_for(self, solved: Transport, coldest: float) -> bool:
         """Reopen rows if the last window settled some of them wrongly."""
         if self.window >= self.region.reach:
             return False
         if not solved.slack:
-            regrets = self.arcs.map(opened.settled_regret, self.prices, self.window, solved.prices)
-            if self.runner.fold("Checking", regrets) <= 2 * self.jitter * self.capacity.sum():
+            losses = self.arcs.map(opened.window_loss, self.prices, self.window, solved.prices)
+            if self.runner.fold("Checking", losses) <= coldest * self.capacity.sum():
                 return False
-        self.window = min(2.5 * self.window, self.region.reach)
-        self._recount()
-        return self.count <= 2 * self.budget
+        elif np.isclose(np.abs(self.prices - self.region.centre).max(), self.region.radius, atol=0):
+            return False  # the lists are at fault, not the window
+        self._set_window(min(3 * self.window, self.region.reach))
+        return self.count <= _MOST_OVERDRAFT * self.budget
 
-    def _recount(self) -> None:
-        counts = self.arcs.map(opened.count_arcs, self.prices, self.window)
-        self.count = self.runner.fold("Counting", counts)
+    def _set_window(self, window: float) -> None:
+        counts = self.arcs.map(opened.count_arcs, self.prices, window)
+        self.window, self.count = window, self.runner.fold("Counting", counts)
 
-    def _gather(self, rate: float, attempt: int = 0) -> tuple[list[Ints], Arcs]:
-        """The core, with the dummy row last, and which rows of each block it holds."""
-        seed = self.level.seed + self.count + attempt
-        draw = opened.Draw(self.prices, self.window, rate, self.wide_rate, seed)
-        drawn = self.arcs.map(opened.core_part, self.blocks, draw).map(_Haul.of)
-        parts, settled = self.runner.fold("Gathering", drawn, _Haul.merge)
+    def _sample(self) -> Blocks[Arcs]:
+        return self.arcs.map(opened.sampled, self.blocks, self.sample_rate, self.level.seed)
+
+    def _gather(self, arcs: Blocks[Arcs]) -> tuple[list[Ints], Arcs]:
+        """Which rows of each block these are, and all of them together with the dummy row last."""
+        parts, settled = self.runner.fold("Gathering", arcs.map(_Haul.of), _Haul.merge)
         core = join([*parts, self.dummy_row])._replace(settled=settled)
-        self.overview = self.overview or core
         return [part.origin for part in parts], core
 
-    def _solve(self, core: Arcs, box: Box, roughly: bool = False) -> Transport:
+    def _solve(self, core: Arcs, accuracy: float) -> Transport:
         doubt = min(self.window, self.region.window)
-        accuracy = doubt / 32 if roughly else 0.0
         with self.runner.progress.stage("Solving"):
-            return solve_restricted(core, self.capacity, self.prices, box, doubt, accuracy)
+            return solve_restricted(core, self.capacity, self.prices, self.box, doubt, accuracy)
 
     def _step(self, prices: Floats, slack: float, flows: list[Flows]) -> Step:
-        assert self.overview is not None
         centre = self.region.centre
-        regret = _regret(self.overview, centre, prices)
-        return Step(prices, slack, regret, flows, self.arcs, self.prices, centre)
+        return Step(
+            prices, slack, self.regret(centre, prices), flows, self.arcs, self.prices, centre
+        )
 
 
 class _Haul(NamedTuple):
@@ -170,10 +179,3 @@ def _by_part(solved: Transport, origins: list[Ints]) -> list[Flows]:
         Flows(origin[solved.row[mine]], solved.column[mine], solved.flow[mine])
         for mine in np.split(order, ends)[:-1]  # the rest is the dummy row's
     ]
-
-
-def _regret(arcs: Arcs, before: Floats, after: Floats) -> float:
-    _, best = cheapest(arcs.start, arcs.column, arcs.cost, before)
-    chosen, _ = cheapest(arcs.start, arcs.column, arcs.cost, after)
-    regret = arcs.cost[chosen] - before[arcs.column[chosen]] - best
-    return float(np.quantile(regret[regret > 0], 0.9)) if regret.any() else 0.0

@@ -87,17 +87,18 @@ class Estimate(NamedTuple):
 def _estimate(level_at: Callable[[float], Level], rate: float, guess: Guess) -> Estimate:
     """Prices that suit a sample, as far as its own noise makes it worth finding them."""
     level = level_at(rate)
-    search, needed = Search(level, guess), 0.0
+    search = Search(level, guess)
     if not search.scan.tally.mass:
         return Estimate(*guess, search.scanned)
     for _ in range(_ROUNDS_PER_SAMPLE):
-        step = Core(level, search.scan, search.region).estimate()
-        needed = max(needed, step.regret)
+        core = Core(level, search.scan, search.region)
+        step = core.estimate()
         if not step.slack and step.regret < 0.7 * search.region.window:
             break
         search.advance(step)
     # The next sample is larger, so its prices move less than these did.
-    return Estimate(step.prices, max(2 * needed, guess.window / 6), search.scanned)
+    needed = core.regret(guess.prices, step.prices)
+    return Estimate(step.prices, max(1.7 * needed, guess.window / 6), search.scanned)
 
 
 def _certify(
@@ -109,8 +110,8 @@ def _certify(
     typical *= level.balanced.moved * level.rows
     for passes_left in reversed(range(options.max_passes)):
         allowed = options.tol * min(typical, abs(search.best_bound)) / level.rows
-        jitter = max(allowed / 8, 1e-10 * search.region.window)
-        step = Core(level, search.scan, search.region, jitter).finish()
+        coldest = max(allowed / 4, 1e-10 * search.region.window)
+        step = Core(level, search.scan, search.region).finish(coldest)
         plans = plan_of(step, search.scan)
         if step.slack and not passes_left:
             plans = repaired(plans, step, search.scan, level)

@@ -38,7 +38,8 @@ class Wave:
     def counts(self) -> Ints:
         """How many rows each block deals to each group."""
         dealt = np.cumsum([0, *self.sizes])[:, None]
-        return np.diff(-((np.arange(self.groups) - dealt) // self.groups), axis=0)
+        received: Ints = (dealt + np.arange(self.groups)[::-1]) // self.groups
+        return np.diff(received, axis=0)
 
 
 class Block(NamedTuple):

@@ -51,7 +51,7 @@ def _long_axis(points: Floats, rng: np.random.Generator) -> Floats:
     """Roughly the first principal axis, by power iteration."""
     centred = points - points.mean(axis=0)
     centred /= np.abs(centred).max() or 1.0
-    axis = rng.standard_normal(points.shape[1])
+    axis: Floats = rng.standard_normal(points.shape[1:])
     for _ in range(_POWER_STEPS):
         axis = (centred @ axis) @ centred
         axis /= np.linalg.norm(axis) or 1.0

@@ -67,7 +67,7 @@ def _find_bins(values: Floats, edges: Floats, found: Ints) -> None:
         pivots = edges[half - 1 :]
         for i in range(len(values)):
             found[i] += half * np.uint32(pivots[found[i]] < values[i])
-        size -= half
+        size -= size // 2
 
 
 @kernel

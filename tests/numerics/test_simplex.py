@@ -1,5 +1,6 @@
+import warnings
+
 import numpy as np
-import ot
 import pytest
 
 from scalable_pot import InputError, RunError
@@ -32,14 +33,16 @@ def test_equals_the_lp_and_its_prices_prove_it(seed):
     assert dual_bound(costs, p, q, mass, solve_partial(costs, p, q, mass).prices) == optimum
 
 
-def test_goes_past_the_default_iteration_limit():
+def test_goes_past_the_default_iteration_limit(monkeypatch):
     rng = np.random.default_rng(0)
-    x, y = np.sort(rng.random((2, 1500)))
-    weights, costs = np.full(1500, 1 / 1500), (x[:, None] - y[::-1]) ** 2
-    with pytest.warns(UserWarning, match="numItermax"):
-        ot.emd(weights, weights, costs)
-    cost = (plan_of(costs, weights, weights, 1.0) * costs).sum()
-    assert cost == pytest.approx(np.mean((x - y) ** 2))
+    x, y = np.sort(rng.random(8000)), np.sort(rng.random(100))
+    problem = (x[:, None] - y) ** 2, np.full(8000, 1 / 8000), np.full(100, 1 / 100), 1.0
+    cost = (plan_of(*problem) * problem[0]).sum()
+    assert cost == pytest.approx(np.mean((x - np.repeat(y, 80)) ** 2))
+
+    monkeypatch.setattr("scalable_pot._numerics.simplex._NO_LIMIT", 100_000)
+    with pytest.raises(RunError, match="numItermax"), warnings.catch_warnings(action="ignore"):
+        solve_partial(*problem)
 
 
 def test_integer_weights_are_not_truncated():
@@ -91,10 +94,3 @@ def test_a_nan_is_named():
 def test_too_much_mass_is_refused():
     with pytest.raises(InputError, match=r"at most 0\.5, not 0\.6"):
         solve_partial(*random_problem(0), 0.6)
-
-
-@pytest.mark.filterwarnings("ignore:numItermax")
-def test_a_failure_is_an_error_even_with_warnings_silenced(monkeypatch):
-    monkeypatch.setattr("scalable_pot._numerics.simplex._NO_LIMIT", 3)
-    with pytest.raises(RunError, match="numItermax"):
-        solve_partial(*random_problem(0), 0.4)

@@ -1,6 +1,5 @@
 """What a worker does with one group of rows: every batch of every epoch."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -74,7 +73,7 @@ class Batches:
         for epoch in range(self.options.epochs):
             seated, place = np.empty_like(mixed), first
             seated[tape.seat(first, size, rng)] = mixed
-            for rows in np.array_split(seated, math.ceil(size / self.options.batch_size)):
+            for rows in np.array_split(seated, max(round(size / self.options.batch_size), 1)):
                 yield rng.permutation(rows), *tape.under(place, len(rows), epoch)
                 place += len(rows)
 
@@ -87,4 +86,5 @@ class Batches:
 def _grade(shares: Floats, margins: Floats) -> Floats:
     """Scores that order rows by the share that moved, and then by margin."""
     margins = rounded(margins, MARGIN_STEP)
-    return rounded(shares, _SHARE_STEP) + _SHARE_STEP / 2 * margins / (1 + np.abs(margins))
+    squashed: Floats = margins / (1 + np.abs(margins))
+    return rounded(shares, _SHARE_STEP) + _SHARE_STEP / 4 * squashed

@@ -15,7 +15,7 @@ class MiniBatch:
     Parameters
     ----------
     batch_size
-        The most rows in a batch.
+        About how many rows a batch has.
     positives_per_batch
         About how many positives a batch meets. It is raised where the batches of one epoch would
         not otherwise meet them all.

@@ -39,4 +39,4 @@ def score_table(problem: Problem, positions: Floats, rows: Ints, positives: Ints
     moved = np.array([solve_line(*line, problem.mass)[0] for line in lines])
     # Only a new row can fall in an empty bin. It would move if positives were there.
     shares = np.divide(moved, supply, out=(demand > 0).astype(np.float64), where=rows > 0)
-    return np.log(shares + _FLOOR) / len(shares)
+    return np.asarray(np.log(shares + _FLOOR) / len(shares))

@@ -1,0 +1,51 @@
+import dask.array as da
+import dask.config
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from scalable_pot import InputError, Sliced, solve_pu, solve_pu_from_costs
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+SMALL = Sliced(directions=20, bins=16)
+
+
+def points(n=500, m=200):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(n, 2)), rng.normal(size=(m, 2))
+
+
+def test_more_directions_take_no_more_passes():
+    (unlabeled, positives), reads = points(), []
+
+    def read(block):
+        reads[-1] += len(block)
+        return block
+
+    rows = da.from_array(unlabeled, chunks=(64, 2)).map_blocks(read, meta=np.empty((0, 0)))
+    for directions in (1, 100):
+        reads.append(0)
+        with dask.config.set(num_workers=1):
+            solve_pu(rows, positives, 0.3, method=Sliced(directions=directions, bins=8))
+    assert reads == [4 * 500, 4 * 500]
+
+
+def test_the_best_rows_move_wholly_and_the_last_one_partly():
+    result = solve_pu(*points(), 0.3, method=SMALL, noise=0.1)  # 166 2/3 rows move
+    expected = np.concatenate([np.ones(166), [2 / 3], np.zeros(333)])
+    np.testing.assert_allclose(result.mass[np.argsort(-result.scores)], expected)
+
+
+def test_the_plan_pairs_rows_with_positives_nearby():
+    result = solve_pu(*points(), 1.0, method=SMALL)
+    assert result.cost < cdist(*points()).mean() / 3
+
+
+def test_it_warns_of_its_weakness(caplog):
+    solve_pu(*points(20, 5), 0.3, method=SMALL)
+    assert "interleaved clusters" in caplog.text
+
+
+def test_it_refuses_stored_costs():
+    with pytest.raises(InputError, match="sliced"):
+        solve_pu_from_costs(cdist(*points(20, 5)), 0.3, method="sliced")

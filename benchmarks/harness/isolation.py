@@ -13,6 +13,7 @@ import psutil
 
 _THREAD_CAPS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 _POLL_SECONDS = 0.25
+_EXIT_SECONDS = 2
 
 
 class GaveOut(Exception):
@@ -47,6 +48,7 @@ def isolated(
     try:
         _watch(receiver, child, seconds, memory)
         outcome = receiver.recv()
+        process.join(_EXIT_SECONDS)
     except EOFError:
         process.join()
         raise GaveOut(f"died with status {process.exitcode}") from None

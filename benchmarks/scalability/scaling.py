@@ -74,7 +74,7 @@ def eight(bench: Bench) -> None:
             run = bench.run(case)
             row = {
                 **_traffic(bench, case),
-                "same labels": run.is_sound and run.labels == one.labels,
+                "same labels": run.labels and one.labels and run.labels == one.labels,
             }
             if case.workers == 8:
                 row |= {"model's MB from workers": allowed, "as the model says": verdict(holds)}

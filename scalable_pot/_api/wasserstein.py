@@ -75,7 +75,7 @@ def partial_wasserstein(
     mass
         From 0 to the smaller total, which is the default.
     method
-        The solver's options, such as ``Exact(tol=1e-8)``.
+        The solver's options, such as ``Exact(tol=1e-8)``. `whole_rows` needs equal weights in `a`.
     client, seed
         As in `solve_pu`.
 
@@ -88,10 +88,14 @@ def partial_wasserstein(
     with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
         matrix = open_costs(M, "M")
         (p, p_slack), (q, q_slack) = map(_checked_weights, "ab", (a, b), matrix.shape)
+        if options.whole_rows and p.min() < p.max():
+            raise InputError("whole_rows needs all the weights in a to be equal")
         mass = _checked_mass(mass, min(p.sum(), q.sum()), max(p_slack, q_slack))
         rows, costs = survey_costs(matrix, "M", job, seed)
         if mass == 0:
             return _nothing_moves(rows, job.runner)
+        # No weight can bind above the mass, and round-off in a large total would swamp it.
+        p, q = np.minimum(p, 2 * mass), np.minimum(q, 2 * mass)
         return _solve(Problem(rows, costs, p, q, mass), options, job.runner)
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import zarr
 
-from scalable_pot import InputError, partial_wasserstein
+from scalable_pot import Exact, InputError, partial_wasserstein
 from tests.oracles import assert_feasible, dual_bound, lp_cost
 
 
@@ -58,6 +58,19 @@ def test_the_extended_problem_costs_xi_times_the_mass_left_over_more(xi):
 def test_no_mass(weight):
     a, b, costs = weighted(4)
     assert_optimal(partial_wasserstein(weight * a, b, costs, 0), weight * a, b, costs, 0, optimum=0)
+
+
+def test_a_mass_far_below_the_weights_takes_the_cheapest_pair():
+    a, b, costs = weighted(4)
+    result = partial_wasserstein(a, b, costs, 1e-15)
+    assert_feasible(result.plan(), a, b, 1e-15)
+    assert result.cost / 1e-15 == pytest.approx(costs.min())
+
+
+def test_whole_rows():
+    _, b, costs = weighted(4)
+    plan = partial_wasserstein(np.full(30, 2), b, costs, 12, method=Exact(whole_rows=True)).plan()
+    np.testing.assert_allclose(np.sort(plan.sum(axis=1)), np.repeat([0, 2], [24, 6]))
 
 
 # What follows are the inputs on which POT's own solvers go wrong.
@@ -120,6 +133,7 @@ def test_a_problem_past_pots_iteration_limit():
         ({"b": [1, 1, 1]}, "b must hold 2 real weights"),
         ({"mass": 2.001}, "at most the smaller total"),
         ({"mass": -1}, "mass must be"),
+        ({"a": [1, 2], "method": Exact(whole_rows=True)}, "weights in a to be equal"),
         ({"method": "sliced"}, "method must be"),
     ],
 )

@@ -52,7 +52,10 @@ def pots(draw: draws.Draw) -> np.ndarray:
     n, m = len(draw.unlabeled), len(draw.positives)
     p, q = np.full(n, 1 / n), np.full(m, draw.prior / m)
     mass = min(draw.prior, q.sum())  # POT refuses a mass that is above the sum by round-off
-    return ot.gromov.partial_gromov_wasserstein(*distances(draw), p, q, mass, symmetric=True)
+    # Its iteration limit also applies to each linear step, where the default is too low.
+    return ot.gromov.partial_gromov_wasserstein(
+        *distances(draw), p, q, mass, symmetric=True, numItermax=10**8
+    )
 
 
 def distances(draw: draws.Draw) -> tuple[np.ndarray, np.ndarray]:

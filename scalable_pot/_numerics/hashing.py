@@ -36,7 +36,7 @@ def mix(h: np.uint64, word: np.uint64) -> np.uint64:
 
 def distinct_rows(values: Array) -> tuple[Ints, Ints]:
     """The first copy of each distinct row, and for each row its index among those."""
-    return _distinct(_words(values))
+    return _distinct(_words(values + 0))  # adding 0 turns -0.0 into 0.0
 
 
 @kernel

@@ -13,6 +13,7 @@ from scalable_pot._numerics.smooth import Model, Sums, smooth_sums
 from scalable_pot._types import Bools, Floats
 
 _COOLING = 4.0
+_LEAST_SLACK = 0.01  # rows; smoothing alone leaves less than this in a column that should be empty
 _MOST_STEPS = 25  # per temperature
 
 
@@ -53,7 +54,8 @@ class Newton:
             limit *= 2.0 if ratio > 0.45 else 1.0 if ratio > 0.15 else 0.3
             model = tried if ratio > 0 else model
             prices = model.prices
-        return prices, float(np.abs(model.gradient[pinned]).sum())
+        slack = float(np.abs(model.gradient[pinned]).sum())
+        return prices, slack if slack > _LEAST_SLACK else 0.0
 
     def _pinned(self, model: Model) -> Bools:
         """The prices that press against a wall of the box."""

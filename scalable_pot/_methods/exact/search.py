@@ -21,6 +21,7 @@ class Search:
         self.best_bound = self.scan.bound
         self.scanned = self.scan.tally.scanned  # rows, over all scans
         self._least_window = 1e-9 * window
+        self._setbacks = 0
 
     def advance(self, step: Step) -> None:
         """Scan at the step's prices, and move there if the true dual rose.
@@ -36,10 +37,13 @@ class Search:
         self.scan = self.level.scan(step.prices, window, self.scan, reach + far)
         self.scanned += self.scan.tally.scanned
         if self.scan.bound >= self.best_bound:
-            self.best_bound = self.scan.bound
+            self.best_bound, self._setbacks = self.scan.bound, 0
             radius = 3 * radius if step.slack else max(radius / 4, _RADIUS_IN_WINDOWS * window)
             self.region = Region(step.prices, radius, max(2 * window, radius / 2), window)
-        else:
-            self.region = Region(
-                centre, radius if step.slack else 0.7 * radius, max(reach, far), window
-            )
+            return
+        if not step.slack:
+            radius *= 0.7
+        elif self._setbacks:  # more arcs did not help, so it is the walls that are in the way
+            radius *= 2
+        self._setbacks += 1
+        self.region = Region(centre, radius, max(reach, far), window)

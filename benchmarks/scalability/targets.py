@@ -11,7 +11,9 @@ def floor(bench: Bench) -> None:
     targets = {"at most 4 floors": run.seconds <= 4 * least, **_within(bench, case, 1.5)}
     figures = {"floor seconds": least, "floors": run.seconds / least}
     _add(bench, "Ten million rows against the floor", case, targets, figures)
-    for stage, seconds in (run.stages or {}).items():
+    stages = run.stages or {}
+    rest = {"Writing, and between stages": run.seconds - sum(stages.values())}
+    for stage, seconds in (stages | rest).items():
         bench.report.add("Ten million rows, by stage", {"stage": stage, "seconds": seconds})
 
 

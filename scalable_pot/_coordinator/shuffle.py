@@ -21,8 +21,10 @@ from scalable_pot._coordinator.runner import Runner, name_tasks
 from scalable_pot._types import Array, Ints
 
 WAVE_BLOCKS = 128
-_GROUPS_AT_ONCE = 16  # so that a block is read at most 128 / 16 times
-_GROUPS_PER_THREAD = 4
+_BLOCKS_AT_ONCE = 16  # in memory, so that a block is read about 128 / 16 times at most
+_TASKS_PER_THREAD = 2
+_BLOCKS_PER_GROUP = 4  # at most, where blocks are so short that pieces cost more than their rows
+_SHORT_ROWS = 2**14
 _WAVE_STREAM, _DEAL_STREAM = 10, 11
 
 
@@ -74,7 +76,7 @@ _Route = tuple[Sequence[int], Sequence[int]]  # senders, each with one piece for
 
 
 class Shuffle:
-    """Depends on the blocks' sizes and the seed alone. Groups have about a block's rows."""
+    """Depends on the blocks' sizes and the seed alone. A group has one to a few blocks' rows."""
 
     def __init__(self, spans: Sequence[range], least_rows: int, seed: int) -> None:
         waves = _form_waves([len(span) for span in spans], least_rows, seed)
@@ -123,7 +125,8 @@ def _form_waves(sizes: Sequence[int], least_rows: int, seed: int) -> list[Wave]:
     for index in range(count):
         blocks = np.flatnonzero(wave_of == index).tolist()
         own = tuple(sizes[block] for block in blocks)
-        groups = min(len(blocks), max(sum(own) // least_rows, 1))
+        worthwhile = max(sum(own) // _SHORT_ROWS, WAVE_BLOCKS // _BLOCKS_PER_GROUP)
+        groups = min(len(blocks), worthwhile, max(sum(own) // least_rows, 1))
         waves.append(Wave(tuple(blocks), own, groups, seed))
     return waves
 
@@ -155,7 +158,8 @@ def _exchange(
         received = Blocks.of(inboxes).map(_collect, runner.checkpoint, name, kind)
         yield [inbox.receiver for inbox in inboxes], received
         return
-    at_once = max(_GROUPS_AT_ONCE, _GROUPS_PER_THREAD * runner.threads)
+    fitting = math.ceil(_BLOCKS_AT_ONCE * len(inboxes) / len(pieces))
+    at_once = max(fitting, _TASKS_PER_THREAD * runner.threads)
     for first in range(0, len(inboxes), at_once):
         lot = inboxes[first : first + at_once]
         yield [inbox.receiver for inbox in lot], _through_graph(stage, pieces, lot)

@@ -20,6 +20,7 @@ class Piece(NamedTuple):
 @pytest.fixture(params=["graph", "disk"])
 def runner(request, tmp_path, monkeypatch):
     monkeypatch.setattr("scalable_pot._coordinator.shuffle.WAVE_BLOCKS", 10)
+    monkeypatch.setattr("scalable_pot._coordinator.shuffle._BLOCKS_PER_GROUP", 1)
     runner = ThreadRunner()
     if request.param == "disk":
         runner.checkpoint = Checkpoint(str(tmp_path))
@@ -69,5 +70,5 @@ def test_groups_span_the_input_and_blocks_are_read_at_most_twice(runner):
 def test_waves_are_bounded_and_do_not_fall_in_with_a_period():
     shuffle = Shuffle(spans_of(1024 * 1000, 1000), 100, seed=0)
     for wave in {group.wave for group in shuffle.groups}:
-        assert len(wave.blocks) <= WAVE_BLOCKS
+        assert len(wave.blocks) <= min(WAVE_BLOCKS, 4 * wave.groups)
         assert 0.3 < np.mean(np.array(wave.blocks) % 2) < 0.7

@@ -45,8 +45,8 @@ def test_scores_order_rows_by_the_share_that_moved():
 
 
 def test_several_waves_keep_every_row_in_its_place(monkeypatch, tmp_path):
-    monkeypatch.setattr("scalable_pot._coordinator.shuffle.WAVE_BLOCKS", 7)
-    unlabeled, positives = points(n=1290)
+    monkeypatch.setattr("scalable_pot._coordinator.shuffle.WAVE_BLOCKS", 12)
+    unlabeled, positives = points(n=900)
     method = MiniBatch(batch_size=64, positives_per_batch=10, epochs=1)
     held = solve_pu(unlabeled, positives, 0.3, method=method)
     stored = solve_pu(unlabeled, positives, 0.3, method=method, out=tmp_path / "run.zarr")

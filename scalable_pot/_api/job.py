@@ -95,7 +95,7 @@ class Job:
             return True
         if self._workspace.run.names():
             log.info("Resuming %s", self.out)
-        self.runner.checkpoint = Checkpoint((self._workspace.run / "checkpoint").url)
+        self.runner.checkpoint = Checkpoint(self._workspace.checkpoints.url)
         return False
 
     def finish(self, attributes: dict[str, Any]) -> None:
@@ -122,7 +122,7 @@ class Job:
 
     def _close(self, error: BaseException | None) -> None:
         self.runner.close()
-        # Bad input would fail again, so its run is not worth resuming.
+        # Bad input leaves no litter, unless there are checkpoints to lose.
         resumable = bool(self.out) and error is not None and not isinstance(error, InputError)
         with suppress(OSError):  # neither hide the first error, nor fail a finished run
             if self._workspace is not None:

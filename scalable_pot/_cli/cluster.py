@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster
 
 from scalable_pot._cli.flags import ClusterFlags
 from scalable_pot._cli.program import log
+from scalable_pot._cli.signals import interruptions_deferred
 from scalable_pot._coordinator.cluster import patience
 from scalable_pot._errors import InputError, RunError
 
@@ -34,8 +35,10 @@ def connect(flags: ClusterFlags, default_workers: int = CPU_COUNT) -> Iterator[C
         elif workers == 0:
             yield None
         else:
-            cluster = stack.enter_context(_start_local(workers, flags))
-            yield stack.enter_context(Client(cluster))
+            with interruptions_deferred():
+                cluster = stack.enter_context(_start_local(workers, flags))
+                client = stack.enter_context(Client(cluster))
+            yield client
 
 
 def _scheduler_address(flags: ClusterFlags) -> str | None:
@@ -88,7 +91,6 @@ def _start_local(workers: int, flags: ClusterFlags) -> LocalCluster:
         # The scheduler serves HTTP even without a dashboard.
         scheduler_kwargs={"dashboard": flags.dashboard, "dashboard_address": f"{_LOOPBACK}:0"},
         silence_logs=logging.WARNING if flags.verbose else logging.CRITICAL,
-        preload=["scalable_pot._cli.worker"],
     )
     if flags.dashboard:
         log.info("Dask's dashboard is at %s", cluster.dashboard_link)

@@ -3,7 +3,6 @@
 import logging
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
+from scalable_pot._cli.signals import Terminated, terminate_like_ctrl_c
 from scalable_pot._errors import InputError, RunError
 
 log = logging.getLogger("scalable_pot")
@@ -23,7 +23,7 @@ class Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _log_to_stderr(), _terminate_like_ctrl_c():
+            with _log_to_stderr(), terminate_like_ctrl_c():
                 return super().invoke(ctx)
         except click.UsageError as error:
             _fail(error.format_message(), _BAD_INPUT)
@@ -31,35 +31,24 @@ class Program(click.Group):
             _fail(error, _BAD_INPUT)
         except (RunError, OSError) as error:
             _fail(error, _FAILED)
+        except _s3_errors() as error:
+            _fail(f"cannot use S3: {error}", _FAILED)
         except MemoryError as error:
             _fail(f"out of memory. {error}", _FAILED)
         except KeyboardInterrupt as interrupt:
-            number = signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT
+            number = signal.SIGTERM if isinstance(interrupt, Terminated) else signal.SIGINT
             _fail("interrupted; run the same command again to resume", _SIGNALLED + number)
+
+
+def _s3_errors() -> tuple[type[Exception], ...]:
+    """s3fs passes on a missing credential or a dead endpoint as it is, not as an OSError."""
+    errors = sys.modules.get("botocore.exceptions")
+    return () if errors is None else (errors.BotoCoreError,)
 
 
 def _fail(message: object, status: int) -> NoReturn:
     click.echo(f"Error: {' '.join(str(message).splitlines())}", err=True)
     sys.exit(status)
-
-
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which is how batch queues and Kubernetes ask a job to stop."""
-
-
-@contextmanager
-def _terminate_like_ctrl_c() -> Iterator[None]:
-    def terminate(*_: object) -> None:
-        raise _Terminated
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 class _StderrHandler(logging.Handler):

@@ -46,6 +46,10 @@ class Workspace:
         return self.root / f"run-{short_hash(json.dumps(self.identity, sort_keys=True))}"
 
     @property
+    def checkpoints(self) -> Folder:
+        return self.run / "checkpoint"
+
+    @property
     def building(self) -> Folder:
         return self.run / "store"
 
@@ -90,10 +94,10 @@ class Workspace:
         self._promote()
 
     def close(self, *, resumable: bool) -> None:
-        """Let go of the output. Unless `resumable`, remove all but the work of earlier runs."""
+        """Let go of the output. Unless `resumable`, keep only finished work."""
         try:
             if not resumable and self._lease.is_ours():
-                if self._is_new_run:
+                if self._is_new_run and not self.checkpoints.names():
                     self._drop_run()
                 if not self.has_run():
                     self.scratch.delete_all()

@@ -72,6 +72,16 @@ def test_a_prediction_does_not_replace_its_result(command):
     assert_fails(command("predict run.zarr all.npy --out run.zarr --overwrite"), 2, "the input")
 
 
+def test_missing_s3_credentials_are_one_line(command, monkeypatch):
+    errors = pytest.importorskip("botocore.exceptions")
+
+    def refuse(**_):
+        raise errors.NoCredentialsError
+
+    monkeypatch.setattr("scalable_pot._api.solve.solve_pu", refuse)
+    assert_fails(command(LABEL), 1, "credentials")
+
+
 def test_an_absent_scheduler_times_out(command):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -166,6 +166,20 @@ def test_bad_input_leaves_no_litter(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_input_that_goes_missing_late_costs_no_finished_work(out):
+    def attempt(work, then=None):
+        with job_at(out) as job:
+            job.begin({})
+            (value,) = job.runner.remember("work", work, lambda *fields: fields)
+            if then is not None:
+                raise then
+            return value
+
+    with pytest.raises(InputError, match="unreadable"):
+        attempt(lambda: (1,), then=InputError("unreadable"))
+    assert attempt(lambda: (2,)) == 1
+
+
 def test_scratch_data_lasts_until_success_and_spares_its_neighbours(tmp_path):
     out, workdir = tmp_path / "run.zarr", Folder.at(str(tmp_path / "scratch"))
     workdir.write("mine.json", {})

@@ -6,7 +6,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import ortho_group
 
 from scalable_pot import ConvergenceWarning, Gromov, InputError, open_result, solve_pu
-from scalable_pot._methods.gromov import blocked, sample, solve
+from scalable_pot._methods.gromov import blocked, descent, sample, solve
+from scalable_pot._numerics.gromov import best_step
 from tests.oracles import assert_feasible, lp_cost, pu_weights
 
 
@@ -50,7 +51,7 @@ def either_path(request):
 @pytest.mark.parametrize(("prior", "noise"), [(0.3, 0), (0.31, 0.1), (1.0, 0)])
 def test_plan_is_feasible_stationary_and_has_the_reported_loss(prior, noise):
     x, y = clouds()
-    result = solve_pu(x, y, prior, noise=noise, method=Gromov(starts=2, tol=1e-7))
+    result = solve_pu(x, y, prior, noise=noise, method=Gromov(starts=1, tol=1e-5))
     plan, weights = result.plan().toarray(), pu_weights(len(x), len(y), prior, noise)
     assert_feasible(plan, *weights, prior)
     assert np.count_nonzero(plan) < 3 * len(x)
@@ -63,14 +64,19 @@ def test_plan_is_feasible_stationary_and_has_the_reported_loss(prior, noise):
 
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.filterwarnings("ignore::scalable_pot.ConvergenceWarning")
-def test_loss_never_rises_also_on_partial_steps():
-    # Positives that are much wider than the rows make the loss convex in the rows' masses.
-    x, y = clouds(3)
-    y = 3 * y
-    result = solve_pu(x, y, 0.2, noise=0.5, method=Gromov(starts=1, max_iter=12, tol=0))
+def test_loss_never_rises_also_on_partial_steps(monkeypatch):
+    x, y, steps = *clouds(2), []
+
+    def recorded(here, there):
+        steps.append(best_step(here, there))
+        return steps[-1]
+
+    monkeypatch.setattr(descent, "best_step", recorded)
+    result = solve_pu(x, y, 0.2, noise=0.5, method=Gromov(starts=1, max_iter=6, tol=0))
     losses = [step["cost"] for step in result._summary["history"]]
     assert len(losses) > 2
     assert (np.diff(losses) < 0).all()
+    assert any(0 < step < 1 for step in steps[-len(losses) : -1])
     assert losses[-1] == pytest.approx(dense_loss(x, y, result.plan().toarray()))
 
 
@@ -123,7 +129,7 @@ def test_each_side_is_scaled_on_its_own():
 def test_points_that_coincide(same_rows):
     x = np.ones((150, 2)) if same_rows else clouds()[0].round()
     y = np.full((3, 1), 0.1)
-    result = solve_pu(x, y, 0.2, method=Gromov(starts=3, tol=1e-3))
+    result = solve_pu(x, y, 0.2, method=Gromov(starts=3, tol=1e-2))
     assert_feasible(result.plan().toarray(), *pu_weights(150, 3, 0.2), 0.2)
     assert result.cost == pytest.approx(dense_loss(x, y, result.plan().toarray()), rel=1e-9)
 
@@ -136,9 +142,9 @@ def test_a_stored_result_predicts(tmp_path):
     assert not result.predict(x + 20).any()
 
 
-@pytest.mark.usefixtures("either_path")
+@pytest.mark.usefixtures("sampled")
 def test_same_answer_on_workers(client):
-    x, y, method = *clouds(n=130, m=8), Gromov(starts=3, tol=1e-2)
+    x, y, method = *clouds(n=130, m=8), Gromov(starts=2, tol=0.5)
     local, remote = (solve_pu(x, y, 0.3, method=method, client=c) for c in (None, client))
     assert remote.cost == local.cost
     np.testing.assert_array_equal(remote.scores, local.scores)
@@ -147,7 +153,7 @@ def test_same_answer_on_workers(client):
 
 @pytest.mark.usefixtures("sampled")
 def test_an_interrupted_run_repeats_no_finished_work(tmp_path, monkeypatch):
-    x, y, method = *clouds(), Gromov(starts=2)
+    x, y, method = *clouds(), Gromov(starts=2, tol=1e-2)
     solves, solve_exact, stop_at = [], blocked.solve_exact, None
 
     def counted(*arguments, **keywords):

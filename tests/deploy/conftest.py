@@ -29,9 +29,8 @@ class Host:
     cleanup: ExitStack
 
     def run(self, *command, check=True, cwd=None, **environment):
-        done = subprocess.run(
-            **self._call(command, cwd, environment), capture_output=True, timeout=PATIENCE
-        )
+        call = self._call(command, cwd, environment)
+        done = subprocess.run(**call, capture_output=True, timeout=PATIENCE)
         assert not (check and done.returncode), done.stdout + done.stderr
         return done
 
@@ -69,6 +68,7 @@ class Host:
             "args": ["ip", "netns", "exec", self.name, *command],
             "env": basics | environment,
             "cwd": cwd or self.folder,
+            "stdin": subprocess.DEVNULL,
             "text": True,
         }
 

@@ -36,6 +36,9 @@ def slurm(need, new_host):
     host = new_host("slurm")
     folder, node = host.folder, socket.gethostname().partition(".")[0]
     (folder / "slurm.conf").write_text(SETTINGS.format(folder=folder, node=node))
+    # No control group is used, but slurmd stops if it has to look for their version.
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    (folder / "spool").mkdir()
     (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(os.urandom(128))
     files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]

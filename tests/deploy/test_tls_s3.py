@@ -103,22 +103,31 @@ def test_client_without_the_certificate_is_refused(cluster, deploy, tmp_path, ce
     assert done.returncode
     assert "TLS" in done.stderr
     assert "Traceback" not in done.stderr
-    assert "TLS handshake failed" in log.read_text()[before:]
+    assert certificate == "none" or "TLS handshake failed" in log.read_text()[before:]
     assert "Receive client connection" not in log.read_text()[before:]
 
 
+def test_scheduler_demands_a_certificate(cluster):
+    # Dask's own client does not even dial without one.
+    address = f"{cluster.scheduler.address}:8786"
+    done = cluster.run("openssl", "s_client", "-quiet", "-connect", address, check=False)
+    assert not done.stdout  # An admitted client would be sent Dask's handshake.
+    log = cluster.scheduler.folder / "sh.log"
+    cluster.client.wait_for("grep", "PEER_DID_NOT_RETURN_A_CERTIFICATE", log)
+
+
 @pytest.mark.parametrize(
-    ("source", "changes"),
+    ("source", "changes", "message"),
     [
-        ("s3://bucket/absent.csv", {}),
-        ("s3://absent/unlabeled/", {}),
-        ("s3://bucket/unlabeled/", {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}),
+        ("s3://bucket/absent.csv", {}, "s3://bucket/absent.csv matches no file"),
+        ("s3://absent/unlabeled/", {}, "s3://absent/unlabeled/"),
+        ("s3://bucket/unlabeled/", {"AWS_ACCESS_KEY_ID": ""}, "check the credentials"),
     ],
     ids=["no file", "no bucket", "no credentials"],
 )
-def test_unreadable_input_is_named(cluster, source, changes):
+def test_unreadable_input_is_named(cluster, source, changes, message):
     command = "scalable-pot", "label", source, LABEL[-1], "--prior=0.3", "--out=s3://bucket/no.zarr"
     done = cluster.run(*command, check=False, **changes)
     assert done.returncode == 2
-    assert source in done.stderr
+    assert message in done.stderr
     assert "Traceback" not in done.stderr

@@ -45,6 +45,12 @@ def test_labels_are_those_of_solve_pu(table, unlabeled):
     assert_array_equal(model.predict(X), solve_pu(X[y == 0], X[y == 1], 0.25).predict(X))
 
 
+def test_rows_that_only_break_even_are_predicted_positive():
+    X = [[0.0], [1.0], [0.25], [5.0], [1.25], [7.0]]
+    model = PUTransportClassifier(prior=0.5).fit(X, [1, 1, 0, 0, 0, 0])
+    assert model.predict(X).tolist() == [1, 1, 1, 0, 1, 0]
+
+
 def test_a_refined_pipeline_takes_frames_and_pickles(table):
     X, y, truth = table
     frame = pd.DataFrame(X, columns=["a", "b"])

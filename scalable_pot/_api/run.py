@@ -1,5 +1,6 @@
 """The steps that every PU run shares: pose the problem, solve it, choose labels, deliver."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._coordinator.runner import Runner
 from scalable_pot._errors import InputError
 from scalable_pot._methods.labels import Cut, find_cut
+from scalable_pot._methods.margins import MarginScorer
 from scalable_pot._methods.problem import Answer, Features, Problem, Scorer, Solution, moved_share
 from scalable_pot._methods.registry import METHODS, Options, choose_method
 from scalable_pot._methods.rows import Rows, split
@@ -92,6 +94,9 @@ def run(
         cut = find_cut(scores, rows.spans, labelled, settings.seed, runner)
         scaling = features.scaling if features else Scaling()
         model_cut = cut.score if scorer_cut is None else scorer_cut
+        if isinstance(scorer, MarginScorer) and labelled:
+            # Scores split tied margins by the share that moved, which a new row does not have.
+            model_cut = math.floor(model_cut / scorer.step) * scorer.step
         return _Ranking(scores, cut, Model(rows.width, inputs.layout, scaling, scorer, model_cut))
 
     plain = rank(solution.answers.map(lambda answer: answer.scores), solution.scorer, solution.cut)

@@ -1,0 +1,50 @@
+"""Stores that an earlier release wrote must keep opening. Never regenerate the fixtures.
+
+Each solves UNLABELED against POSITIVES at prior 0.5. The first of every two rows is positive.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+
+from scalable_pot import open_result
+
+GRID = np.array([(x, y) for x in range(4) for y in range(3)], float)
+POSITIVES = GRID
+UNLABELED = np.stack([GRID + np.array([0.1, 0]), 5 * GRID + 30], axis=1).reshape(-1, 2)
+NEW_ROWS = np.array([[1.1, 1.0], [40.0, 35.0]])
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def unpack(name):
+        shutil.unpack_archive(Path(__file__).parent / "fixtures" / f"v1-{name}.tar.gz", tmp_path)
+        return open_result(tmp_path / "run.zarr")
+
+    return unpack
+
+
+@pytest.mark.parametrize("name", ["refined", "costs", "minibatch", "sliced", "gromov"])
+def test_labels_plan_and_predictions(opened, name):
+    result = opened(name)
+    assert np.asarray(result.labels).tolist() == [1, 0] * 12
+    plan = result.plan().toarray()
+    assert_allclose(plan.sum(axis=1), [1 / 24, 0] * 12, atol=1e-12)
+    assert_allclose(plan.sum(axis=0), 1 / 24)
+    new_rows = cdist(NEW_ROWS, POSITIVES) if name == "costs" else NEW_ROWS
+    assert result.predict(new_rows).tolist() == [1, 0]
+
+
+def test_a_refined_store_keeps_its_transport_ids_and_report(opened):
+    result = opened("refined")
+    assert_allclose(result.plan().toarray()[::2], np.eye(12) / 24, atol=1e-12)
+    assert (result.cost, result.lower_bound) == pytest.approx((0.05, 0.05))
+    assert np.asarray(result._ids).tolist() == [f"r{row}" for row in range(24)]
+    swapped = pd.DataFrame({"y": NEW_ROWS[:, 1], "x": NEW_ROWS[:, 0]})
+    assert result.transport.predict(swapped).tolist() == [1, 0]
+    assert "12 of 24 rows" in result._repr_html_()

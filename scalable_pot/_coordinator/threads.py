@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import dask.config
-import dask.local
 import dask.system
 import dask.threaded
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be capped)
@@ -47,8 +46,11 @@ class ThreadRunner(Runner):
                 pending.discard(key)
                 report(len(counted) - len(pending))
 
-            get = dask.threaded.get if len(graph) > 1 else dask.local.get_sync
-            values = get(graph, list(keys), callbacks=[(None, None, None, finished, None)])
+            if len(graph) == 1:  # a small problem is mostly overhead
+                values = [graph[key]({}) for key in keys]
+            else:
+                callbacks = [(None, None, None, finished, None)]
+                values = dask.threaded.get(graph, list(keys), callbacks=callbacks)
         return [DataNode(None, value) for value in values]
 
     def _fetch(self, nodes: Sequence[Node]) -> list[Any]:

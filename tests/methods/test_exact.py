@@ -79,6 +79,11 @@ def test_cost_equals_the_lp(case, every_path):
     assert result._summary["history"][0]["rows"] < 400, "no coarse level ran"
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_the_small_problem_shortcut_equals_the_lp(case):
+    assert len(check_optimal(*CASES[case])._summary["history"]) == 1
+
+
 def test_more_positives_than_rows(every_path):
     check_optimal(*blobs(n=100, m=130), 0.35, 0.01)
     check_optimal(*blobs(n=3, m=200), 0.5)
@@ -110,7 +115,7 @@ def test_a_far_positive_does_not_disturb_the_other_rows(distance, noise, every_p
     np.testing.assert_allclose(result.plan().toarray(), best, atol=1e-7)
 
 
-def test_lists_too_short_for_the_window_still_converge(monkeypatch):
+def test_lists_too_short_for_the_window_still_converge(monkeypatch, small_blocks):
     monkeypatch.setattr(listing, "_LEAST_ROOM", 3)
     monkeypatch.setattr(listing, "_MOST_ROOM", 3)
     check_optimal(*blobs(n=500, m=40, d=1), 0.5)
@@ -136,10 +141,10 @@ def test_ties_are_not_broken_by_position(rows_per_block):
     with dask.config.set({"scalable-pot.block-rows": rows_per_block}):
         equal = solve_pu(np.zeros((4000, 2)), np.ones((5, 2)), 0.5).labels
         offsets = np.arange(4000.0)[:, None] * [0, 1]  # rows differ only where no plan goes
-        tied = solve_pu_from_costs(np.hstack([np.ones((4000, 3)), 9 + offsets]), 0.5, noise=0.5)
+        tied = solve_pu_from_costs(np.hstack([np.ones((4000, 3)), 9 + offsets]), 0.25, noise=0.5)
     assert 0.35 < equal[:2000].mean() < 0.65
-    assert 0.35 < (tied.mass[:2000] > 0).mean() <= 1
-    assert 0.45 < tied.labels[:2000].mean() < 0.55
+    assert 0.2 < tied.labels[:2000].mean() < 0.3
+    assert 0.45 < tied.mass[:2000].mean() < 0.55
 
 
 def test_whole_rows_against_brute_force():

@@ -1,8 +1,14 @@
 """How far a plan can be from the optimum."""
 
+import math
 from typing import NamedTuple
 
+from scalable_pot._coordinator.blocks import Blocks
+from scalable_pot._methods.problem import Answer
+from scalable_pot._types import Floats
+
 _ROUND_OFF = 1e-14
+_SCORE_STEP = 1e-9  # of a typical cost
 _ZERO = 1e-10  # of a typical plan's cost
 
 
@@ -25,3 +31,18 @@ class Certificate(NamedTuple):
     def meets(self, tol: float) -> bool:
         # One far positive can inflate the cost until any plan has a small relative gap.
         return self.gap <= tol and self.excess <= tol * self.typical
+
+
+class Optimum(NamedTuple):
+    """A plan with its proof."""
+
+    answers: Blocks[Answer]
+    prices: Floats
+    certificate: Certificate
+    typical: float  # cost
+    history: list[dict[str, float]]
+
+
+def score_step(typical: float) -> float:
+    """What scores are rounded to: a power of two, so that rounding twice changes nothing."""
+    return math.ldexp(1.0, math.frexp(_SCORE_STEP * typical)[1])

@@ -17,8 +17,9 @@ from scalable_pot._coordinator.runner import Runner
 from scalable_pot._errors import ConvergenceWarning
 from scalable_pot._methods.exact.answer import Terms, block_answer
 from scalable_pot._methods.exact.balanced import Balanced
-from scalable_pot._methods.exact.certificate import Certificate
+from scalable_pot._methods.exact.certificate import Certificate, Optimum, score_step
 from scalable_pot._methods.exact.core import Core
+from scalable_pot._methods.exact.direct import is_small, solve_directly
 from scalable_pot._methods.exact.level import Level, Scan, make_level, rates
 from scalable_pot._methods.exact.options import Exact
 from scalable_pot._methods.exact.plan import Plan, bill, plan_of, repaired
@@ -31,7 +32,6 @@ from scalable_pot._methods.rows import split
 from scalable_pot._types import Floats
 
 _ROUNDS_PER_SAMPLE = 30
-_SCORE_STEP = 1e-9  # of a typical cost
 
 History = list[dict[str, float]]
 
@@ -40,7 +40,28 @@ def solve_exact(
     problem: Problem, options: Exact, runner: Runner, start: Floats | None = None
 ) -> Solution:
     """`start` holds the prices of a similar problem."""
-    rows, balanced, weights = problem.rows, Balanced.of(problem), None
+    found = solve_directly(problem, runner) if is_small(problem) else None
+    if found is None or not found.certificate.meets(options.tol):
+        found = _solve_by_levels(problem, options, runner, start)
+    answers, prices, certificate, typical, history = found
+    if options.whole_rows:
+        answers, extra_cost = make_whole(answers, problem, prices, typical, runner)
+        certificate = certificate._replace(cost=certificate.cost + extra_cost)
+    return Solution(
+        answers=answers,
+        cost=certificate.cost,
+        scorer=MarginScorer.of(problem, prices, score_step(typical)),
+        prices=prices,
+        lower_bound=certificate.bound,
+        gap=certificate.gap,
+        history=history,
+    )
+
+
+def _solve_by_levels(
+    problem: Problem, options: Exact, runner: Runner, start: Floats | None
+) -> Optimum:
+    rows, n, balanced, weights = problem.rows, len(problem.rows), Balanced.of(problem), None
     if isinstance(problem.row_weights, np.ndarray):
         weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
     level = partial(make_level, problem, balanced, runner.share(balanced.costs), weights, runner)
@@ -49,33 +70,19 @@ def solve_exact(
     if start is not None:
         guess.prices[balanced.group] = start
     history: History = []
-    for rate in rates(len(rows), len(balanced.columns))[:-1]:
-        estimate = runner.remember(
-            f"level-{rate}", partial(_estimate, level, rate, guess), Estimate
-        )
-        guess = Guess(estimate.prices, estimate.window)
-        history.append({"rows": round(rate * len(rows)), "scanned": estimate.scanned / len(rows)})
+    for rate in rates(n, len(balanced.columns))[:-1]:
+        work = partial(_estimate, level, rate, guess)
+        prices, window, scanned = runner.remember(f"level-{rate}", work, Estimate)
+        guess = Guess(prices, window)
+        history.append({"rows": round(rate * n), "scanned": scanned / n})
     plans, scan, certificate = _certify(level(1.0), guess, typical, options, history)
 
-    step = float(2.0 ** np.frexp(_SCORE_STEP * typical)[1])
-    terms = Terms(
-        scan.prices, balanced.group, problem.column_weights, balanced.unit, step, rows.seed
-    )
+    group, unit = balanced.group, balanced.unit
+    terms = Terms(scan.prices, group, problem.column_weights, unit, score_step(typical), rows.seed)
     answers = plans.map(block_answer, scan.listings, Blocks.of(rows.spans), weights, terms)
     answers = runner.keep("Scoring", f"answers-{scan.name}", answers, Answer)
-    prices = scan.prices[balanced.group]
-    if options.whole_rows:
-        answers, extra_cost = make_whole(answers, problem, prices, typical, step, runner)
-        certificate = certificate._replace(cost=certificate.cost + extra_cost / balanced.unit)
-    return Solution(
-        answers=answers,
-        cost=certificate.cost * balanced.unit,
-        scorer=MarginScorer.of(problem, prices, step),
-        prices=prices,
-        lower_bound=certificate.bound * balanced.unit,
-        gap=certificate.gap,
-        history=history,
-    )
+    certificate = Certificate(*(unit * amount for amount in certificate))
+    return Optimum(answers, scan.prices[group], certificate, typical, history)
 
 
 class Estimate(NamedTuple):
@@ -132,6 +139,6 @@ def _certify(
             f"stopped after max_passes={options.max_passes}, short of tol={options.tol:g}: the "
             f"plan is feasible and its gap is {certificate.gap:.2g}",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     return plans, search.scan, certificate

@@ -19,15 +19,14 @@ class Guess(NamedTuple):
 
 
 def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, float]:
-    """Also returns a typical cost, which a far positive does not inflate."""
+    """Also returns a typical cost."""
     m = len(balanced.columns)
     size = int(np.clip(BLOCK_CELLS // max(m, rows.width), 8, _ROWS))
     costs = balanced.costs.dense(balanced.costs.embed(rows.sample(size, runner).values))
 
     # Each column just attracts its nearest row, which prices a far positive rightly at once.
     # The dummy row takes the dearest columns, and no price exceeds theirs.
-    prices = costs.min(axis=0)
-    sizes = np.abs(prices[prices != 0])
+    prices, typical = costs.min(axis=0), typical_cost(costs)
     dearest = np.argsort(-prices)
     covered = np.searchsorted(np.cumsum(balanced.columns[dearest]), balanced.spare, "right")
     prices = np.minimum(prices, prices[dearest[min(covered, m - 1)]])
@@ -40,5 +39,10 @@ def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, 
     spreads = np.partition(movers, last, axis=1)[:, last], np.abs(best - shift), np.abs(prices)
     found = (np.quantile(each[each > 0], 0.5, method="lower") for each in spreads if each.any())
     window = next(found, 1.0)
-    typical = np.quantile(sizes, 0.5, method="lower") if len(sizes) else window
-    return Guess(np.append(prices + shift, 0.0), float(window)), float(typical)
+    return Guess(np.append(prices + shift, 0.0), float(window)), typical or float(window)
+
+
+def typical_cost(costs: Floats) -> float:
+    """The median positive's cost to its nearest row, which a far positive does not inflate."""
+    nearest = np.abs(costs.min(axis=0))
+    return float(np.quantile(nearest[nearest > 0], 0.5, method="lower")) if nearest.any() else 0.0

@@ -8,6 +8,7 @@ from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._coordinator.checkpoint import digest
 from scalable_pot._coordinator.runner import Runner
 from scalable_pot._methods.exact.answer import ordered_scores
+from scalable_pot._methods.exact.certificate import score_step
 from scalable_pot._methods.labels import Cut, find_cut
 from scalable_pot._methods.problem import Answer, Problem, moved_share
 from scalable_pot._numerics.group_penalty import Entries, whole_plan
@@ -31,7 +32,6 @@ def make_whole(
     problem: Problem,
     prices: Floats,
     typical: float,
-    step: float,
     runner: Runner,
 ) -> tuple[Blocks[Answer], float]:
     """The answers with whole rows, and how much more their plan costs."""
@@ -61,7 +61,7 @@ def make_whole(
         )
         for b, part in enumerate(parts)
     ]
-    answers = answers.map(_replace, spans, Blocks.of(changes), unit, step)
+    answers = answers.map(_replace, spans, Blocks.of(changes), unit, score_step(typical))
     return runner.keep("Scoring", f"whole-{digest(*new)}", answers, Answer), extra * unit
 
 

@@ -28,7 +28,7 @@ _SAMPLE_STREAM = 1
 class Part(NamedTuple):
     """Some rows of the input."""
 
-    index: Ints  # their row numbers
+    index: Ints  # type: ignore[assignment]  # their row numbers
     values: Array
 
 

@@ -57,7 +57,7 @@ class Costs:
 
 def embedding(metric: str, scaling: Scaling) -> Callable[[Array], Floats]:
     """From input rows to the points that the metric compares."""
-    return partial(_unit_rows, scaling) if metric == "cosine" else scaling
+    return partial(_unit_rows, scaling) if metric == "cosine" else scaling.__call__
 
 
 def feature_costs(positives: Array, metric: str, scaling: Scaling) -> Costs:
@@ -81,7 +81,7 @@ def stored_costs(some_rows: Array) -> Costs:
     """The input rows are the costs themselves."""
     shrink = _inverse_size(np.abs(some_rows[:16].astype(np.float64)).ravel())
     no_features = np.zeros((some_rows.shape[1], 0))
-    return Costs(Scaling(), scan.Columns(scan.STORED, no_features, np.zeros(0), shrink))
+    return Costs(Scaling().__call__, scan.Columns(scan.STORED, no_features, np.zeros(0), shrink))
 
 
 def _inverse_size(sizes: Floats) -> float:

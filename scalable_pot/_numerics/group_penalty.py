@@ -63,7 +63,8 @@ def whole_plan(
         ranked = np.lexsort([luck, margins, moved])[::-1]
         place, column, flow = couple(np.clip(local.mass - np.arange(n), 0, 1).round(12), capacity)
         feasible = Entries(ranked[place], column, flow)
-        finished.append(local.solve(np.bincount(feasible.row, flow, n), np.zeros(n), feasible))
+        fixed = np.bincount(feasible.row, flow, n).astype(np.float64)
+        finished.append(local.solve(fixed, np.zeros(n), feasible))
     return min(finished, key=lambda each: each.cost(points, costs))
 
 

@@ -44,7 +44,7 @@ class Scaling(NamedTuple):
 
     def __call__(self, values: Array) -> Floats:
         """Scaled float64 rows, in the layout that kernels take. They may be `values` itself."""
-        rows: Floats = np.require(values, np.float64, "CWE")
+        rows: Floats = np.require(values, np.float64, ["C", "W", "E"])
         if self.kind is None:
             return rows
         if self.kind == "rank":

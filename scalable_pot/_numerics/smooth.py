@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 
 from scalable_pot._numerics.arcs import Arcs
 from scalable_pot._numerics.jit import kernel
-from scalable_pot._types import Bools, Floats, Ints
+from scalable_pot._types import Array, Bools, Floats, Ints
 
 _CUT_OFF = 20.0  # temperatures; an arc beyond this carries nothing
 _MAJOR, _MINOR = 0.05, 1e-4  # shares of a row. The Hessian joins major arcs to all above minor.
@@ -41,7 +41,7 @@ def smooth_sums(arcs: Arcs, base: Floats, prices: Floats, temperature: float) ->
 @kernel
 def _spread(
     arcs: Arcs, base: Floats, prices: Floats, temperature: float
-) -> tuple[float, Floats, tuple[Floats, Ints, Ints], tuple[Floats, Ints, Ints]]:
+) -> tuple[float, Floats, tuple[Array, Ints, Ints], tuple[Array, Ints, Ints]]:
     start, column, cost, weight, _, _ = arcs
     value, load, share = 0.0, np.zeros(len(prices)), np.empty(len(prices))
     a_data, b_data = np.empty(len(cost), np.float32), np.empty(len(cost), np.float32)

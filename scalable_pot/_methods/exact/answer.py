@@ -37,7 +37,7 @@ def block_answer(
     if len(terms.group) >= len(terms.prices):
         group, q = terms.group, terms.column_weights
         share = np.divide(q, np.bincount(group, q)[group], out=np.zeros(len(q)), where=q > 0)
-        quota = np.bincount(column, flow, len(terms.prices))[group] * share
+        quota = share * np.bincount(column, flow, len(terms.prices)).astype(np.float64)[group]
         entry, column, flow = _deal(column, flow, group, quota, np.arange(len(q)))
         row = row[entry]
     moved = np.bincount(row, flow, len(span))

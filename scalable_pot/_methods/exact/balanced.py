@@ -40,7 +40,7 @@ class Balanced:
 
     def capacity(self, mass: float) -> Floats:
         """Of each column and of the dummy, for rows of this total mass."""
-        return np.append(self.columns, 1 - self.moved) * mass
+        return np.append(self.columns * mass, (1 - self.moved) * mass)
 
     def dummy_row(self, mass: float) -> Arcs:
         m = len(self.columns)

@@ -19,7 +19,7 @@ _LEAST_ROOM, _MOST_ROOM = 16, 128  # arcs per row
 
 
 class Cohort(NamedTuple):
-    index: Ints
+    numbers: Ints  # of the rows
     values: Array
     weight: Floats
 
@@ -57,7 +57,7 @@ class Listing(NamedTuple):
 def relist(cohort: Cohort, old: Listing | None, costs: Costs, request: Request) -> Listing:
     if old is None:
         first, group = _merge_equal(cohort, request.seed)
-        weight = np.bincount(group, cohort.weight) if len(group) else cohort.weight
+        weight: Array = np.bincount(group, cohort.weight) if len(group) else cohort.weight
         values = cohort.values[first] if len(group) else cohort.values
         return Listing(*_scan(values, weight, cohort, costs, request), weight, group, 1.0)
 
@@ -81,10 +81,10 @@ def _scan(
     values: Array, weight: Floats, cohort: Cohort, costs: Costs, request: Request
 ) -> Shortlist:
     # Merged rows pool their room, and a row that is heavier than a column must reach several.
-    pooled = request.room * len(cohort.index) / max(len(weight), 1)
+    pooled = request.room * len(cohort.numbers) / max(len(weight), 1)
     columns_to_fill = np.clip(weight / request.column_size, 1, len(costs))
     room = (np.clip(pooled, _LEAST_ROOM, _MOST_ROOM) * columns_to_fill).astype(np.int64)
-    salt = np.uint64(int(request.name, 16)) ^ np.uint64(cohort.index[:1].sum())
+    salt = np.uint64(int(request.name, 16)) ^ np.uint64(cohort.numbers[:1].sum())
     prices = request.prices[:-1].copy()
     return scan(costs.embed(values), costs.columns, prices, request.window, room, salt)
 
@@ -94,7 +94,7 @@ def _merge_equal(cohort: Cohort, seed: int) -> tuple[Ints, Ints]:
     if len(first) == len(group):
         return first, group[:0]
     bunches = -(-np.bincount(group) // _BUNCH)
-    bunch = (lottery(cohort.index, seed, _BUNCH_STREAM) * bunches[group]).astype(np.int32)
+    bunch = (lottery(cohort.numbers, seed, _BUNCH_STREAM) * bunches[group]).astype(np.int32)
     return distinct_rows(np.column_stack([group, bunch]))
 
 

@@ -60,4 +60,4 @@ class Newton:
     def _pinned(self, model: Model) -> Bools:
         """The prices that press against a wall of the box."""
         at_low, at_high = (model.prices <= self.box.low)[:-1], (model.prices >= self.box.high)[:-1]
-        return (at_low & (model.gradient < 0)) | (at_high & (model.gradient > 0))
+        return np.where(model.gradient < 0, at_low, at_high)

@@ -61,7 +61,8 @@ def repaired(plans: Blocks[Plan], step: Step, scan: Scan, level: Level) -> Block
     kept *= min(level.balanced.moved * mass / max(kept.sum(), 1e-300), 1.0)
     plans = plans.map(_trimmed, np.divide(kept, load, out=np.ones(m), where=load > 0))
 
-    free = np.array(runner.gather("Repairing", plans.map(_free, scan.listings).map(np.sum)))
+    idle = plans.map(_free, scan.listings).map(lambda rows: rows.sum())
+    free = np.array(runner.gather("Repairing", idle))
     missing = np.array([level.balanced.moved * mass - kept.sum()])
     by_price = np.argsort(step.prices[:m])
     _, column, amount = couple(missing, (capacity - kept)[by_price])

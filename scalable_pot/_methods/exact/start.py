@@ -29,7 +29,7 @@ def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, 
     prices, typical = costs.min(axis=0), typical_cost(costs)
     dearest = np.argsort(-prices)
     covered = np.searchsorted(np.cumsum(balanced.columns[dearest]), balanced.spare, "right")
-    prices = np.minimum(prices, prices[dearest[min(covered, m - 1)]])
+    prices = np.minimum(prices, prices[dearest[min(int(covered), m - 1)]])
 
     costs -= prices
     best = costs.min(axis=1)

@@ -20,7 +20,7 @@ _NEIGHBOURS = 256  # whole rows that take part, beyond two for each split one
 class _Open(NamedTuple):
     """The rows that take part, and their entries in the plan. Mass is counted in rows."""
 
-    index: Ints
+    numbers: Ints
     values: Array
     row: Ints  # of the input
     column: Ints
@@ -56,7 +56,7 @@ def make_whole(
     block = np.searchsorted([span.stop for span in rows.spans], index[new.row], "right")
     changes = [
         (
-            part.index,
+            part.numbers,
             Entries(index[new.row[block == b]], new.column[block == b], new.flow[block == b]),
         )
         for b, part in enumerate(parts)

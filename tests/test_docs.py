@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import scalable_pot
+from scalable_pot._cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,13 +33,11 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_shell_examples_use_flags_that_exist():
-    from scalable_pot._cli.program import program
-
     lines = [code.replace("\\\n", " ") for page in PAGES for code in examples(page, "sh")]
     calls = re.findall(r"^scalable-pot (.*)", "\n".join(lines), re.MULTILINE)
     assert calls
     for name, *arguments in (shlex.split(call, comments=True) for call in calls):
-        known = {flag for option in program.commands[name].params for flag in option.opts}
+        known = {flag for option in main.commands[name].params for flag in option.opts}
         assert {word for word in arguments if word.startswith("--")} <= known
 
 

@@ -86,7 +86,9 @@ class Runner(ABC):
             self.persist(stage, blocks.map(self.checkpoint.save, name, indices).pick(missing))
         return indices.map(self.checkpoint.load, name, kind)
 
-    def remember(self, name: str, work: Callable[[], Record], kind: Callable[..., Record]) -> Record:
+    def remember(
+        self, name: str, work: Callable[[], Record], kind: Callable[..., Record]
+    ) -> Record:
         """The outcome of some work on the coordinator, from the checkpoint if it is there."""
         if self.checkpoint is None:
             return work()

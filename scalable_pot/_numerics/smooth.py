@@ -84,7 +84,7 @@ def _spread(
 
 
 class Model:
-    """The smoothed dual around some prices. The dummy row, which touches all columns, joins here."""
+    """The smoothed dual around some prices. The dummy row, which is dense, joins here."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Model:
         self.edges = sums.edges
 
     def step(self, limit: float, pinned: Bools) -> Floats:
-        """A Newton step, damped so that no price moves much over `limit` and no pinned one at all."""
+        """A Newton step, damped to about `limit` for each price. Pinned prices stay."""
         edges = (self.edges + self.edges.T).astype(np.float64) / 2
         damping = np.abs(self.gradient) * self.temperature / limit + _INERTIA
         degree = edges.sum(axis=1)[:-1] + self.spare * self.spread + damping

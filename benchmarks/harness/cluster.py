@@ -1,11 +1,14 @@
 """A cluster to measure on, and the peak memory of each of its processes."""
 
 import logging
+import os
 import resource
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from benchmarks.harness.isolation import THREAD_CAPS
 
 
 @contextmanager
@@ -17,6 +20,8 @@ def cluster(workers: int = 2, scheduler: str | None = None) -> Iterator:
         with Client(scheduler, set_as_default=False) as client:
             yield client
         return
+    # Dask lets workers inherit these, and a worker with several BLAS threads fights its peers.
+    os.environ.update(dict.fromkeys(THREAD_CAPS, "1"))
     local = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

@@ -11,7 +11,7 @@ from unittest import mock
 
 import psutil
 
-_THREAD_CAPS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
+THREAD_CAPS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 _POLL_SECONDS = 0.25
 _EXIT_SECONDS = 2
 
@@ -71,7 +71,7 @@ def _inherited(cores: list[int]) -> Iterator[None]:
     """
     before = usable_cores()
     pin = getattr(os, "sched_setaffinity", lambda *_: None)
-    with mock.patch.dict(os.environ, dict.fromkeys(_THREAD_CAPS, str(len(cores)))):
+    with mock.patch.dict(os.environ, dict.fromkeys(THREAD_CAPS, str(len(cores)))):
         pin(0, cores)
         try:
             yield

@@ -11,7 +11,9 @@ R = TypeVar("R")
 
 
 def _compile(function: Callable[P, R], fastmath: bool | set[str]) -> Callable[P, R]:
-    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
+    jit = partial(
+        numba.njit, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=bool(fastmath)
+    )
     try:
         return cast(Callable[P, R], jit(cache=True)(function))
     except RuntimeError:  # no folder is writable, as in many containers

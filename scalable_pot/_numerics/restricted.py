@@ -59,11 +59,10 @@ def solve_restricted(
             break
         else:
             window = 3 * min(slop, regret)
-            # Smaller steps stop paying once few rows are open, or only exact ties.
-            few_left = len(near.weight) < 3 * len(prices) or len(near.cost) > 0.9 * open_before
+            # Once the window stops settling rows, larger strides cost no more than small ones.
+            stride = _SHRINK**2 if len(near.cost) > 0.8 * open_before else _SHRINK
             open_before = len(near.cost)
-            finish = few_left and slop < doubt / 50
-            slop = accuracy if finish else max(window / (3 * _SHRINK), accuracy)
+            slop = max(window / (3 * stride), accuracy)
 
     settled = np.ones(len(chosen), bool)
     settled[near.origin] = False

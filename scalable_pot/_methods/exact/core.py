@@ -89,7 +89,7 @@ class Core:
             origins, core = self._gather(parts)
             # The solver breaks ties by position, so positions are drawn at random.
             order = np.random.default_rng(self.level.seed).permutation(len(core.weight))
-            solved = self._solve(pick(core, order)._replace(settled=core.settled), accuracy=0.0)
+            solved = self._solve(pick(core, order)._replace(settled=core.settled), coldest / 100)
             if not self._widen_for(solved, coldest):
                 flows = _by_part(solved._replace(row=order[solved.row]), origins)
                 return self._step(solved.prices, solved.slack, flows)

@@ -58,9 +58,9 @@ class Level:
 
 
 def rates(n: int, m: int) -> list[float]:
-    """The share of the rows at each level, from about one row per positive up to all."""
+    """The share of the rows at each level, from about a thousand rows at most up to all."""
     found = [1.0]
-    while found[0] * n / _GROWTH >= max(m / 2, 16):
+    while found[0] * n / _GROWTH >= np.clip(m / 2, 16, 500):
         found.insert(0, found[0] / _GROWTH)
     return found
 

@@ -38,7 +38,10 @@ def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, 
     last = min(_FIRST_ARCS, m // 2)
     spreads = np.partition(movers, last, axis=1)[:, last], np.abs(best - shift), np.abs(prices)
     found = (np.quantile(each[each > 0], 0.5, method="lower") for each in spreads if each.any())
-    window = next(found, 1.0)
+    # Where columns far outnumber these rows, it is the columns that need the choice.
+    third = min(2, len(costs) - 1)
+    rivals = np.partition(costs - best[:, None], third, axis=0)[third]
+    window = max(next(found, 0.0), 2 * np.quantile(rivals, 0.5, method="lower")) or 1.0
     return Guess(np.append(prices + shift, 0.0), float(window)), typical or float(window)
 
 

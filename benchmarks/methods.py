@@ -1,13 +1,11 @@
 """The mini-batch and sliced methods against the exact one, and how their times grow."""
 
-import os
 import tempfile
 import time
 from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 
@@ -28,7 +26,6 @@ SETS = "shuttle", "mnist-even", "connect4", "skin", "kddcup99"
 ALLOWED_LOSS = {"minibatch": 2.0, "sliced": 3.5}  # accuracy points
 SMALL_ROWS = {"minibatch": 100_000, "sliced": 1_000_000}
 FEATURES = 32
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 MEMORY_SLACK = 1.1  # the allocator alone moves a peak by this much
 
 
@@ -114,8 +111,7 @@ class Run(NamedTuple):
 
 def measure(method: str, sizes: list[tuple[int, int]], flags: Namespace) -> list[Run]:
     workers = nullcontext() if flags.toy else cluster(len(usable_cores()), flags.scheduler)
-    # Workers would inherit this process's BLAS threads, one per core, and fight over the cores.
-    with mock.patch.dict(os.environ, ONE_THREAD), workers as client:
+    with workers as client:
         _warm_up(method)
         if client:
             client.run(_warm_up, method)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -81,6 +82,8 @@ def _dial(address: str) -> Client:
 
 
 def _start_local(workers: int, flags: ClusterFlags) -> LocalCluster:
+    # Dask lets workers inherit these, and a worker with several BLAS threads fights its peers.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

@@ -14,6 +14,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm.core import CommClosedError
 
 from scalable_pot._coordinator import health
+from scalable_pot._coordinator.allocator import reuse_memory
 from scalable_pot._coordinator.blocks import Graph, Node, Shared
 from scalable_pot._coordinator.progress import log
 from scalable_pot._coordinator.runner import Runner, name_tasks
@@ -69,7 +70,13 @@ class ClusterRunner(Runner):
     def close(self) -> None:
         for future in list(self._futures):  # a traceback may still refer to them
             future.release()
+        if self._checked and self.client.status == "running":
+            self._set_allocators(reuse=False)
         super().close()
+
+    def _set_allocators(self, reuse: bool) -> None:
+        with suppress(OSError):  # only speed depends on it
+            self.client.run(reuse_memory, reuse, on_error="ignore")
 
     def _submit(self, graph: Graph, keys: Sequence[Any]) -> list[Future[Any]]:
         self._check_connection()
@@ -114,6 +121,7 @@ class ClusterRunner(Runner):
         if newcomers := workers - self._checked:
             health.check_workers(self.client, newcomers, self._paths, self._memory)
             self._checked |= newcomers
+            self._set_allocators(reuse=True)
         if workers:
             self._alone_since = None
         elif self._alone_since is None:

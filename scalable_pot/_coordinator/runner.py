@@ -17,6 +17,7 @@ from scalable_pot._coordinator.progress import Progress
 T = TypeVar("T")
 
 _FAN_IN = 8
+_TASKS_PER_THREAD = 4
 
 
 class Runner(ABC):
@@ -57,12 +58,13 @@ class Runner(ABC):
 
     def fold(self, stage: str, blocks: Blocks[T], combine: Callable[[T, T], T] = operator.add) -> T:
         """Combine the blocks on the workers, in a tree that their number alone decides."""
-        leaves = name_tasks(stage, blocks.nodes)
+        nodes: Sequence[Node] = blocks.nodes
+        if not blocks.graph and len(nodes) >= _FAN_IN * _TASKS_PER_THREAD * self.threads:
+            nodes = _folded(nodes, combine)  # the same tree, with its lowest level in fewer tasks
+        leaves = name_tasks(stage, nodes)
         graph, level = {**blocks.graph, **leaves}, list(leaves)
         while len(level) > 1:
-            groups = [level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN)]
-            folds = [Task(None, reduce, combine, List(*map(TaskRef, group))) for group in groups]
-            graph.update(tasks := name_tasks("fold", folds))
+            graph.update(tasks := name_tasks("fold", _folded([*map(TaskRef, level)], combine)))
             level = list(tasks)
         (total,) = self._fetch(self._start(stage, graph, level, list(leaves)))
         return total  # type: ignore[no-any-return]
@@ -97,6 +99,11 @@ class Runner(ABC):
         record = work()
         self.checkpoint.save(record, name, 0)
         return record
+
+
+def _folded(nodes: Sequence[Node], combine: Callable[[T, T], T]) -> list[Task]:
+    groups = (nodes[first : first + _FAN_IN] for first in range(0, len(nodes), _FAN_IN))
+    return [Task(None, reduce, combine, List(*group)) for group in groups]
 
 
 def name_tasks(stage: str, nodes: Sequence[Node]) -> dict[tuple[str, int], Task]:

@@ -1,5 +1,6 @@
 """Runs tasks on this process's threads."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -13,17 +14,39 @@ from threadpoolctl import ThreadpoolController
 
 from scalable_pot._coordinator.blocks import Graph, Node, Shared
 from scalable_pot._coordinator.runner import Runner
+from scalable_pot._interrupts import off_main_thread
 
 T = TypeVar("T")
 
 _native_pools = cache(ThreadpoolController)
 
 
+class _BlasCap:
+    """One BLAS thread while any run is open. Blocks are the parallelism, as on a worker."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+
+    def acquire(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limits = _native_pools().limit(limits=1, user_api="blas")
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limits.restore_original_limits()
+
+
+_one_blas_thread = _BlasCap()
+
+
 class ThreadRunner(Runner):
     def __init__(self) -> None:
         super().__init__()
-        # Blocks are the parallelism, and a product then rounds the same way as on a worker.
-        self._limits = _native_pools().limit(limits=1, user_api="blas")
+        _one_blas_thread.acquire()
 
     @property
     def threads(self) -> int:
@@ -33,7 +56,7 @@ class ThreadRunner(Runner):
         return Shared(DataNode(None, value))
 
     def close(self) -> None:
-        self._limits.restore_original_limits()
+        _one_blas_thread.release()
         super().close()
 
     def _start(
@@ -47,7 +70,7 @@ class ThreadRunner(Runner):
                 report(len(counted) - len(pending))
 
             if len(graph) == 1:  # a small problem is mostly overhead
-                values = [graph[key]({}) for key in keys]
+                values = [off_main_thread(graph[key].__call__)({}) for key in keys]
             else:
                 callbacks = [(None, None, None, finished, None)]
                 values = dask.threaded.get(graph, list(keys), callbacks=callbacks)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from scalable_pot._errors import InputError
+from scalable_pot._interrupts import off_main_thread
 from scalable_pot._numerics import scan
 from scalable_pot._numerics.scaling import Scaling
 from scalable_pot._types import Array, Floats, Ints
@@ -47,6 +48,7 @@ class Costs:
         """The matrix for a few rows."""
         return scan.dense_costs(rows, self.columns)
 
+    @off_main_thread
     def margins(self, rows: Floats, prices: Floats) -> Floats:
         """max_j (g[j] - C[i, j]) for each row."""
         prices = np.array(prices, np.float64)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalable_pot._interrupts import off_main_thread
 from scalable_pot._numerics.arcs import Arcs
 from scalable_pot._numerics.costs import Costs
 from scalable_pot._numerics.coupling import couple
@@ -32,6 +33,7 @@ class Entries(NamedTuple):
         return float((self.flow * costs.pairs(points, self.row, self.column)).sum())
 
 
+@off_main_thread
 def whole_plan(
     points: Floats,
     costs: Costs,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalable_pot._interrupts import off_main_thread
 from scalable_pot._numerics.arcs import Arcs, cheapest, narrow
 from scalable_pot._numerics.flow import balance
 from scalable_pot._numerics.jit import kernel
@@ -31,6 +32,7 @@ class Transport(NamedTuple):
     slack: float  # 0 if the flow fills each column exactly
 
 
+@off_main_thread
 def solve_restricted(
     arcs: Arcs, capacity: Floats, prices: Floats, box: Box, doubt: float, accuracy: float
 ) -> Transport:

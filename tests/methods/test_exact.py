@@ -115,6 +115,24 @@ def test_a_far_positive_does_not_disturb_the_other_rows(distance, noise, every_p
     np.testing.assert_allclose(result.plan().toarray(), best, atol=1e-7)
 
 
+def test_a_huge_cost_for_forbidden_pairs_does_not_fake_the_certificate():
+    rng = np.random.default_rng(0)
+    allowed, costs = rng.random((12_000, 50)) < 0.002, rng.random((12_000, 50))
+    mild, huge = (solve_pu_from_costs(np.where(allowed, costs, big), 0.02) for big in (1e3, 1e12))
+    assert huge.cost == pytest.approx(mild.cost, rel=1e-6)
+
+
+def test_a_positive_too_far_for_float64_draws_a_warning():
+    with pytest.warns(ConvergenceWarning, match="positive 12"):
+        solve_pu(U, np.vstack([P, [1e20, 0, 0]]), 0.4)
+
+
+def test_far_rows_that_must_move_do_so_in_few_passes(small_blocks):
+    unlabeled = np.vstack([U, [[1e9, 0, 0]]])
+    result = solve_pu(unlabeled, P, 0.3, noise=0.7, method=Exact(max_passes=15))
+    assert result.mass[-1] == 1
+
+
 def test_lists_too_short_for_the_window_still_converge(monkeypatch, small_blocks):
     monkeypatch.setattr(listing, "_LEAST_ROOM", 3)
     monkeypatch.setattr(listing, "_MOST_ROOM", 3)

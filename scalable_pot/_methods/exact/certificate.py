@@ -13,16 +13,28 @@ _ZERO = 1e-10  # of a typical plan's cost
 
 
 class Certificate(NamedTuple):
+    """Every field is a cost of moving all the mass."""
+
     cost: float
     bound: float
-    magnitude: float  # of the terms that were summed, which decides the round-off
-    typical: float  # the cost of moving all the mass at a typical (median) cost
+    absolute_cost: float
+    absolute_prices: float
+    sampled: float  # at the typical cost of a sample
+
+    @property
+    def typical(self) -> float:
+        """Far positives inflate the plan's own cost, and forbidden pairs inflate the sample's."""
+        return min(self.sampled, self.absolute_cost or math.inf)
+
+    @property
+    def round_off(self) -> float:
+        return _ROUND_OFF * (self.absolute_cost + self.absolute_prices)
 
     @property
     def excess(self) -> float:
-        excess = self.cost - self.bound
         both_zero = max(abs(self.cost), abs(self.bound)) <= _ZERO * self.typical
-        return 0.0 if both_zero or abs(excess) <= _ROUND_OFF * self.magnitude else excess
+        excess = self.cost - self.bound
+        return 0.0 if both_zero or excess <= self.round_off else excess
 
     @property
     def gap(self) -> float:
@@ -39,7 +51,6 @@ class Optimum(NamedTuple):
     answers: Blocks[Answer]
     prices: Floats
     certificate: Certificate
-    typical: float  # cost
     history: list[dict[str, float]]
 
 

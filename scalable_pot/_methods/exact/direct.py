@@ -32,11 +32,12 @@ def solve_directly(problem: Problem, runner: Runner) -> Optimum:
     paid, typical = flow * costs[row, column], typical_cost(costs) or 1.0
     margins = -np.subtract(costs, prices, out=costs).min(axis=1)
     bound = q @ prices - (q.sum() - mass) * prices.max() - p @ np.maximum(margins, 0)
-    magnitude = np.abs(paid).sum() + q @ np.abs(prices)
-    certificate = Certificate(float(paid.sum()), float(bound), float(magnitude), typical * mass)
+    sums = paid.sum(), bound, np.abs(paid).sum(), q @ np.abs(prices), typical * mass
+    certificate = Certificate(*map(float, sums))
+    step = score_step(certificate.typical / mass)
 
     scores = np.empty(n)
-    scores[order] = ordered_scores(margins, np.bincount(row, flow, n) / p, score_step(typical))
+    scores[order] = ordered_scores(margins, np.bincount(row, flow, n) / p, step)
     answer = Answer(scores, order[row].astype(np.int32), column.astype(np.int32), flow)
     history = [{"rows": n, "scanned": 1.0, "gap": certificate.gap}]
-    return Optimum(Blocks((runner.share(answer).node,)), prices, certificate, typical, history)
+    return Optimum(Blocks((runner.share(answer).node,)), prices, certificate, history)

@@ -21,7 +21,7 @@ class Search:
         self.best_bound = self.scan.bound
         self.scanned = self.scan.tally.scanned  # rows, over all scans
         self._least_window = 1e-9 * window
-        self._setbacks = 0
+        self._setbacks, self._slack, self._growth = 0, 0.0, 3.0
 
     def advance(self, step: Step) -> None:
         """Scan at the step's prices, and move there if the true dual rose.
@@ -38,7 +38,11 @@ class Search:
         self.scanned += self.scan.tally.scanned
         if self.scan.bound >= self.best_bound:
             self.best_bound, self._setbacks = self.scan.bound, 0
-            radius = 3 * radius if step.slack else max(radius / 4, _RADIUS_IN_WINDOWS * window)
+            # Slack that a longer step did not lessen may have a very long way to go.
+            self._growth = self._growth**2 if step.slack > 0.9 * self._slack > 0 else 3.0
+            self._growth, self._slack = min(self._growth, 1e4), step.slack
+            shorter = max(radius / 4, _RADIUS_IN_WINDOWS * window)
+            radius = self._growth * radius if step.slack else shorter
             self.region = Region(step.prices, radius, max(2 * window, radius / 2), window)
             return
         if not step.slack:

@@ -43,7 +43,16 @@ def solve_exact(
     found = solve_directly(problem, runner) if is_small(problem) else None
     if found is None or not found.certificate.meets(options.tol):
         found = _solve_by_levels(problem, options, runner, start)
-    answers, prices, certificate, typical, history = found
+    answers, prices, certificate, history = found
+    typical = certificate.typical / problem.mass
+    if certificate.round_off > 0.05 * certificate.sampled:
+        warnings.warn(
+            f"costs of about {np.abs(prices).max():.1g} beside typical ones of {typical:.1g} are "
+            "beyond float64, so the other rows' labels and scores are unreliable; look for an "
+            f"extreme value in positive {np.abs(prices).argmax()} or in the rows",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
     if options.whole_rows:
         answers, extra_cost = make_whole(answers, problem, prices, typical, runner)
         certificate = certificate._replace(cost=certificate.cost + extra_cost)
@@ -78,11 +87,12 @@ def _solve_by_levels(
     plans, scan, certificate = _certify(level(1.0), guess, typical, options, history)
 
     group, unit = balanced.group, balanced.unit
-    terms = Terms(scan.prices, group, problem.column_weights, unit, score_step(typical), rows.seed)
+    certificate = Certificate(*(unit * amount for amount in certificate))
+    step = score_step(certificate.typical / problem.mass)
+    terms = Terms(scan.prices, group, problem.column_weights, unit, step, rows.seed)
     answers = plans.map(block_answer, scan.listings, Blocks.of(rows.spans), weights, terms)
     answers = runner.keep("Scoring", f"answers-{scan.name}", answers, Answer)
-    certificate = Certificate(*(unit * amount for amount in certificate))
-    return Optimum(answers, scan.prices[group], certificate, typical, history)
+    return Optimum(answers, scan.prices[group], certificate, history)
 
 
 class Estimate(NamedTuple):
@@ -128,9 +138,9 @@ def _certify(
         counted = search.scanned
         if step.slack and passes_left:
             continue
-        cost, magnitude = runner.fold("Costing", plans.map(bill)).tolist()
-        magnitude += float(capacity @ np.abs(step.prices))
-        certificate = Certificate(cost, search.scan.bound, magnitude, typical)
+        cost, absolute_cost = runner.fold("Costing", plans.map(bill)).tolist()
+        absolute_prices = float(capacity @ np.abs(step.prices))
+        certificate = Certificate(cost, search.scan.bound, absolute_cost, absolute_prices, typical)
         runner.progress.gap = history[-1]["gap"] = certificate.gap
         if certificate.meets(options.tol):
             break

@@ -1,22 +1,21 @@
-"""The Gromov method against POT's from the same start, and its memory at a million rows."""
+"""The Gromov method against POT's from the same start."""
 
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import numpy as np
 import ot
 
 from benchmarks import draws
-from benchmarks.harness import GaveOut, Report, arguments, cluster, isolated, peak_memory, verdict
+from benchmarks.harness import GaveOut, Report, arguments, isolated, verdict
 from scalable_pot import Gromov, solve_pu
 
 ONE_START = Gromov(starts=1)  # the product plan, which is also POT's default
-LOSS_EXCESS, SPEED_UP, GIGABYTES = 1.0, 5.0, 1.5
+LOSS_EXCESS, SPEED_UP = 1.0, 5.0
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = arguments(__doc__, sections=("loss", "speed", "memory"))
+    parser = arguments(__doc__, sections=("loss", "speed"))
     parser.add_argument("--seeds", type=int, default=1, help="how many draws of each set")
     args = parser.parse_args(argv)
     if "loss" in args.only and not (args.data or args.toy):
@@ -32,9 +31,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         if "speed" in args.only:
             compare_speeds(report, run, *((60, 20) if args.toy else (5_000, 500)))
-        if "memory" in args.only:
-            sizes = (1_100, 8, 0) if args.toy else (1_000_000, 1_000, 2)
-            report.add("Memory", run(memory, *sizes, args.scheduler))
     except GaveOut as reason:
         report.add("Unfinished", {"reason": str(reason), "verdict": verdict(False)})
 
@@ -99,17 +95,6 @@ def compare_speeds(report: Report, run, n: int, m: int) -> None:
     target = {"target": f"at least {SPEED_UP:g}", "verdict": verdict(speed_up >= SPEED_UP)}
     losses = {"our loss": mine, "POT's loss": theirs}
     report.add("Speed", {**row, **target, **losses}, "One start, the product plan, on the mixture.")
-
-
-def memory(n: int, m: int, workers: int, scheduler: str | None) -> dict:
-    unlabeled, positives = draws.lazy_mixture(n), draws.mixture_positives(m)
-    with cluster(workers, scheduler) if workers else nullcontext() as client:
-        with peak_memory(client) as peaks:
-            started = time.perf_counter()
-            solve_pu(unlabeled, positives, draws.MIXTURE_PRIOR, method=ONE_START, client=client)
-        row = {"n": n, "m": m, "seconds": time.perf_counter() - started}
-    target = {"target": f"at most {GIGABYTES}", "verdict": verdict(peaks["largest"] <= GIGABYTES)}
-    return {**row, "largest process, GB": peaks["largest"], **target}
 
 
 if __name__ == "__main__":

@@ -47,9 +47,9 @@ def strong(bench: Bench) -> None:
         one, two = (Case(method, n=10 * MILLION, workers=workers) for workers in (1, 2))
         faster = bench.run(one).seconds / bench.run(two).seconds
         target = f"1.7 times faster: {verdict(faster >= 1.7 and bench.run(two).is_sound)}"
+        figures = {"times faster": faster, "the floor's own": bench.floor(one) / bench.floor(two)}
         bench.report.add(f"{title}, {method}", bench.row(one))
-        row = {**bench.row(two), "times faster": faster, "target": target}
-        bench.report.add(f"{title}, {method}", row)
+        bench.report.add(f"{title}, {method}", {**bench.row(two), **figures, "target": target})
 
 
 def weak(bench: Bench) -> None:

@@ -19,6 +19,7 @@ from scalable_pot._errors import InputError, RunError
 from scalable_pot._storage.folder import Folder
 from scalable_pot._storage.output import absolute, lies_in
 from scalable_pot._storage.workspace import MARKER, Workspace, short_hash
+from scalable_pot._version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,7 +52,7 @@ def start_job(
         if error.errno in _DISK_FULL:
             then = "to resume" if job.out else "with a larger workdir"
             raise RunError(f"the disk is full ({error}); make room and run again {then}") from error
-        raise RunError(f"cannot read or write: {error}") from error
+        raise RunError(f"cannot read or write: {str(error) or repr(error)}") from error
 
 
 class Job:
@@ -95,7 +96,8 @@ class Job:
             return True
         if self._workspace.run.names():
             log.info("Resuming %s", self.out)
-        self.runner.checkpoint = Checkpoint(self._workspace.checkpoints.url)
+        # Checkpoints are no stable format, so another version redoes the work.
+        self.runner.checkpoint = Checkpoint((self._workspace.checkpoints / __version__).url)
         return False
 
     def finish(self, attributes: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ def predict_labels(model: Model, source: Any) -> Array | da.Array:
         return lazy
     if tables.is_table(source):
         return _label_table(source, model)
-    matrix = open_matrix(source, "the new rows")
+    matrix = open_matrix(source, "the input to predict")
     n, width = matrix.shape
     model.check_width(width)
     rows = block_rows(n, width)

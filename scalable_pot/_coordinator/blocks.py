@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
 
 import dask.array as da
 from dask.task_spec import DataNode, GraphNode, List, Task, TaskRef
@@ -63,11 +64,21 @@ class Blocks(Generic[T]):
         nodes = tuple(List(*(self.nodes[index] for index in group)) for group in groups)
         return Blocks(nodes, self.graph)
 
+    def deferred(self) -> "Blocks[Callable[[], T]]":
+        """For a task that may not need its block. One that reads for itself then reads nothing."""
+        if any(isinstance(node, TaskRef) or node.dependencies for node in self.nodes):
+            return self.map(_constant)
+        return Blocks.of(partial(cast(GraphNode, node), {}) for node in self.nodes)
+
     def _per_block(self, argument: object) -> Sequence[Node]:
         if isinstance(argument, Blocks):
             return argument.nodes
         node = argument.node if isinstance(argument, Shared) else DataNode(None, argument)
         return [node] * len(self)
+
+
+def _constant(value: R) -> Callable[[], R]:
+    return lambda: value
 
 
 def _merged(graphs: Iterable[Graph]) -> Graph:

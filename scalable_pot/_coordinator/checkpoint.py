@@ -37,7 +37,7 @@ class Checkpoint:
         files = [file.rsplit("/", 1)[-1] for file in fs.find(path)]
         return {int(file.removesuffix(".npz")) for file in files if file.endswith(".npz")}
 
-    def save(self, record: tuple[Any, ...], name: str, block: int) -> None:
+    def save(self, record: Record, name: str, block: int) -> Record:
         fs, path = fsspec.url_to_fs(f"{self.folder}/{name}/{block}.npz")
         # An object store writes a key atomically. A local disk only renames atomically.
         is_local = isinstance(fs, LocalFileSystem)
@@ -48,6 +48,7 @@ class Checkpoint:
             np.savez(file, *record, allow_pickle=False)
         if is_local:
             fs.mv(draft, path)
+        return record
 
     def load(
         self, block: int, name: str, kind: Callable[..., Record], part: slice = slice(None)

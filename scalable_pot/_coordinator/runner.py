@@ -80,13 +80,28 @@ class Runner(ABC):
 
         `name` must differ wherever the values could, within one run.
         """
+        return self.keep_and_summarise(stage, name, blocks, kind, _nothing)[0]
+
+    def keep_and_summarise(
+        self,
+        stage: str,
+        name: str,
+        blocks: Blocks[Record],
+        kind: Callable[..., Record],
+        summary: Callable[[Record], T],
+    ) -> tuple[Blocks[Record], Blocks[T]]:
+        """`keep`, and a small value per block, taken before the block leaves memory."""
         if self.checkpoint is None:
-            return self.persist(stage, blocks)
+            kept = self.persist(stage, blocks)
+            return kept, kept.map(summary)
         indices = Blocks.of(range(len(blocks)))
-        missing = sorted(set(range(len(blocks))) - self.checkpoint.saved(name))
-        if missing:
-            self.persist(stage, blocks.map(self.checkpoint.save, name, indices).pick(missing))
-        return indices.map(self.checkpoint.load, name, kind)
+        kept = indices.map(self.checkpoint.load, name, kind)
+        summaries = list(kept.map(summary).nodes)
+        if missing := sorted(set(range(len(blocks))) - self.checkpoint.saved(name)):
+            saving = blocks.map(self.checkpoint.save, name, indices).map(summary).pick(missing)
+            for index, node in zip(missing, self.persist(stage, saving).nodes, strict=True):
+                summaries[index] = node
+        return kept, Blocks(tuple(summaries))
 
     def remember(
         self, name: str, work: Callable[[], Record], kind: Callable[..., Record]
@@ -96,9 +111,7 @@ class Runner(ABC):
             return work()
         if self.checkpoint.saved(name):
             return self.checkpoint.load(0, name, kind)
-        record = work()
-        self.checkpoint.save(record, name, 0)
-        return record
+        return self.checkpoint.save(work(), name, 0)
 
 
 def _folded(nodes: Sequence[Node], combine: Callable[[T, T], T]) -> list[Task]:
@@ -110,6 +123,10 @@ def name_tasks(stage: str, nodes: Sequence[Node]) -> dict[tuple[str, int], Task]
     # Keys are never reused, since they would not notice that a store has been rewritten.
     name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
     return {(name, i): Task((name, i), _same, node) for i, node in enumerate(nodes)}
+
+
+def _nothing(_: object) -> None:
+    return None
 
 
 def _same(value: T) -> T:

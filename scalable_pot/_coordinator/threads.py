@@ -1,7 +1,8 @@
 """Runs tasks on this process's threads."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -78,3 +79,14 @@ class ThreadRunner(Runner):
 
     def _fetch(self, nodes: Sequence[Node]) -> list[Any]:
         return [cast(DataNode, node).value for node in nodes]
+
+
+@contextmanager
+def in_this_process(runner: Runner) -> Iterator[Runner]:
+    """A runner for the parts of a run that are too small to be worth a trip to the workers."""
+    here = ThreadRunner()
+    here.progress = runner.progress
+    try:
+        yield here
+    finally:
+        _one_blas_thread.release()

@@ -32,3 +32,14 @@ class MarginScorer(NamedTuple):
 
 def rounded(values: Floats, step: float) -> Floats:
     return np.round(values / step) * step + 0.0  # adding 0 turns -0 into 0
+
+
+def ordered_scores(margins: Floats, share: Floats, step: float) -> Floats:
+    """The margin, ordered first by the share that moved.
+
+    At the optimum the two agree: rows that move gain, rows that stay lose, and split rows break
+    even. Those that break even are spread by their share, within one step.
+    """
+    margins, share = rounded(margins, step), share.round(9)
+    scores = np.where(share == 1, np.maximum(margins, 0), np.minimum(margins, 0) * (share == 0))
+    return np.where(scores == 0, (share - 0.5) * step, scores)

@@ -8,16 +8,26 @@ import numpy as np
 
 from scalable_pot._errors import InputError
 from scalable_pot._interrupts import off_main_thread
-from scalable_pot._numerics import scan
+from scalable_pot._numerics.pairs import (
+    CITYBLOCK,
+    EUCLIDEAN,
+    PRODUCT,
+    SQEUCLIDEAN,
+    STORED,
+    Columns,
+    dense_costs,
+    pair_costs,
+)
 from scalable_pot._numerics.scaling import Scaling
+from scalable_pot._numerics.scan import scan
 from scalable_pot._types import Array, Floats, Ints
 
 # Half the squared distance between unit vectors is their cosine distance.
 METRICS = {
-    "euclidean": scan.EUCLIDEAN,
-    "sqeuclidean": scan.SQEUCLIDEAN,
-    "cosine": scan.SQEUCLIDEAN,
-    "cityblock": scan.CITYBLOCK,
+    "euclidean": EUCLIDEAN,
+    "sqeuclidean": SQEUCLIDEAN,
+    "cosine": SQEUCLIDEAN,
+    "cityblock": CITYBLOCK,
 }
 
 
@@ -26,14 +36,14 @@ class Costs:
     """C[i, j] for any rows, with no matrix. Methods take rows that have been through `embed`."""
 
     embed: Callable[[Array], Floats]  # from input rows to C-ordered float64 rows
-    columns: scan.Columns
+    columns: Columns
 
     def __len__(self) -> int:
         return len(self.columns.exact)
 
     @property
     def is_stored(self) -> bool:
-        return self.columns.kind == scan.STORED
+        return self.columns.kind == STORED
 
     def take(self, columns: Ints) -> "Costs":
         """The costs to some of the columns only."""
@@ -42,18 +52,18 @@ class Costs:
 
     def pairs(self, rows: Floats, row: Ints, column: Ints) -> Floats:
         """C[row[k], column[k]] for each k."""
-        return scan.pair_costs(rows, self.columns, row.astype(np.int64), column.astype(np.int64))
+        return pair_costs(rows, self.columns, row.astype(np.int64), column.astype(np.int64))
 
     def dense(self, rows: Floats) -> Floats:
         """The matrix for a few rows."""
-        return scan.dense_costs(rows, self.columns)
+        return dense_costs(rows, self.columns)
 
     @off_main_thread
     def margins(self, rows: Floats, prices: Floats) -> Floats:
         """max_j (g[j] - C[i, j]) for each row."""
         prices = np.array(prices, np.float64)
         room = np.zeros(len(rows), np.int64)
-        best = scan.scan(rows, self.columns, prices, 0.0, room, np.uint64(0))
+        best = scan(rows, self.columns, prices, 0.0, room, np.uint64(0))
         return np.asarray(prices[best.column] - best.cost)
 
 
@@ -69,21 +79,21 @@ def feature_costs(positives: Array, metric: str, scaling: Scaling) -> Costs:
     some = points[:: len(points) // 128 + 1]
     centre = np.median(some, axis=0)
     shrink = _inverse_size(np.abs(some - centre).max(axis=1))
-    return Costs(embed, scan.Columns(METRICS[metric], points, centre, shrink))
+    return Costs(embed, Columns(METRICS[metric], points, centre, shrink))
 
 
 def product_costs(embed: Callable[[Array], Floats], factors: Floats) -> Costs:
     """C[i, j] = embed(row i) . factors[j]. Fastest where both sides are of one size."""
     factors = np.array(factors, np.float64, order="C")
     shrink = _inverse_size(np.abs(factors).max(axis=1))
-    return Costs(embed, scan.Columns(scan.PRODUCT, factors, np.zeros(factors.shape[1]), shrink))
+    return Costs(embed, Columns(PRODUCT, factors, np.zeros(factors.shape[1]), shrink))
 
 
 def stored_costs(some_rows: Array) -> Costs:
     """The input rows are the costs themselves."""
     shrink = _inverse_size(np.abs(some_rows[:16].astype(np.float64)).ravel())
     no_features = np.zeros((some_rows.shape[1], 0))
-    return Costs(Scaling().__call__, scan.Columns(scan.STORED, no_features, np.zeros(0), shrink))
+    return Costs(Scaling().__call__, Columns(STORED, no_features, np.zeros(0), shrink))
 
 
 def _inverse_size(sizes: Floats) -> float:

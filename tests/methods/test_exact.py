@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from scalable_pot import ConvergenceWarning, Exact, solve_pu, solve_pu_from_costs
+from scalable_pot import ConvergenceWarning, Exact, RunError, solve_pu, solve_pu_from_costs
 from scalable_pot._methods.exact import core, listing
+from scalable_pot._methods.exact.certificate import Certificate
 from tests.oracles import assert_feasible, dual_bound, lp_cost, lp_plan, pu_weights
 
 
@@ -191,3 +192,9 @@ def test_whole_rows_split_at_most_one_row(prior, noise, small_blocks):
     assert ((relaxed.mass > 0) & (relaxed.mass < 1)).sum() > 1
     assert ((result.mass > 0) & (result.mass < 1)).sum() == ((prior, noise) != (0.1, 0.0))
     assert relaxed.cost <= result.cost <= 1.05 * relaxed.cost
+
+
+def test_a_bound_above_the_cost_is_an_error_and_no_gap_of_zero():
+    impossible = Certificate(cost=1, bound=1.1, absolute_cost=1, absolute_prices=2, sampled=1)
+    with pytest.raises(RunError, match="above the plan's cost"):
+        impossible.meets(1e-6)

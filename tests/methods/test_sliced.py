@@ -42,6 +42,7 @@ def test_the_plan_pairs_rows_with_positives_nearby():
 
 
 def test_it_warns_of_its_weakness(caplog):
+    caplog.set_level("WARNING")  # a quiet cluster raises the level of every handler
     solve_pu(*points(20, 5), 0.3, method=SMALL)
     assert "interleaved clusters" in caplog.text
 

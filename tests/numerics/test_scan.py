@@ -7,11 +7,11 @@ from scalable_pot._numerics.scaling import Scaling
 from scalable_pot._numerics.scan import scan
 
 
-def problem(kind, rng):
+def problem(kind, m, rng):
     # Tight clusters far apart, where a float32 product cannot tell neighbours from each other.
     centres = 100 * rng.normal(size=(3, 7))
     rows, positives = (
-        centres[rng.integers(3, size=n)] + 1e-3 * rng.normal(size=(n, 7)) for n in (300, 40)
+        centres[rng.integers(3, size=n)] + 1e-3 * rng.normal(size=(n, 7)) for n in (300, m)
     )
     if kind == "product":
         return rows, product_costs(Scaling(), positives), rows @ positives.T
@@ -21,13 +21,13 @@ def problem(kind, rng):
     return rows, feature_costs(positives, kind, Scaling()), cdist(rows, positives, kind)
 
 
-@pytest.mark.parametrize("room", [0, 3, 40])
+@pytest.mark.parametrize(("m", "room"), [(40, 0), (43, 3), (43, 43), (1100, 1100)])
 @pytest.mark.parametrize("kind", ["euclidean", "sqeuclidean", "cityblock", "product", "stored"])
-def test_lists_hold_the_best_and_floors_hold_for_the_rest(kind, room):
+def test_lists_hold_the_best_and_floors_hold_for_the_rest(kind, m, room):
     rng = np.random.default_rng(0)
-    rows, costs, matrix = problem(kind, rng)
+    rows, costs, matrix = problem(kind, m, rng)
     window = np.median(np.diff(np.sort(matrix, axis=1))[:, :5]) * 4
-    prices = np.median(matrix.min(axis=1)) + window * rng.normal(size=40)
+    prices = np.median(matrix.min(axis=1)) + window * rng.normal(size=m)
     found = scan(rows, costs.columns, prices, window, np.full(300, room), np.uint64(1))
 
     row = np.repeat(np.arange(300), np.diff(found.start))
@@ -38,5 +38,5 @@ def test_lists_hold_the_best_and_floors_hold_for_the_rest(kind, room):
     assert listed.sum(axis=1).max() <= room + 1
     left_out = np.where(listed, np.inf, reduced).min(axis=1)
     assert (found.floor <= left_out).all()
-    if room == 40:
+    if room == m:
         assert (left_out > np.minimum(reduced.min(axis=1), 0) + window).all()

@@ -6,7 +6,7 @@ import numpy as np
 
 from scalable_pot._methods.exact.listing import Listing
 from scalable_pot._methods.exact.plan import Plan
-from scalable_pot._methods.margins import rounded
+from scalable_pot._methods.margins import ordered_scores
 from scalable_pot._methods.problem import Answer
 from scalable_pot._numerics.coupling import couple
 from scalable_pot._numerics.hashing import lottery
@@ -55,14 +55,3 @@ def _deal(
     members = members[np.lexsort([rank[members], group[members]])]
     entry, member, flow = couple(flow[entries], room[members], merged[entries], group[members])
     return entries[entry], members[member], flow
-
-
-def ordered_scores(margins: Floats, share: Floats, step: float) -> Floats:
-    """The margin, ordered first by the share that moved.
-
-    At the optimum the two agree: rows that move gain, rows that stay lose, and split rows break
-    even. Those that break even are spread by their share, within one step.
-    """
-    margins, share = rounded(margins, step), share.round(9)
-    scores = np.where(share == 1, np.maximum(margins, 0), np.minimum(margins, 0) * (share == 0))
-    return np.where(scores == 0, (share - 0.5) * step, scores)

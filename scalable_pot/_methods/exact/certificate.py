@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from scalable_pot._coordinator.blocks import Blocks
+from scalable_pot._errors import RunError
 from scalable_pot._methods.problem import Answer
 from scalable_pot._types import Floats
 
@@ -34,6 +35,11 @@ class Certificate(NamedTuple):
     def excess(self) -> float:
         both_zero = max(abs(self.cost), abs(self.bound)) <= _ZERO * self.typical
         excess = self.cost - self.bound
+        if -excess > max(1e3 * self.round_off, 1e-6 * self.typical):
+            raise RunError(
+                f"the lower bound {self.bound} is above the plan's cost {self.cost}, so neither "
+                "can be trusted; did the input change during the run?"
+            )
         return 0.0 if both_zero or excess <= self.round_off else excess
 
     @property

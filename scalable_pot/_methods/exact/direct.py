@@ -4,9 +4,9 @@ import numpy as np
 
 from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._coordinator.runner import Runner
-from scalable_pot._methods.exact.answer import ordered_scores
 from scalable_pot._methods.exact.certificate import Certificate, Optimum, score_step
 from scalable_pot._methods.exact.start import typical_cost
+from scalable_pot._methods.margins import ordered_scores
 from scalable_pot._methods.problem import Answer, Problem
 from scalable_pot._numerics.simplex import solve_partial
 

@@ -1,7 +1,10 @@
 """A level is a random share of the rows. Scanning one gives each block a listing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +12,16 @@ import numpy as np
 from scalable_pot._coordinator.blocks import Blocks, Shared
 from scalable_pot._coordinator.checkpoint import digest
 from scalable_pot._coordinator.runner import Runner
+from scalable_pot._coordinator.threads import in_this_process
 from scalable_pot._methods.exact.balanced import Balanced
 from scalable_pot._methods.exact.listing import Cohort, Listing, Request, Tally, relist, tally
-from scalable_pot._methods.problem import Problem
-from scalable_pot._methods.rows import Part
+from scalable_pot._methods.rows import Part, Rows
 from scalable_pot._numerics.costs import Costs
 from scalable_pot._types import Floats
 
 _GROWTH = 6
 _MOST_GROUPS = 16
+_LOCAL_PAIRS = 2**25  # a scan of this many takes about as long as a few trips to the workers
 _LISTED_ARCS = 2**22  # per level, unless that leaves a row too few
 
 
@@ -51,36 +55,53 @@ class Level:
         name = digest(self.rows, prices, window, last.name if last else "")
         rise = float((prices - last.prices)[:-1].max()) if last else 0.0
         request = Request(prices, window, reach, rise, room, column_size, self.seed, name)
-        listings = self.cohorts.map(relist, last and last.listings, self.costs, request)
-        listings = self.runner.keep("Scanning", f"scan-{name}", listings, Listing)
-        total = self.runner.fold("Bounding", listings.map(tally, prices), Tally.merge)
+        listings = self.cohorts.deferred().map(relist, last and last.listings, self.costs, request)
+        listings, tallies = self.runner.keep_and_summarise(
+            "Scanning", f"scan-{name}", listings, Listing, partial(tally, prices=prices)
+        )
+        total = self.runner.fold("Bounding", tallies, Tally.merge)
         return Scan(listings, name, prices, total, balanced.bound(prices, total.mass, total.gain))
 
 
-def rates(n: int, m: int) -> list[float]:
-    """The share of the rows at each level, from about a thousand rows at most up to all."""
-    found = [1.0]
-    while found[0] * n / _GROWTH >= np.clip(m / 2, 16, 500):
-        found.insert(0, found[0] / _GROWTH)
-    return found
+@dataclass(frozen=True)
+class Ladder:
+    """The levels of one problem."""
 
+    rows: Rows
+    weights: Blocks[Floats] | None
+    balanced: Balanced
+    costs: Shared[Costs]
+    runner: Runner
 
-def make_level(
-    problem: Problem,
-    balanced: Balanced,
-    costs: Shared[Costs],
-    weights: Blocks[Floats] | None,
-    runner: Runner,
-    rate: float,
-) -> Level:
-    rows = problem.rows
-    cohorts = rows.subset(rate).map(_weigh, Blocks.of(rows.spans), weights)
-    if rate < 1 and rate <= rows.reserve_rate and len(cohorts) > 1:
-        # A small sample is spread thinly over the blocks, and a few full tasks are quicker.
-        groups = min(int(rate * len(rows)) // 4096 + 1, len(cohorts), _MOST_GROUPS)
-        members = np.array_split(np.arange(len(cohorts)), groups)
-        cohorts = runner.persist("Sampling", cohorts).grouped(members).map(_join)
-    return Level(cohorts, rate * len(rows), balanced, costs, rows.seed, runner)
+    def sample_rates(self) -> Iterator[float]:
+        """Each sample's share of the rows, from a few thousand rows at most upwards."""
+        # The largest is made a little smaller if it can then come from the workers' memory.
+        largest = float(np.clip(self.rows.reserve_rate, 1 / (2 * _GROWTH), 1 / _GROWTH))
+        fewest = np.clip(len(self.balanced.columns) / 2, 16, 500)
+        steps = math.floor(math.log(largest * len(self.rows) / fewest, _GROWTH))
+        return (largest / _GROWTH**step for step in range(steps, -1, -1))
+
+    @contextmanager
+    def sample(self, rate: float) -> Iterator[Level]:
+        """A sample is spread thinly over the blocks, and a few full tasks are quicker."""
+        level, runner = self.level(rate), self.runner
+        cohorts, pairs = level.cohorts, level.rows * len(self.balanced.columns)
+        if level.rows <= len(self.rows.spans[0]) and pairs <= _LOCAL_PAIRS:
+            joined = Blocks.of([_join(runner.gather("Sampling", cohorts))])
+            with in_this_process(runner) as here:
+                costs = here.share(self.balanced.costs)
+                yield replace(level, cohorts=joined, costs=costs, runner=here)
+            return
+        if rate <= self.rows.reserve_rate:
+            groups = min(int(level.rows) // 4096 + 2, len(cohorts), _MOST_GROUPS)
+            members = np.array_split(np.arange(len(cohorts)), groups)
+            cohorts = runner.persist("Sampling", cohorts).grouped(members).map(_join)
+        yield replace(level, cohorts=cohorts)
+
+    def level(self, rate: float = 1.0) -> Level:
+        rows = self.rows
+        cohorts = rows.subset(rate).map(_weigh, Blocks.of(rows.spans), self.weights)
+        return Level(cohorts, rate * len(rows), self.balanced, self.costs, rows.seed, self.runner)
 
 
 def _weigh(part: Part, span: range, weights: Floats | None) -> Cohort:

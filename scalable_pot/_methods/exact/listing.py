@@ -1,5 +1,6 @@
 """What a scan does on a worker: merge equal rows, and shortlist columns for each."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from scalable_pot._types import Array, Floats, Ints
 # of this size keeps the winners spread over all blocks.
 _BUNCH = 64
 _BUNCH_STREAM = 4
+_FEW = 0.01  # of a block's rows
 _LEAST_ROOM, _MOST_ROOM = 16, 128  # arcs per row
 
 
@@ -54,8 +56,11 @@ class Listing(NamedTuple):
         return -cheapest(self.start, self.column, self.cost, prices)[1]
 
 
-def relist(cohort: Cohort, old: Listing | None, costs: Costs, request: Request) -> Listing:
+def relist(
+    read: Callable[[], Cohort], old: Listing | None, costs: Costs, request: Request
+) -> Listing:
     if old is None:
+        cohort = read()
         first, group = _merge_equal(cohort, request.seed)
         weight: Array = np.bincount(group, cohort.weight) if len(group) else cohort.weight
         values = cohort.values[first] if len(group) else cohort.values
@@ -64,6 +69,10 @@ def relist(cohort: Cohort, old: Listing | None, costs: Costs, request: Request) 
     floor = old.floor - request.rise - 2**-50 * abs(request.rise)
     best = np.minimum(-old.margins(request.prices), 0)
     stale = np.flatnonzero(floor < best + request.window)
+    if len(stale) <= _FEW * len(floor) and (floor[stale] >= best[stale]).all():
+        # Each best choice is still listed, and a few short lists are not worth reading for.
+        return old._replace(floor=floor, scanned=0.0)
+    cohort = read()
     values = cohort.values[representatives(old)[stale]]
     fresh = _scan(values, old.weight[stale], cohort, costs, request)
     merged = merge(old.shortlist._replace(floor=floor), stale, fresh, request.prices, request.reach)

@@ -6,7 +6,6 @@ few rows with a real choice are solved together, and another scan certifies the 
 """
 
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from scalable_pot._methods.exact.balanced import Balanced
 from scalable_pot._methods.exact.certificate import Certificate, Optimum, score_step
 from scalable_pot._methods.exact.core import Core
 from scalable_pot._methods.exact.direct import is_small, solve_directly
-from scalable_pot._methods.exact.level import Level, Scan, make_level, rates
+from scalable_pot._methods.exact.level import Ladder, Level, Scan
 from scalable_pot._methods.exact.options import Exact
 from scalable_pot._methods.exact.plan import Plan, bill, plan_of, repaired
 from scalable_pot._methods.exact.search import Search
@@ -73,18 +72,18 @@ def _solve_by_levels(
     rows, n, balanced, weights = problem.rows, len(problem.rows), Balanced.of(problem), None
     if isinstance(problem.row_weights, np.ndarray):
         weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
-    level = partial(make_level, problem, balanced, runner.share(balanced.costs), weights, runner)
+    ladder = Ladder(rows, weights, balanced, runner.share(balanced.costs), runner)
 
     guess, typical = first_guess(rows, balanced, runner)
     if start is not None:
         guess.prices[balanced.group] = start
     history: History = []
-    for rate in rates(n, len(balanced.columns))[:-1]:
-        work = partial(_estimate, level, rate, guess)
+    for rate in ladder.sample_rates():
+        work = partial(_estimate, ladder, rate, guess)
         prices, window, scanned = runner.remember(f"level-{rate}", work, Estimate)
         guess = Guess(prices, window)
         history.append({"rows": round(rate * n), "scanned": scanned / n})
-    plans, scan, certificate = _certify(level(1.0), guess, typical, options, history)
+    plans, scan, certificate = _certify(ladder.level(), guess, typical, options, history)
 
     group, unit = balanced.group, balanced.unit
     certificate = Certificate(*(unit * amount for amount in certificate))
@@ -101,20 +100,20 @@ class Estimate(NamedTuple):
     scanned: float  # rows
 
 
-def _estimate(level_at: Callable[[float], Level], rate: float, guess: Guess) -> Estimate:
+def _estimate(ladder: Ladder, rate: float, guess: Guess) -> Estimate:
     """Prices that suit a sample, as far as its own noise makes it worth finding them."""
-    level = level_at(rate)
-    search = Search(level, guess)
-    if not search.scan.tally.mass:
-        return Estimate(*guess, search.scanned)
-    for _ in range(_ROUNDS_PER_SAMPLE):
-        core = Core(level, search.scan, search.region)
-        step = core.estimate()
-        if not step.slack and step.regret < 0.7 * search.region.window:
-            break
-        search.advance(step)
-    # The next sample is larger, so its prices move less than these did.
-    needed = core.regret(guess.prices, step.prices)
+    with ladder.sample(rate) as level:
+        search = Search(level, guess)
+        if not search.scan.tally.mass:
+            return Estimate(*guess, search.scanned)
+        for _ in range(_ROUNDS_PER_SAMPLE):
+            core = Core(level, search.scan, search.region)
+            step = core.estimate()
+            if not step.slack and step.regret < 0.7 * search.region.window:
+                break
+            search.advance(step)
+        # The next sample is larger, so its prices move less than these did.
+        needed = core.regret(guess.prices, step.prices)
     return Estimate(step.prices, max(1.7 * needed, guess.window / 6), search.scanned)
 
 

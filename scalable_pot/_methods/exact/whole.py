@@ -7,9 +7,9 @@ import numpy as np
 from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._coordinator.checkpoint import digest
 from scalable_pot._coordinator.runner import Runner
-from scalable_pot._methods.exact.answer import ordered_scores
 from scalable_pot._methods.exact.certificate import score_step
 from scalable_pot._methods.labels import Cut, find_cut
+from scalable_pot._methods.margins import ordered_scores
 from scalable_pot._methods.problem import Answer, Problem, moved_share
 from scalable_pot._numerics.group_penalty import Entries, whole_plan
 from scalable_pot._types import Array, Floats, Ints

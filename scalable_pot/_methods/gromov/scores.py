@@ -6,7 +6,7 @@ import numpy as np
 
 from scalable_pot._methods.gromov.blocked import Entries
 from scalable_pot._methods.gromov.spaces import Spaces
-from scalable_pot._methods.margins import rounded
+from scalable_pot._methods.margins import ordered_scores, rounded
 from scalable_pot._methods.problem import Answer
 from scalable_pot._numerics.costs import product_costs
 from scalable_pot._numerics.gromov import PlanMoments, RowFactor
@@ -36,7 +36,5 @@ class GromovScorer(NamedTuple):
 
 
 def answer(plan: Entries, margins: Floats, row_weight: float) -> Answer:
-    """Rows that move whole and rows that stay keep their margins, with split rows in between."""
-    share = (np.bincount(plan.row, plan.flow, len(margins)) / row_weight).round(9)
-    outer = np.where(share == 1, np.maximum(margins, 0), np.minimum(margins, 0) * (share == 0))
-    return Answer(outer + (share - 0.5) * _STEP, *plan)
+    share = np.bincount(plan.row, plan.flow, len(margins)) / row_weight
+    return Answer(ordered_scores(margins, share, _STEP), *plan)

@@ -83,6 +83,7 @@ def test_missing_feature_names_the_closest_column(read):
 
 
 def test_id_that_counts_as_a_feature_is_pointed_out(read, caplog):
+    caplog.set_level("WARNING")  # a quiet cluster raises the level of every handler
     frame = pd.DataFrame({"user_id": [1, 2], "humid": [3, 4]})
     read(frame, id_column="user_id")
     assert not caplog.text

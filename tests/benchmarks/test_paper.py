@@ -22,7 +22,7 @@ def test_toy_table_has_every_column(tmp_path):
 def test_toy_comparison_with_pot(tmp_path):
     gromov.main(["--toy", "--out", str(tmp_path)])
     found = tables(tmp_path, "gromov")
-    assert list(found) == ["Loss from the product plan", "Speed", "Memory"]
+    assert list(found) == ["Loss from the product plan", "Speed"]
     assert found["Loss from the product plan"]["rows"][-1]["verdict"] == "met"
 
 

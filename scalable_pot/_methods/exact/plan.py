@@ -96,4 +96,4 @@ def _filled(
     source, sink, flow = couple(_free(plan, listing)[keenest], quota[1])
     row, column = keenest[source], quota[0][sink].astype(np.int32)
     cost = costs.pairs(costs.embed(cohort.values), representatives(listing)[row], column)
-    return Plan(*map(np.concatenate, zip(plan, Plan(row, column, flow, cost), strict=True)))
+    return Plan._make(map(np.concatenate, zip(plan, Plan(row, column, flow, cost), strict=True)))

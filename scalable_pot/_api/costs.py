@@ -80,5 +80,5 @@ def survey_costs(matrix: Matrix, name: str, job: Job, seed: int) -> tuple[Rows, 
     m = matrix.shape[1]
     check_limits(positives=m)
     check_workers(job, matrix, positives=m, positive_cells=0)
-    rows = survey(matrix, name, job.runner, seed=seed)
+    rows = survey(matrix, name, job.runner, seed=seed, large_reserve=True)
     return rows, stored_costs(rows.sample(_TYPICAL_ROWS, job.runner).values)

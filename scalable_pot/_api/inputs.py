@@ -54,6 +54,7 @@ def read_inputs(
     scale: str | None,
     seed: int,
     shared_features: bool = True,
+    large_reserve: bool = False,
 ) -> Inputs:
     table, known = _read_pair(unlabeled, positives, columns or Columns(), job, shared_features)
     matrix, known = open_matrix(table.features, "unlabeled"), open_matrix(known, "positives")
@@ -67,7 +68,9 @@ def read_inputs(
     check_workers(job, matrix, known, positives=m, positive_cells=m * width)
     known = check_values(_in_memory(known, job), "positives")
     moments = scale in ("minmax", "standard")
-    rows = survey(matrix, "unlabeled", job.runner, seed=seed, moments=moments)
+    rows = survey(
+        matrix, "unlabeled", job.runner, seed=seed, moments=moments, large_reserve=large_reserve
+    )
     ids_fingerprint = identify_ids(table, rows, job)
     return Inputs(rows, known, table.layout, table.ids, table.id_name, ids_fingerprint)
 

@@ -14,6 +14,8 @@ from scalable_pot._storage.matrices import dense
 from scalable_pot._storage.tables import Layout
 from scalable_pot._types import Array, Floats
 
+NEW_DATA = "the new data"  # as messages call it
+
 
 @dataclass(frozen=True)
 class Model:
@@ -28,7 +30,7 @@ class Model:
             raise InputError(f"the new rows have {width} columns and the result has {self.width}")
 
     def scores(self, block: Any, first_row: int = 0) -> Floats:
-        return self.scorer(self.scaling(check_values(dense(block), "the new rows", first_row)))
+        return self.scorer(self.scaling(check_values(dense(block), NEW_DATA, first_row)))
 
     def labels(self, scores: Floats) -> Array:
         return (scores >= self.cut).astype(np.int8)

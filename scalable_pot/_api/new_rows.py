@@ -8,7 +8,7 @@ import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
 
-from scalable_pot._api.model import Model
+from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._methods.rows import block_rows, spans_of
 from scalable_pot._storage import tables
 from scalable_pot._storage.matrices import StoredMatrix, open_matrix
@@ -21,7 +21,7 @@ def predict_labels(model: Model, source: Any) -> Array | da.Array:
         return lazy
     if tables.is_table(source):
         return _label_table(source, model)
-    matrix = open_matrix(source, "the input to predict")
+    matrix = open_matrix(source, NEW_DATA)
     n, width = matrix.shape
     model.check_width(width)
     rows = block_rows(n, width)

@@ -9,7 +9,7 @@ import numpy as np
 
 from scalable_pot._api.inputs import as_table, check_workers, identify_ids
 from scalable_pot._api.job import Job, Location, start_job
-from scalable_pot._api.model import Model
+from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._api.result import open_result
 from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._errors import InputError
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 FORMAT = "scalable_pot.prediction"
-
-_NAME = "the new rows"
 
 
 class _Written(NamedTuple):
@@ -49,11 +47,11 @@ def predict_to_store(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(result, new_rows)
     ) as job:
         table = _read(new_rows, columns or Columns(), model, solved._summary["id_name"], job)
-        matrix = open_matrix(table.features, _NAME)
+        matrix = open_matrix(table.features, NEW_DATA)
         model.check_width(matrix.shape[1])
         positives = solved._summary["positives"]
         check_workers(job, matrix, positives=positives, positive_cells=0)
-        rows = survey(matrix, _NAME, job.runner, seed=0)
+        rows = survey(matrix, NEW_DATA, job.runner, seed=0)
         ids = identify_ids(table, rows, job)
         if not job.begin({"result": source["identity"], "new rows": rows.fingerprint, "ids": ids}):
             _write(model, rows, table, job)

@@ -99,6 +99,7 @@ def solve_pu(
             scale=scale,
             seed=seed,
             shared_features=shared,
+            large_reserve=METHODS[settings.method].solves_by_levels,
         )
         assert inputs.positives is not None
         scaling = fit_scaling(scale, inputs.rows, inputs.positives if shared else None, job)

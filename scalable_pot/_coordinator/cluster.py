@@ -62,8 +62,7 @@ class ClusterRunner(Runner):
     def share(self, value: T) -> Shared[T]:
         # Scattered data dies with its worker, whereas a task's result is made again.
         tasks = name_tasks("share", [DataNode(None, value)])
-        threshold = {"distributed.admin.large-graph-warning-threshold": "1TB"}
-        with self._explained(), dask.config.set(threshold):
+        with self._explained():
             (future,) = self._submit(tasks, list(tasks))
         return Shared(future)
 
@@ -80,7 +79,9 @@ class ClusterRunner(Runner):
 
     def _submit(self, graph: Graph, keys: Sequence[Any]) -> list[Future[Any]]:
         self._check_connection()
-        futures = self.client.get(dict(graph), list(keys), sync=False, retries=_RETRIES)
+        # Shared values and the core's flows travel in graphs on purpose, and are bounded.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            futures = self.client.get(dict(graph), list(keys), sync=False, retries=_RETRIES)
         self._futures.update(futures)
         return list(futures)
 

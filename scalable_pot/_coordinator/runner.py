@@ -56,10 +56,22 @@ class Runner(ABC):
         """Every block's value, on the coordinator. Only for values that are small."""
         return self._fetch(self.persist(stage, blocks).nodes)
 
-    def fold(self, stage: str, blocks: Blocks[T], combine: Callable[[T, T], T] = operator.add) -> T:
-        """Combine the blocks on the workers, in a tree that their number alone decides."""
+    def fold(
+        self,
+        stage: str,
+        blocks: Blocks[T],
+        combine: Callable[[T, T], T] = operator.add,
+        *,
+        in_place: bool = False,
+    ) -> T:
+        """Combine the blocks on the workers, in a tree that their number alone decides.
+
+        Many blocks are computed several to a task, which brings what they need to one worker.
+        `in_place` forbids that, for values that are too large to move.
+        """
         nodes: Sequence[Node] = blocks.nodes
-        if not blocks.graph and len(nodes) >= _FAN_IN * _TASKS_PER_THREAD * self.threads:
+        are_many = len(nodes) >= _FAN_IN * _TASKS_PER_THREAD * self.threads
+        if are_many and not in_place and not blocks.graph:
             nodes = _folded(nodes, combine)  # the same tree, with its lowest level in fewer tasks
         leaves = name_tasks(stage, nodes)
         graph, level = {**blocks.graph, **leaves}, list(leaves)

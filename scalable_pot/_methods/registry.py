@@ -21,13 +21,18 @@ class Method(NamedTuple):
     scorer: Callable[..., Scorer]  # rebuilds a stored scorer from its fields
     takes_stored_costs: bool = False
     shares_features: bool = True
+    solves_by_levels: bool = False  # and so gains from a large sample in the workers' memory
 
 
 METHODS = {
-    "exact": Method(Exact, solve_exact, MarginScorer, takes_stored_costs=True),
+    "exact": Method(
+        Exact, solve_exact, MarginScorer, takes_stored_costs=True, solves_by_levels=True
+    ),
     "minibatch": Method(MiniBatch, solve_minibatch, MarginScorer, takes_stored_costs=True),
     "sliced": Method(Sliced, solve_sliced, SlicedScorer),
-    "gromov": Method(Gromov, solve_gromov, GromovScorer, shares_features=False),
+    "gromov": Method(
+        Gromov, solve_gromov, GromovScorer, shares_features=False, solves_by_levels=True
+    ),
 }
 
 

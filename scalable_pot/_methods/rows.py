@@ -97,14 +97,23 @@ class Rows:
         return Part(part.index[kept], part.values[kept])
 
 
-def survey(matrix: Matrix, name: str, runner: Runner, *, seed: int, moments: bool = False) -> Rows:
+def survey(
+    matrix: Matrix,
+    name: str,
+    runner: Runner,
+    *,
+    seed: int,
+    moments: bool = False,
+    large_reserve: bool = False,
+) -> Rows:
     n, width = matrix.shape
     spans = spans_of(n, block_rows(n, width))
     values = split(matrix, spans, runner).map(dense)
-    rate = min(_RESERVE_CELLS / (n * width), max(_SMALL_ROWS / n, 1 / 4), 1.0)
+    rate = min(_RESERVE_CELLS / (n * width), max(_SMALL_ROWS / n, large_reserve / 4), 1.0)
     surveyed = values.map(_survey_block, Blocks.of(spans), name, rate, seed, moments)
     surveyed = runner.persist("Reading", surveyed)
-    summary = runner.fold("Summarising", surveyed.map(lambda pair: pair[0]), _Summary.merge)
+    summaries = surveyed.map(lambda pair: pair[0])
+    summary = runner.fold("Summarising", summaries, _Summary.merge, in_place=True)
     reserve = surveyed.map(lambda pair: pair[1])
     return Rows(values, spans, width, summary.fingerprint, summary.moments, seed, reserve, rate)
 

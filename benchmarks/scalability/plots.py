@@ -19,6 +19,8 @@ def plot_curves(tables: dict, path: Path) -> None:
                 time.loglog(x, [row["seconds"] for row in rows], label=method, **style)
                 peaks = [max(row["coordinator GB"], row["worker GB"]) for row in rows]
                 memory.semilogx(x, peaks, **style)
+                memory.set_xticks(x, [f"{point:,}" for point in x])
+                memory.set_xticks([], minor=True)
         memory.set_xlabel(label)
     for panel in panels.flat:
         panel.grid(alpha=0.3)

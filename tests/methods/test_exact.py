@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from scalable_pot import ConvergenceWarning, Exact, RunError, solve_pu, solve_pu_from_costs
-from scalable_pot._methods.exact import core, listing
+from scalable_pot._methods.exact import WarmStart, core, listing, solve
 from scalable_pot._methods.exact.certificate import Certificate
 from tests.oracles import assert_feasible, dual_bound, lp_cost, lp_plan, pu_weights
 
@@ -83,6 +83,16 @@ def test_cost_equals_the_lp(case, every_path):
 @pytest.mark.parametrize("case", CASES)
 def test_the_small_problem_shortcut_equals_the_lp(case):
     assert len(check_optimal(*CASES[case])._summary["history"]) == 1
+
+
+@pytest.mark.parametrize("drift", [0.0, 1e-3, np.inf])
+@pytest.mark.parametrize("error", [0.0, 0.1, 100.0])
+def test_a_misleading_warm_start_still_ends_at_the_optimum(error, drift, small_blocks, monkeypatch):
+    prices = solve_pu(U, P, 0.4).prices + error * np.random.default_rng(0).normal(size=len(P))
+    start, by_levels = WarmStart(prices, drift), solve._solve_by_levels
+    monkeypatch.setattr(solve, "_solve_by_levels", lambda *given: by_levels(*given[:3], start))
+    first_level = check_optimal(U, P, 0.4)._summary["history"][0]["rows"]
+    assert (first_level == len(U)) == np.isfinite(drift)
 
 
 def test_more_positives_than_rows(every_path):

@@ -2,5 +2,6 @@
 
 from scalable_pot._methods.exact.options import Exact
 from scalable_pot._methods.exact.solve import solve_exact
+from scalable_pot._methods.exact.start import WarmStart
 
-__all__ = ["Exact", "solve_exact"]
+__all__ = ["Exact", "WarmStart", "solve_exact"]

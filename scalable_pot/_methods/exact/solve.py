@@ -23,7 +23,7 @@ from scalable_pot._methods.exact.level import Ladder, Level, Scan
 from scalable_pot._methods.exact.options import Exact
 from scalable_pot._methods.exact.plan import Plan, bill, plan_of, repaired
 from scalable_pot._methods.exact.search import Search
-from scalable_pot._methods.exact.start import Guess, first_guess
+from scalable_pot._methods.exact.start import Guess, WarmStart, first_guess
 from scalable_pot._methods.exact.whole import make_whole
 from scalable_pot._methods.margins import MarginScorer
 from scalable_pot._methods.problem import Answer, Problem, Solution
@@ -36,9 +36,8 @@ History = list[dict[str, float]]
 
 
 def solve_exact(
-    problem: Problem, options: Exact, runner: Runner, start: Floats | None = None
+    problem: Problem, options: Exact, runner: Runner, start: WarmStart | None = None
 ) -> Solution:
-    """`start` holds the prices of a similar problem."""
     found = solve_directly(problem, runner) if is_small(problem) else None
     if found is None or not found.certificate.meets(options.tol):
         found = _solve_by_levels(problem, options, runner, start)
@@ -67,7 +66,7 @@ def solve_exact(
 
 
 def _solve_by_levels(
-    problem: Problem, options: Exact, runner: Runner, start: Floats | None
+    problem: Problem, options: Exact, runner: Runner, start: WarmStart | None
 ) -> Optimum:
     rows, n, balanced, weights = problem.rows, len(problem.rows), Balanced.of(problem), None
     if isinstance(problem.row_weights, np.ndarray):
@@ -75,10 +74,11 @@ def _solve_by_levels(
     ladder = Ladder(rows, weights, balanced, runner.share(balanced.costs), runner)
 
     guess, typical = first_guess(rows, balanced, runner)
+    known_rows = 0.0
     if start is not None:
-        guess.prices[balanced.group] = start
+        guess, known_rows = start.improve(guess, balanced)
     history: History = []
-    for rate in ladder.sample_rates():
+    for rate in (rate for rate in ladder.sample_rates() if rate * n > known_rows):
         work = partial(_estimate, ladder, rate, guess)
         prices, window, scanned = runner.remember(f"level-{rate}", work, Estimate)
         guess = Guess(prices, window)

@@ -1,4 +1,4 @@
-"""First prices, from the costs of a few rows."""
+"""First prices, from the costs of a few rows or from a similar problem."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,20 @@ _FIRST_ARCS = 48  # per row, within the first window
 class Guess(NamedTuple):
     prices: Floats  # the dummy's too
     window: float  # about how far a row's best column may yet be from its best at these prices
+
+
+class WarmStart(NamedTuple):
+    prices: Floats  # of a similar problem, one per positive
+    drift: float  # about how far they are from this problem's
+
+    def improve(self, cold: Guess, balanced: Balanced) -> tuple[Guess, float]:
+        """A better guess, and how large a sample would have to be to improve on it."""
+        prices = cold.prices.copy()
+        prices[balanced.group] = self.prices
+        share = float(np.clip(3 * self.drift / cold.window, 1e-3, 1))
+        # A cold guess is worth about m rows, and a sample's error falls with the root of its size.
+        rows = len(balanced.columns) / share**2 if share < 1 else 0.0
+        return Guess(prices, share * cold.window), rows
 
 
 def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, float]:

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array, csr_array
 from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._coordinator.checkpoint import digest
 from scalable_pot._coordinator.runner import Runner
-from scalable_pot._methods.exact import Exact, solve_exact
+from scalable_pot._methods.exact import Exact, WarmStart, solve_exact
 from scalable_pot._methods.gromov.spaces import RowPoints, Spaces
 from scalable_pot._methods.problem import Answer, Problem, Solution
 from scalable_pot._numerics.costs import product_costs
@@ -46,7 +46,7 @@ class Blocked:
     spaces: Spaces
     typical_rows: Floats  # as points
     runner: Runner
-    prices: Floats | None = None  # the last vertex's, from which the next solve starts
+    start: WarmStart | None = None  # from the last vertex
 
     def vertex(self, at: PlanMoments) -> tuple[Blocks[Entries], Floats]:
         """A rerun finds each vertex in the checkpoint, and so retraces the descent cheaply."""
@@ -64,7 +64,8 @@ class Blocked:
             plan = Blocks.of(range(count)).map(runner.checkpoint.load, name, Entries)
         else:
             plan = runner.keep("Keeping a step", name, solve().answers.map(_entries), Entries)
-        self.prices = remembered
+        drift = np.sqrt(np.mean((remembered - self.start.prices) ** 2)) if self.start else np.inf
+        self.start = WarmStart(remembered, float(drift))
         return plan, remembered
 
     def moments(self, plan: Blocks[Entries]) -> PlanMoments:
@@ -81,7 +82,7 @@ class Blocked:
         costs = product_costs(partial(_embed, self.spaces.rows, row_factor), factors)
         linear = replace(self.problem, costs=costs, features=None)
         with _no_checkpoint(self.runner):
-            return solve_exact(linear, Exact(), self.runner, start=self.prices)
+            return solve_exact(linear, Exact(), self.runner, start=self.start)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def new_tile(columns: Columns, prices: Floats) -> Tile:
     x, x_term = np.zeros((ROWS, d), np.float32), np.zeros(ROWS, np.float32)
     y, y_term = np.zeros((bands * BAND, d), np.float32), np.zeros(bands * BAND, np.float32)
     g = np.full(len(y), -np.inf, np.float32)  # no row wants the padding
-    g[:m] = prices * unit + 4 * ROUND_OFF * np.abs(prices * unit)
+    g[:m] = prices * unit + 4 * ROUND_OFF * np.abs(prices * unit) + _UNDERFLOW
     if kind != STORED:
         _narrow_points(exact, columns, y, y_term)
     if kind in (EUCLIDEAN, SQEUCLIDEAN):

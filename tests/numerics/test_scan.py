@@ -40,3 +40,12 @@ def test_lists_hold_the_best_and_floors_hold_for_the_rest(kind, m, room):
     assert (found.floor <= left_out).all()
     if room == m:
         assert (left_out > np.minimum(reduced.min(axis=1), 0) + window).all()
+
+
+@pytest.mark.parametrize("huge", [1e42, 1e45, 1e50, 1e99])
+def test_margins_survive_costs_that_underflow_beside_huge_ones(huge):
+    rng = np.random.default_rng(0)
+    matrix = np.where(rng.random((300, 100)) < 0.6, huge, rng.random((300, 100)))
+    prices = rng.random(100)
+    margins = stored_costs(matrix).margins(matrix, prices)
+    np.testing.assert_array_equal(margins, (prices - matrix).max(axis=1))

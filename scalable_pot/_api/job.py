@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from scalable_pot._coordinator.blas import one_blas_thread
 from scalable_pot._coordinator.checkpoint import Checkpoint
 from scalable_pot._coordinator.progress import log
 from scalable_pot._coordinator.runner import Runner
@@ -44,7 +45,7 @@ def start_job(
     """Claim `out` for the length of the block. Paths among `inputs` must lie outside it."""
     job = Job(out, workdir, _cluster_runner(client))
     try:
-        with ExitStack() as cleanup:
+        with one_blas_thread, ExitStack() as cleanup:
             cleanup.push(lambda _, error, __: job._close(error))
             job._open(overwrite, inputs)
             yield job

@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from dask import delayed
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from scalable_pot import InputError, RunError
 from scalable_pot._api.job import start_job
@@ -21,6 +22,18 @@ def runner(request):
     runner = ThreadRunner() if is_local else ClusterRunner(request.getfixturevalue("client"))
     yield runner
     runner.close()
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_the_coordinator_has_one_blas_thread_for_the_length_of_a_job(on_cluster, client):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        where = client if on_cluster else None
+        with start_job(out=None, workdir=None, overwrite=False, client=where):
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}
 
 
 def test_blocks_fold_in_their_order(runner):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -81,22 +80,20 @@ class Ladder:
         steps = math.floor(math.log(largest * len(self.rows) / fewest, _GROWTH))
         return (largest / _GROWTH**step for step in range(steps, -1, -1))
 
-    @contextmanager
-    def sample(self, rate: float) -> Iterator[Level]:
+    def sample(self, rate: float) -> Level:
         """A sample is spread thinly over the blocks, and a few full tasks are quicker."""
         level, runner = self.level(rate), self.runner
         cohorts, pairs = level.cohorts, level.rows * len(self.balanced.columns)
         if level.rows <= len(self.rows.spans[0]) and pairs <= _LOCAL_PAIRS:
             joined = Blocks.of([_join(runner.gather("Sampling", cohorts))])
-            with in_this_process(runner) as here:
-                costs = here.share(self.balanced.costs)
-                yield replace(level, cohorts=joined, costs=costs, runner=here)
-            return
+            here = in_this_process(runner)
+            costs = here.share(self.balanced.costs)
+            return replace(level, cohorts=joined, costs=costs, runner=here)
         if rate <= self.rows.reserve_rate:
             groups = min(int(level.rows) // 4096 + 2, len(cohorts), _MOST_GROUPS)
             members = np.array_split(np.arange(len(cohorts)), groups)
             cohorts = runner.persist("Sampling", cohorts).grouped(members).map(_join)
-        yield replace(level, cohorts=cohorts)
+        return replace(level, cohorts=cohorts)
 
     def level(self, rate: float = 1.0) -> Level:
         rows = self.rows

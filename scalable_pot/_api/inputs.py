@@ -91,10 +91,11 @@ def check_workers(
     job: Job, matrix: Matrix, *others: Matrix, positives: int, positive_cells: int
 ) -> None:
     n, width = matrix.shape
+    tile_bytes = 1024 * positives  # each thread scans with its own
     job.check_workers(
         visible=[each.location for each in (matrix, *others) if isinstance(each, StoredMatrix)],
-        block_bytes=8 * min(n, block_rows(n, width)) * width,
-        shared_bytes=12 * positive_cells + 1024 * positives,  # two precisions, and the scan's tile
+        block_bytes=8 * min(n, block_rows(n, width)) * width + tile_bytes,
+        shared_bytes=12 * positive_cells,  # in two precisions
     )
 
 

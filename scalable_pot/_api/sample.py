@@ -46,7 +46,7 @@ def draw_sample(
     size = max(min(_ROWS, _CELLS // rows.width), _FEWEST_ROWS)
     rates = np.maximum(size / 2, size - in_reserve[::-1]) / np.maximum(in_reserve, 1)
     blocks = scores.map(_look, Blocks.of(rows.spans), rows.reserve, cut, rates)
-    seen = runner.fold("Sampling", blocks, _Seen.merge, in_place=True)
+    seen = runner.fold("Sampling", blocks, _Seen.merge, one_per_task=True)
 
     positives = features.positives if features else np.zeros((rows.width, 0))
     step = positives.size // _CELLS + 1

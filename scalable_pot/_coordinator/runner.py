@@ -62,16 +62,16 @@ class Runner(ABC):
         blocks: Blocks[T],
         combine: Callable[[T, T], T] = operator.add,
         *,
-        in_place: bool = False,
+        one_per_task: bool = False,
     ) -> T:
         """Combine the blocks on the workers, in a tree that their number alone decides.
 
         Many blocks are computed several to a task, which brings what they need to one worker.
-        `in_place` forbids that, for values that are too large to move.
+        `one_per_task` forbids that, for values that are too large to move.
         """
         nodes: Sequence[Node] = blocks.nodes
         are_many = len(nodes) >= _FAN_IN * _TASKS_PER_THREAD * self.threads
-        if are_many and not in_place and not blocks.graph:
+        if are_many and not one_per_task and not blocks.graph:
             nodes = _folded(nodes, combine)  # the same tree, with its lowest level in fewer tasks
         leaves = name_tasks(stage, nodes)
         graph, level = {**blocks.graph, **leaves}, list(leaves)

@@ -20,6 +20,8 @@ from scalable_pot._types import Array, Ints
 
 BLOCK_CELLS = 2**22
 _RESERVE_CELLS = 2**25
+_RESERVE_ROWS = 34_000  # enough to draw the sample for rank scaling
+_LARGE_RESERVE = 0.25  # of the rows
 _SMALL_ROWS = 2**15
 _LARGEST_VALUE = 1e100  # sums of squares stay finite
 _SAMPLE_STREAM = 1
@@ -109,11 +111,12 @@ def survey(
     n, width = matrix.shape
     spans = spans_of(n, block_rows(n, width))
     values = split(matrix, spans, runner).map(dense)
-    rate = min(_RESERVE_CELLS / (n * width), max(_SMALL_ROWS / n, large_reserve / 4), 1.0)
+    wanted = max(_RESERVE_ROWS / n, _LARGE_RESERVE if large_reserve else 0)
+    rate = min(_RESERVE_CELLS / (n * width), wanted, 1.0)
     surveyed = values.map(_survey_block, Blocks.of(spans), name, rate, seed, moments)
     surveyed = runner.persist("Reading", surveyed)
     summaries = surveyed.map(lambda pair: pair[0])
-    summary = runner.fold("Summarising", summaries, _Summary.merge, in_place=True)
+    summary = runner.fold("Summarising", summaries, _Summary.merge, one_per_task=True)
     reserve = surveyed.map(lambda pair: pair[1])
     return Rows(values, spans, width, summary.fingerprint, summary.moments, seed, reserve, rate)
 

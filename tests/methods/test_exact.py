@@ -126,11 +126,24 @@ def test_a_far_positive_does_not_disturb_the_other_rows(distance, noise, every_p
     np.testing.assert_allclose(result.plan().toarray(), best, atol=1e-7)
 
 
-def test_a_huge_cost_for_forbidden_pairs_does_not_fake_the_certificate():
+@pytest.mark.parametrize(
+    ("share", "prior", "huge"),
+    [(0.002, 0.02, 1e12), (0.1, 0.3, 1e30), (0.3, 0.3, 1e30), (0.1, 0.3, 1e99), (0.3, 0.3, 1e50)],
+)
+def test_the_cost_of_forbidden_pairs_does_not_change_the_optimum(share, prior, huge):
     rng = np.random.default_rng(0)
-    allowed, costs = rng.random((12_000, 50)) < 0.002, rng.random((12_000, 50))
-    mild, huge = (solve_pu_from_costs(np.where(allowed, costs, big), 0.02) for big in (1e3, 1e12))
-    assert huge.cost == pytest.approx(mild.cost, rel=1e-6)
+    allowed, costs = rng.random((12_000, 50)) < share, rng.random((12_000, 50))
+    mild, result = (solve_pu_from_costs(np.where(allowed, costs, c), prior) for c in (1e3, huge))
+    assert result.cost == pytest.approx(mild.cost, rel=1e-6)
+    check(result, np.where(allowed, costs, huge), prior)
+
+
+def test_a_huge_fill_value_in_half_of_the_rows():
+    unlabeled, positives = blobs(n=12_000, m=60)
+    unlabeled[::2, 0] = positives[::2, 0] = np.finfo(np.float32).max
+    result = solve_pu(unlabeled, positives, 0.3)
+    check(result, cdist(unlabeled, positives), 0.3)
+    assert result.gap <= 1e-6
 
 
 def test_a_positive_too_far_for_float64_draws_a_warning():

@@ -15,19 +15,20 @@ def points(n=500, m=200):
     return rng.normal(size=(n, 2)), rng.normal(size=(m, 2))
 
 
-def test_more_directions_take_no_more_passes():
-    (unlabeled, positives), reads = points(), []
+def test_neither_directions_nor_rank_scaling_take_more_passes():
+    (unlabeled, positives), reads = points(n=40_000), []
 
     def read(block):
         reads[-1] += len(block)
         return block
 
-    rows = da.from_array(unlabeled, chunks=(64, 2)).map_blocks(read, meta=np.empty((0, 0)))
-    for directions in (1, 100):
+    rows = da.from_array(unlabeled, chunks=(4096, 2)).map_blocks(read, meta=np.empty((0, 0)))
+    for directions, scale in (1, None), (100, "rank"):
         reads.append(0)
-        with dask.config.set(num_workers=1):
-            solve_pu(rows, positives, 0.3, method=Sliced(directions=directions, bins=8))
-    assert reads == [4 * 500, 4 * 500]
+        with dask.config.set({"num_workers": 1, "scalable-pot.block-rows": 4096}):
+            method = Sliced(directions=directions, bins=8)
+            solve_pu(rows, positives, 0.3, method=method, scale=scale)
+    assert reads == [4 * 40_000, 4 * 40_000]
 
 
 def test_the_best_rows_move_wholly_and_the_last_one_partly():

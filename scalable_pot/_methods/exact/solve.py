@@ -31,6 +31,10 @@ from scalable_pot._methods.rows import split
 from scalable_pot._types import Floats
 
 _ROUNDS_PER_SAMPLE = 30
+_SETTLED = 0.7  # of the window: a step with less regret stayed well within the lists
+_WINDOW_IN_REGRETS, _MOST_NARROWING = 1.7, 6
+# A sample can need forbidden pairs where all rows do not, and float64 finds no way back from there.
+_RUNAWAY = 1e13  # windows
 
 History = list[dict[str, float]]
 
@@ -102,19 +106,22 @@ class Estimate(NamedTuple):
 
 def _estimate(ladder: Ladder, rate: float, guess: Guess) -> Estimate:
     """Prices that suit a sample, as far as its own noise makes it worth finding them."""
-    with ladder.sample(rate) as level:
-        search = Search(level, guess)
-        if not search.scan.tally.mass:
+    level = ladder.sample(rate)
+    search = Search(level, guess)
+    if not search.scan.tally.mass:
+        return Estimate(*guess, search.scanned)
+    for _ in range(_ROUNDS_PER_SAMPLE):
+        core = Core(level, search.scan, search.region)
+        step = core.estimate()
+        if np.ptp(step.prices - guess.prices) > _RUNAWAY * guess.window:
             return Estimate(*guess, search.scanned)
-        for _ in range(_ROUNDS_PER_SAMPLE):
-            core = Core(level, search.scan, search.region)
-            step = core.estimate()
-            if not step.slack and step.regret < 0.7 * search.region.window:
-                break
-            search.advance(step)
-        # The next sample is larger, so its prices move less than these did.
-        needed = core.regret(guess.prices, step.prices)
-    return Estimate(step.prices, max(1.7 * needed, guess.window / 6), search.scanned)
+        if not step.slack and step.regret < _SETTLED * search.region.window:
+            break
+        search.advance(step)
+    # The next sample is larger, so its prices move less than these did.
+    needed = core.regret(guess.prices, step.prices)
+    window = max(_WINDOW_IN_REGRETS * needed, guess.window / _MOST_NARROWING)
+    return Estimate(step.prices, window, search.scanned)
 
 
 def _certify(

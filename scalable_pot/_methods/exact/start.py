@@ -11,6 +11,7 @@ from scalable_pot._types import Floats
 
 _ROWS = 256
 _FIRST_ARCS = 48  # per row, within the first window
+_WIDEST = 1e3  # typical costs; huge costs for forbidden pairs would inflate the window further
 
 
 class Guess(NamedTuple):
@@ -56,6 +57,7 @@ def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, 
     third = min(2, len(costs) - 1)
     rivals = np.partition(costs - best[:, None], third, axis=0)[third]
     window = max(next(found, 0.0), 2 * np.quantile(rivals, 0.5, method="lower")) or 1.0
+    window = min(window, _WIDEST * typical or window)
     return Guess(np.append(prices + shift, 0.0), float(window)), typical or float(window)
 
 

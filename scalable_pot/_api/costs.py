@@ -55,14 +55,17 @@ def solve_pu_from_costs(
     [1, 0, 1, 0]
     """
     settings = Settings.checked(method, prior, noise, seed)
-    if not METHODS[settings.method].takes_stored_costs:
+    chosen = METHODS[settings.method]
+    if not chosen.takes_stored_costs:
         able = " or ".join(name for name, entry in METHODS.items() if entry.takes_stored_costs)
         raise InputError(f"method {settings.method} needs features; from costs, use {able}")
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=[costs]
     ) as job:
         matrix = open_costs(costs, "costs")
-        rows, stored = survey_costs(matrix, "costs", job, settings.seed)
+        rows, stored = survey_costs(
+            matrix, "costs", job, settings.seed, large_reserve=chosen.solves_by_levels
+        )
         inputs = Inputs(rows, None, Layout(None))
         if isinstance(matrix, CostStore) and matrix.id_name is not None:
             ids = matrix.ids(), matrix.id_name, matrix.identity["ids"]
@@ -76,9 +79,11 @@ def open_costs(source: Any, name: str) -> Matrix:
     return recognise(source) or open_matrix(source, name)
 
 
-def survey_costs(matrix: Matrix, name: str, job: Job, seed: int) -> tuple[Rows, Costs]:
+def survey_costs(
+    matrix: Matrix, name: str, job: Job, seed: int, *, large_reserve: bool
+) -> tuple[Rows, Costs]:
     m = matrix.shape[1]
     check_limits(positives=m)
     check_workers(job, matrix, positives=m, positive_cells=0)
-    rows = survey(matrix, name, job.runner, seed=seed, large_reserve=True)
+    rows = survey(matrix, name, job.runner, seed=seed, large_reserve=large_reserve)
     return rows, stored_costs(rows.sample(_TYPICAL_ROWS, job.runner).values)

@@ -91,7 +91,7 @@ def partial_wasserstein(
         if options.whole_rows and p.min() < p.max():
             raise InputError("whole_rows needs all the weights in a to be equal")
         mass = _checked_mass(mass, min(p.sum(), q.sum()), max(p_slack, q_slack))
-        rows, costs = survey_costs(matrix, "M", job, seed)
+        rows, costs = survey_costs(matrix, "M", job, seed, large_reserve=True)
         if mass == 0:
             return _nothing_moves(rows, job.runner)
         # No weight can bind above the mass, and round-off in a large total would swamp it.

@@ -154,8 +154,8 @@ def kernel(bench: Bench) -> None:
 
 
 def _scan_and_floor(n: int, m: int, d: int) -> tuple[float, float]:
-    from scalable_pot._numerics.costs import feature_costs
-    from scalable_pot._numerics.scaling import Scaling
+    from scalable_pot._costs.costs import feature_costs
+    from scalable_pot._data.scaling import Scaling
 
     draw = draws.mixture(n, m, d)
     costs = feature_costs(draw.positives, "euclidean", Scaling())

@@ -15,7 +15,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
-from scalable_pot._numerics.learning.refiner import sample_size
+from scalable_pot._learning.refiner import sample_size
 
 TREES = 200
 FOLDS = 5

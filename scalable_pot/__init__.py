@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from scalable_pot._api.result import Result, open_result
     from scalable_pot._api.solve import solve_pu
     from scalable_pot._api.wasserstein import Transport, partial_wasserstein
+    from scalable_pot._data.tables import Columns
     from scalable_pot._estimator import PUTransportClassifier
-    from scalable_pot._methods.exact import Exact
-    from scalable_pot._methods.gromov import Gromov
-    from scalable_pot._methods.minibatch import MiniBatch
-    from scalable_pot._methods.sliced import Sliced
     from scalable_pot._report import write_report
-    from scalable_pot._storage.tables import Columns
+    from scalable_pot._solvers.exact import Exact
+    from scalable_pot._solvers.gromov import Gromov
+    from scalable_pot._solvers.minibatch import MiniBatch
+    from scalable_pot._solvers.sliced import Sliced
 
 __all__ = [
     "Columns",
@@ -46,14 +46,14 @@ __all__ = [
 
 # Loaded on first use, so that `scalable-pot --help` need not wait for Numba and Dask.
 _HOMES = {
-    "Columns": "_storage.tables",
-    "Exact": "_methods.exact",
-    "Gromov": "_methods.gromov",
-    "MiniBatch": "_methods.minibatch",
+    "Columns": "_data.tables",
+    "Exact": "_solvers.exact",
+    "Gromov": "_solvers.gromov",
+    "MiniBatch": "_solvers.minibatch",
     "PUTransportClassifier": "_estimator",
     "PriorEstimate": "_api.prior",
     "Result": "_api.result",
-    "Sliced": "_methods.sliced",
+    "Sliced": "_solvers.sliced",
     "Transport": "_api.wasserstein",
     "cost_matrix": "_api.cost_matrix",
     "estimate_prior": "_api.prior",

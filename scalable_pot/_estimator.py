@@ -18,7 +18,7 @@ from scalable_pot._types import Array, Bools, Floats
 if TYPE_CHECKING:
     from distributed import Client
 
-    from scalable_pot._methods.registry import Options
+    from scalable_pot._solvers.registry import Options
 
 
 class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -4,8 +4,9 @@ from pathlib import Path
 import scalable_pot
 
 PACKAGE = Path(scalable_pot.__file__).parent
-HEIGHT = {"_cli": 5, "_estimator": 4, "_report": 4, "_api": 3, "_methods": 2}
-HEIGHT |= dict.fromkeys(["_coordinator", "_storage", "_numerics"], 1)
+LAYERS = """_numerics _execute _stores _data _costs _solvers _learning _api
+            _benchmark _report _estimator _cli"""
+HEIGHT = {layer: height for height, layer in enumerate(LAYERS.split())}
 
 
 def test_imports_point_one_way():

@@ -8,10 +8,10 @@ import dask.array as da
 import numpy as np
 
 from scalable_pot._api.job import Job
-from scalable_pot._coordinator.blocks import Blocks
 from scalable_pot._errors import InputError
-from scalable_pot._storage import result_store as store
-from scalable_pot._storage.output import absolute, read_attributes
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._stores import result_store as store
+from scalable_pot._stores.output import absolute, read_attributes
 from scalable_pot._types import Array
 
 Chunks = Mapping[str, Array]  # one block's part of each array; `plan/...` vary in length

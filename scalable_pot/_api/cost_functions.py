@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from scalable_pot._coordinator.blocks import Blocks
-from scalable_pot._coordinator.checkpoint import digest
-from scalable_pot._coordinator.runner import Runner
+from scalable_pot._costs.costs import METRICS, Costs, feature_costs
+from scalable_pot._data.rows import Rows, check_values, identify
+from scalable_pot._data.scaling import Scaling
 from scalable_pot._errors import InputError
-from scalable_pot._methods.rows import Rows, check_values, identify
-from scalable_pot._numerics.costs import METRICS, Costs, feature_costs
-from scalable_pot._numerics.scaling import Scaling
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.checkpoint import digest
+from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Array, Floats
 
 Metric = str | Callable[[Floats, Floats], Any]

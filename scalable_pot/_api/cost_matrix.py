@@ -20,15 +20,15 @@ from scalable_pot._api.cost_functions import (
 from scalable_pot._api.inputs import Inputs, fit_scaling, read_inputs
 from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
-from scalable_pot._coordinator.blocks import Blocks
-from scalable_pot._coordinator.progress import log
-from scalable_pot._coordinator.runner import Runner
+from scalable_pot._data.rows import Rows, block_rows, spans_of, split
+from scalable_pot._data.scaling import SCALES
+from scalable_pot._data.tables import Columns
 from scalable_pot._errors import InputError
-from scalable_pot._methods.rows import Rows, block_rows, spans_of, split
-from scalable_pot._numerics.scaling import SCALES
-from scalable_pot._storage.cost_store import CostStore
-from scalable_pot._storage.output import absolute
-from scalable_pot._storage.tables import Columns
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.progress import log
+from scalable_pot._execute.runner import Runner
+from scalable_pot._stores.cost_store import CostStore
+from scalable_pot._stores.output import absolute
 from scalable_pot._types import Array
 
 if TYPE_CHECKING:

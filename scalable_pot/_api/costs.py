@@ -10,14 +10,14 @@ from scalable_pot._api.inputs import Inputs, check_workers
 from scalable_pot._api.job import Job, Location, start_job
 from scalable_pot._api.result import Result
 from scalable_pot._api.run import Settings, run
+from scalable_pot._costs.costs import Costs, stored_costs
+from scalable_pot._data.limits import check_limits
+from scalable_pot._data.matrices import Matrix, open_matrix
+from scalable_pot._data.rows import Rows, survey
+from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
-from scalable_pot._methods.registry import METHODS, Options
-from scalable_pot._methods.rows import Rows, survey
-from scalable_pot._numerics.costs import Costs, stored_costs
-from scalable_pot._storage.cost_store import CostStore, recognise
-from scalable_pot._storage.limits import check_limits
-from scalable_pot._storage.matrices import Matrix, open_matrix
-from scalable_pot._storage.tables import Layout
+from scalable_pot._solvers.registry import METHODS, Options
+from scalable_pot._stores.cost_store import CostStore, recognise
 
 if TYPE_CHECKING:
     from distributed import Client

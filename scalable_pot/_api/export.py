@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from scalable_pot._api.job import Location, start_job
 from scalable_pot._api.predict import FORMAT as PREDICTION
-from scalable_pot._storage import result_store as store
-from scalable_pot._storage.export import export_labels
-from scalable_pot._storage.output import absolute, read_attributes
+from scalable_pot._data.export import export_labels
+from scalable_pot._stores import result_store as store
+from scalable_pot._stores.output import absolute, read_attributes
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -7,9 +7,10 @@ import dask.array as da
 import numpy as np
 
 from scalable_pot._api.job import Job
-from scalable_pot._coordinator.checkpoint import digest
-from scalable_pot._errors import InputError
-from scalable_pot._methods.rows import (
+from scalable_pot._data import tables
+from scalable_pot._data.limits import check_limits
+from scalable_pot._data.matrices import Matrix, dense, open_matrix
+from scalable_pot._data.rows import (
     BLOCK_CELLS,
     Rows,
     block_rows,
@@ -19,11 +20,11 @@ from scalable_pot._methods.rows import (
     split,
     survey,
 )
-from scalable_pot._numerics.scaling import Moments, Scaling, linear_scaling, rank_scaling
-from scalable_pot._storage import tables
-from scalable_pot._storage.limits import check_limits
-from scalable_pot._storage.matrices import Matrix, StoredMatrix, dense, open_matrix
-from scalable_pot._storage.tables import Columns, Layout, Table
+from scalable_pot._data.scaling import Moments, Scaling, linear_scaling, rank_scaling
+from scalable_pot._data.tables import Columns, Layout, Table
+from scalable_pot._errors import InputError
+from scalable_pot._execute.checkpoint import digest
+from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array
 
 _RANK_SAMPLE_ROWS = 2**15

@@ -11,21 +11,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from scalable_pot._coordinator.blas import one_blas_thread
-from scalable_pot._coordinator.checkpoint import Checkpoint
-from scalable_pot._coordinator.progress import log
-from scalable_pot._coordinator.runner import Runner
-from scalable_pot._coordinator.threads import ThreadRunner
 from scalable_pot._errors import InputError, RunError
-from scalable_pot._storage.folder import Folder
-from scalable_pot._storage.output import absolute, lies_in
-from scalable_pot._storage.workspace import MARKER, Workspace, short_hash
+from scalable_pot._execute.blas import one_blas_thread
+from scalable_pot._execute.checkpoint import Checkpoint
+from scalable_pot._execute.progress import log
+from scalable_pot._execute.runner import Runner
+from scalable_pot._execute.threads import ThreadRunner
+from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.output import absolute, lies_in
+from scalable_pot._stores.workspace import MARKER, Workspace, short_hash
 from scalable_pot._version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from scalable_pot._coordinator.cluster import ClusterRunner
+    from scalable_pot._execute.cluster import ClusterRunner
 
 Location = str | os.PathLike[str]
 
@@ -157,7 +157,7 @@ def _cluster_runner(client: Client | None) -> ClusterRunner | None:
         return None
     from distributed import Client, default_client
 
-    from scalable_pot._coordinator.cluster import ClusterRunner
+    from scalable_pot._execute.cluster import ClusterRunner
 
     if client is None:
         try:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from scalable_pot._data.matrices import dense
+from scalable_pot._data.rows import check_values
+from scalable_pot._data.scaling import Scaling
+from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
-from scalable_pot._methods.problem import Scorer
-from scalable_pot._methods.rows import check_values
-from scalable_pot._numerics.scaling import Scaling
-from scalable_pot._storage.matrices import dense
-from scalable_pot._storage.tables import Layout
+from scalable_pot._solvers.problem import Scorer
 from scalable_pot._types import Array, Floats
 
 NEW_DATA = "the new data"  # as messages call it

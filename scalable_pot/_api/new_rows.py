@@ -9,9 +9,10 @@ from dask.base import compute
 from dask.delayed import delayed
 
 from scalable_pot._api.model import NEW_DATA, Model
-from scalable_pot._methods.rows import block_rows, spans_of
-from scalable_pot._storage import tables
-from scalable_pot._storage.matrices import StoredMatrix, open_matrix
+from scalable_pot._data import tables
+from scalable_pot._data.matrices import open_matrix
+from scalable_pot._data.rows import block_rows, spans_of
+from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Floats
 
 

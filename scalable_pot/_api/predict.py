@@ -11,13 +11,13 @@ from scalable_pot._api.inputs import as_table, check_workers, identify_ids
 from scalable_pot._api.job import Job, Location, start_job
 from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._api.result import open_result
-from scalable_pot._coordinator.blocks import Blocks
+from scalable_pot._data.matrices import open_matrix
+from scalable_pot._data.rows import Rows, split, survey
+from scalable_pot._data.tables import Columns, Table, is_table
 from scalable_pot._errors import InputError
-from scalable_pot._methods.rows import Rows, split, survey
-from scalable_pot._storage import result_store as store
-from scalable_pot._storage.matrices import open_matrix
-from scalable_pot._storage.output import FORMAT_VERSION, read_attributes
-from scalable_pot._storage.tables import Columns, Table, is_table
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._stores import result_store as store
+from scalable_pot._stores.output import FORMAT_VERSION, read_attributes
 from scalable_pot._types import Array
 
 if TYPE_CHECKING:

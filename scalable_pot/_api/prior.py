@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from scalable_pot._api.inputs import fit_scaling, read_inputs
 from scalable_pot._api.job import start_job
 from scalable_pot._checks import check_choice, check_count
-from scalable_pot._coordinator.progress import log
-from scalable_pot._coordinator.runner import Runner
-from scalable_pot._methods.rows import Rows
-from scalable_pot._numerics.scaling import SCALES, Scaling
-from scalable_pot._storage.tables import Columns
+from scalable_pot._data.rows import Rows
+from scalable_pot._data.scaling import SCALES, Scaling
+from scalable_pot._data.tables import Columns
+from scalable_pot._execute.progress import log
+from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Floats
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def estimate_prior(
 
 
 def estimate_from(rows: Rows, positives: Floats, scaling: Scaling, runner: Runner) -> PriorEstimate:
-    from scalable_pot._numerics.learning import prior  # scikit-learn is slow to import
+    from scalable_pot._learning import prior  # scikit-learn is slow to import
 
     sample = scaling(rows.sample(prior.sample_size(rows.width), runner).values)
     with runner.progress.stage("Estimating the prior"):

@@ -11,7 +11,7 @@ from scalable_pot._api.contents import Contents, StoredContents
 from scalable_pot._api.model import Model
 from scalable_pot._api.new_rows import predict_labels
 from scalable_pot._api.sample import Sample
-from scalable_pot._methods.registry import METHODS
+from scalable_pot._solvers.registry import METHODS
 from scalable_pot._types import Array, Floats
 
 
@@ -104,7 +104,7 @@ class Result:
         fields = self._contents.fields(f"{self._path}model/")
         if not self._summary["refine"]:
             return Model.from_fields(fields, METHODS[self._summary["method"]].scorer)
-        from scalable_pot._methods.refine import RefinedScorer  # scikit-learn is slow to import
+        from scalable_pot._learning.refine import RefinedScorer  # scikit-learn is slow to import
 
         return Model.from_fields(fields, RefinedScorer.fit)
 

@@ -14,16 +14,16 @@ from scalable_pot._api.prior import PriorEstimate, announce, estimate_from
 from scalable_pot._api.result import Result
 from scalable_pot._api.sample import draw_sample
 from scalable_pot._checks import check_count, check_number
-from scalable_pot._coordinator.blocks import Blocks
-from scalable_pot._coordinator.runner import Runner
+from scalable_pot._costs.costs import Costs
+from scalable_pot._data.rows import Rows, split
+from scalable_pot._data.scaling import Scaling
 from scalable_pot._errors import InputError
-from scalable_pot._methods.labels import Cut, find_cut
-from scalable_pot._methods.margins import MarginScorer
-from scalable_pot._methods.problem import Answer, Features, Problem, Scorer, Solution, moved_share
-from scalable_pot._methods.registry import METHODS, Options, choose_method
-from scalable_pot._methods.rows import Rows, split
-from scalable_pot._numerics.costs import Costs
-from scalable_pot._numerics.scaling import Scaling
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._solvers.labels import Cut, find_cut
+from scalable_pot._solvers.margins import MarginScorer
+from scalable_pot._solvers.problem import Answer, Features, Problem, Scorer, Solution, moved_share
+from scalable_pot._solvers.registry import METHODS, Options, choose_method
 from scalable_pot._types import Array, Floats
 from scalable_pot._version import __version__
 
@@ -102,7 +102,7 @@ def run(
     plain = rank(solution.answers.map(lambda answer: answer.scores), solution.scorer, solution.cut)
     rankings = {"": plain}  # by their path in the result
     if settings.refine and features is not None:
-        from scalable_pot._methods.refine import refine  # scikit-learn is slow to import
+        from scalable_pot._learning.refine import refine  # scikit-learn is slow to import
 
         refined = rank(*refine(rows, features, plain.scores, plain.cut, prior, runner))
         rankings = {"": refined, "transport/": plain}

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._coordinator.blocks import Blocks
-from scalable_pot._coordinator.runner import Runner
-from scalable_pot._methods.labels import Cut
-from scalable_pot._methods.problem import Features
-from scalable_pot._methods.rows import Part, Rows
+from scalable_pot._data.rows import Part, Rows
+from scalable_pot._data.scaling import Scaling
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import lottery
-from scalable_pot._numerics.scaling import Scaling
+from scalable_pot._solvers.labels import Cut
+from scalable_pot._solvers.problem import Features
 from scalable_pot._types import Array, Floats, Ints
 
 _ROWS = 2_000

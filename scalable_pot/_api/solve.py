@@ -10,11 +10,11 @@ from scalable_pot._api.job import start_job
 from scalable_pot._api.result import Result
 from scalable_pot._api.run import Settings, run
 from scalable_pot._checks import check_choice
-from scalable_pot._methods.problem import Features
-from scalable_pot._methods.registry import METHODS, Options
-from scalable_pot._numerics.costs import METRICS, feature_costs
-from scalable_pot._numerics.scaling import SCALES
-from scalable_pot._storage.tables import Columns
+from scalable_pot._costs.costs import METRICS, feature_costs
+from scalable_pot._data.scaling import SCALES
+from scalable_pot._data.tables import Columns
+from scalable_pot._solvers.problem import Features
+from scalable_pot._solvers.registry import METHODS, Options
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from scalable_pot._api.costs import open_costs, survey_costs
 from scalable_pot._api.job import start_job
 from scalable_pot._checks import check_count, check_number
-from scalable_pot._coordinator.blocks import Blocks
-from scalable_pot._coordinator.runner import Runner
+from scalable_pot._data.rows import Rows
 from scalable_pot._errors import InputError
-from scalable_pot._methods.exact import Exact, solve_exact
-from scalable_pot._methods.problem import Answer, Problem
-from scalable_pot._methods.rows import Rows
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._solvers.exact import Exact, solve_exact
+from scalable_pot._solvers.problem import Answer, Problem
 from scalable_pot._types import Array, Floats
 
 if TYPE_CHECKING:

@@ -54,8 +54,8 @@ class ExportFlags:
         """Before the run, so that hours of work do not end in a typing error."""
         if self.destination is None:
             return
-        from scalable_pot._storage.export import check_destination
-        from scalable_pot._storage.output import absolute, lies_in
+        from scalable_pot._data.export import check_destination
+        from scalable_pot._stores.output import absolute, lies_in
 
         for path in filter(None, spared):
             if lies_in(absolute(self.destination), absolute(path)):

@@ -1,1 +1,1 @@
-"""Array mathematics on one process. Nothing here knows of Dask or Zarr."""
+"""What every layer may use: kernel compilation, seeded hashes and the north-west corner rule."""

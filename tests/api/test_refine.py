@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 
 from scalable_pot import InputError, open_result, solve_pu, solve_pu_from_costs
 from scalable_pot._api import run
-from scalable_pot._methods import refine
+from scalable_pot._learning import refine
 
 
 def draw(n=300, seed=0):

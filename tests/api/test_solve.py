@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from scalable_pot import Exact, InputError, open_result, solve_pu
-from scalable_pot._methods.exact import core
+from scalable_pot._solvers.exact import core
 
 rng = np.random.default_rng(0)
 # Rounded, so that ties have to be broken alike too.

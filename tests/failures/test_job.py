@@ -15,8 +15,8 @@ import zarr
 
 from scalable_pot import InputError, RunError
 from scalable_pot._api.job import start_job
-from scalable_pot._storage.folder import Folder
-from scalable_pot._storage.output import read_attributes
+from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.output import read_attributes
 
 FORMAT = "scalable_pot.result"
 
@@ -220,7 +220,7 @@ def test_of_runs_that_start_together_one_goes_on(tmp_path):
 def test_a_run_that_lost_its_lease_does_not_promote(tmp_path, monkeypatch):
     out = tmp_path / "run.zarr"
     with monkeypatch.context() as patch:
-        patch.setattr("scalable_pot._storage.lease.Lease._keep_beating", lambda self: None)
+        patch.setattr("scalable_pot._stores.lease.Lease._keep_beating", lambda self: None)
         with job_at(out) as suspended:
             suspended.begin({})
             patch.undo()

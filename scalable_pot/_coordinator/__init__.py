@@ -1,1 +1,0 @@
-"""Runs one function over row blocks, on threads or on a cluster."""

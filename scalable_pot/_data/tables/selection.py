@@ -1,0 +1,164 @@
+"""Giving each column its role, and matching the features of two tables by name."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scalable_pot._data.limits import check_limits
+from scalable_pot._data.tables.options import Columns
+from scalable_pot._data.tables.part import Header
+from scalable_pot._errors import InputError
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to take from a table."""
+
+    options: Columns
+    names: tuple[str, ...] | None = None  # The features of an earlier table.
+    marked: bool = False
+    ids_optional: bool = False
+    allow_empty: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Positions in one part's header."""
+
+    features: list[int]
+    order: list[int]  # Of the features, with embeddings spread out, in the table that results.
+    names: tuple[str, ...] | None
+    id: int | None
+    label: int | None
+    ignored: tuple[str, ...]  # Columns that the earlier table lacks.
+
+    @property
+    def positions(self) -> list[int]:
+        return self.features + [at for at in (self.id, self.label) if at is not None]
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without case, spaces and underscores."""
+    return re.sub(r"[\s_\u200b\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+class Names:
+    """Finds a column by its exact name or, failing that, by its key."""
+
+    def __init__(self, origin: str, names: Sequence[str], spare: Sequence[bool] = ()) -> None:
+        self._origin, self._names = origin, names
+        self._spare = {at for at, flag in enumerate(spare) if flag}
+        self._by_key: dict[str, list[int]] = defaultdict(list)
+        for at, name in enumerate(names):
+            self._by_key[name_key(name)].append(at)
+
+    @classmethod
+    def of(cls, header: Header) -> "Names":
+        columns = header.columns
+        return cls(header.origin, [c.name for c in columns], [c.on_request for c in columns])
+
+    def all(self, name: str) -> list[int]:
+        alike = self._by_key.get(name_key(name), [])
+        found = [at for at in alike if self._names[at] == name] or alike
+        return [at for at in found if at not in self._spare] or found
+
+    def one(self, name: str, purpose: str) -> int:
+        found = self.all(name)
+        if len(found) > 1:
+            raise InputError(
+                f"{self._origin} has {len(found)} columns called {name!r}; rename them"
+            )
+        if not found:
+            raise self.absent(name, purpose)
+        return found[0]
+
+    def absent(self, name: str, purpose: str) -> InputError:
+        close = difflib.get_close_matches(name, self._names, n=1)
+        listed = ", ".join(map(repr, self._names[:8])) + (", ..." if len(self._names) > 8 else "")
+        hint = f"the closest is {close[0]!r}" if close else f"it has {listed}"
+        return InputError(f"{self._origin} has no column {name!r} ({purpose}); {hint}")
+
+
+def select(header: Header, request: Request) -> Selection:
+    options, names = request.options, Names.of(header)
+    id_at = _role(names, options.id_column, "--id-column", required=not request.ids_optional)
+    label_at = _role(names, options.label_column, "--label-column", required=request.marked)
+    if id_at is not None and id_at == label_at:
+        raise InputError(f"{options.id_column!r} cannot be both --id-column and --label-column")
+    features = [at for at in _candidates(header, names, request) if at not in (id_at, label_at)]
+    spread = [(at, name) for at in features for name in header.columns[at].feature_names]
+    wanted, ignored = tuple(name for _, name in spread), tuple[str, ...]()
+    order = list(range(len(spread)))
+    if request.names is not None and header.named:
+        features, order, ignored = _match(header, spread, request.names)
+        wanted = request.names
+    _check_features(header, wanted, request)
+    label_at = label_at if request.marked else None
+    return Selection(features, order, wanted if header.named else None, id_at, label_at, ignored)
+
+
+def _role(names: Names, name: str | None, flag: str, *, required: bool) -> int | None:
+    if name is None or not (required or names.all(str(name))):
+        return None
+    return names.one(str(name), flag)
+
+
+def _candidates(header: Header, names: Names, request: Request) -> list[int]:
+    """The columns that --columns and --exclude leave. A second table may lack some of those."""
+    options = request.options
+    lenient = request.ids_optional or request.names is not None
+    excluded: set[int] = set()
+    for name in options.exclude:
+        if not (lenient or names.all(name)):
+            raise names.absent(name, "--exclude")
+        excluded.update(names.all(name))
+    if options.columns is None:
+        chosen = [at for at, column in enumerate(header.columns) if not column.on_request]
+    else:
+        present = [name for name in options.columns if names.all(name) or not lenient]
+        chosen = [names.one(name, "--columns") for name in present or options.columns]
+    return [at for at in dict.fromkeys(chosen) if at not in excluded]
+
+
+def _match(
+    header: Header, spread: list[tuple[int, str]], wanted: tuple[str, ...]
+) -> tuple[list[int], list[int], tuple[str, ...]]:
+    """The columns that hold the wanted features, the order of those, and the other columns."""
+    names = Names(header.origin, [name for _, name in spread])
+    found = [names.one(name, "a feature of the other data") for name in wanted]
+    if twice := [at for at, count in Counter(found).items() if count > 1]:
+        raise InputError(
+            f"{header.origin} has one column {spread[twice[0]][1]!r} where the other data has "
+            "several that differ only in case or spaces"
+        )
+    used = {spread[at][0] for at in found}
+    kept = [at for at, (column, _) in enumerate(spread) if column in used]
+    if surplus := sorted(set(kept) - set(found)):
+        name = header.columns[spread[surplus[0]][0]].name
+        raise InputError(f"{header.origin} has longer lists in column {name!r} than the other data")
+    place = {at: place for place, at in enumerate(kept)}
+    columns = list(dict.fromkeys(column for column, _ in spread))
+    ignored = tuple(header.columns[at].name for at in columns if at not in used)
+    return [at for at in columns if at in used], [place[at] for at in found], ignored
+
+
+def _check_features(header: Header, names: tuple[str, ...], request: Request) -> None:
+    check_limits(columns=len(names))
+    if not names:
+        raise InputError(f"{header.origin} has no feature columns left")
+    if "" in names:
+        raise InputError(
+            f"{header.origin} has data in a column without a name; "
+            "name it, or choose the features with --columns"
+        )
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{header.origin} has {count} columns called {name!r}; rename them")
+    if request.names is not None and len(names) != len(request.names):
+        raise InputError(
+            f"{header.origin} has no header and {len(names)} feature columns, "
+            f"but the other data has {len(request.names)}"
+        )

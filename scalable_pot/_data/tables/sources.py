@@ -1,0 +1,88 @@
+"""Recognising a table, and cutting it into parts."""
+
+import os
+import re
+import sys
+import uuid
+from typing import Any
+
+import pyarrow as pa
+from dask.delayed import Delayed, delayed
+
+from scalable_pot._data.tables.delimited import DelimitedPart
+from scalable_pot._data.tables.files import File, find_files, resolve
+from scalable_pot._data.tables.frames import ArrowPart, FramePart
+from scalable_pot._data.tables.options import Columns
+from scalable_pot._data.tables.parquet import parquet_parts
+from scalable_pot._data.tables.part import Part
+from scalable_pot._errors import InputError
+
+_ARRAY_NAME = re.compile(r"\.(np[yz]|zarr/*|zarr\.zip)$", re.IGNORECASE)
+_ZARR_MARKS = "zarr.json", ".zarray", ".zgroup"
+
+
+def is_table(source: object) -> bool:
+    """Whether `source` is a frame, an Arrow table, or a location that holds no array."""
+    if not isinstance(source, str | os.PathLike):
+        return is_in_memory(source) or _is_frame(source, "dask.dataframe")
+    location = os.fspath(source)
+    if _ARRAY_NAME.search(location):
+        return False
+    system, path = resolve(location)
+    try:
+        return not any(system.exists(f"{path}/{mark}") for mark in _ZARR_MARKS)
+    except OSError as error:
+        raise InputError(f"cannot read {location}: {error}") from error
+
+
+def is_in_memory(source: object) -> bool:
+    """A pandas frame, or named columns that Arrow can take: its own tables, or Polars'."""
+    kind = type(source)
+    return hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
+
+
+def source_name(source: object) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else "the table"
+
+
+def memory_part(source: Any) -> Part:
+    if _is_frame(source, "pandas"):
+        return FramePart(source, "the frame", version="")
+    return ArrowPart(pa.table(source))
+
+
+def lazy_parts(source: Any, columns: Columns) -> list[Delayed]:
+    """The parts of a Dask frame or of files, in row order, as inputs to tasks."""
+    if _is_frame(source, "dask.dataframe"):
+        run = uuid.uuid4().hex  # Nothing tells whether the data behind a frame has changed.
+        return [
+            delayed(FramePart)(frame, f"partition {number} of the frame", f"{run} {number}")
+            for number, frame in enumerate(source.to_delayed())
+        ]
+    parts = _file_parts(find_files(os.fspath(source)), columns)
+    return [delayed(part, traverse=False) for part in parts]
+
+
+def _file_parts(files: list[File], columns: Columns) -> list[Part]:
+    parquet = [file for file in files if _is_parquet(file)]
+    if not parquet:
+        return [DelimitedPart(file, columns) for file in files]
+    if len(parquet) < len(files):
+        text = next(file for file in files if file not in parquet)
+        raise InputError(
+            f"{parquet[0].url} is Parquet and {text.url} is not; "
+            "choose one kind with a pattern such as '*.parquet'"
+        )
+    return [part for file in files for part in parquet_parts(file)]
+
+
+def _is_parquet(file: File) -> bool:
+    name = file.url.lower()
+    if name.endswith((".csv", ".tsv", ".gz")):
+        return False
+    return name.endswith((".parquet", ".parq", ".pq")) or file.starts_with(b"PAR1")
+
+
+def _is_frame(source: object, library: str) -> bool:
+    # Whoever holds a frame has imported its library, so we need not pay for that import.
+    return isinstance(source, getattr(sys.modules.get(library), "DataFrame", ()))

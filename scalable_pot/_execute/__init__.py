@@ -1,0 +1,1 @@
+"""Runs passes over row blocks, on threads or on a Dask cluster."""

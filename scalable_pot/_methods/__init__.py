@@ -1,1 +1,0 @@
-"""The methods: each decides which pass runs next and folds its summaries."""

@@ -1,7 +1,0 @@
-"""The exact method: the optimum with a certificate, at the price of a few passes."""
-
-from scalable_pot._methods.exact.options import Exact
-from scalable_pot._methods.exact.solve import solve_exact
-from scalable_pot._methods.exact.start import WarmStart
-
-__all__ = ["Exact", "WarmStart", "solve_exact"]

@@ -1,7 +1,0 @@
-"""Partial Gromov-Wasserstein: for positives that live in another feature space."""
-
-from scalable_pot._methods.gromov.options import Gromov
-from scalable_pot._methods.gromov.scores import GromovScorer
-from scalable_pot._methods.gromov.solve import solve_gromov
-
-__all__ = ["Gromov", "GromovScorer", "solve_gromov"]

@@ -1,6 +1,0 @@
-"""Mini-batch transport: the mean of many small exact plans."""
-
-from scalable_pot._methods.minibatch.options import MiniBatch
-from scalable_pot._methods.minibatch.solve import solve_minibatch
-
-__all__ = ["MiniBatch", "solve_minibatch"]

@@ -1,0 +1,1 @@
+"""Each method beside its own kernels."""

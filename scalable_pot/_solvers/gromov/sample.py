@@ -1,0 +1,55 @@
+"""A part of the problem that is small enough for one task, on which the starts compete."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from scalable_pot._data.rows import BLOCK_CELLS
+from scalable_pot._execute.runner import Runner
+from scalable_pot._solvers.gromov.moments import PlanMoments
+from scalable_pot._solvers.gromov.spaces import Spaces
+from scalable_pot._solvers.problem import Problem
+from scalable_pot._solvers.simplex import solve_partial
+from scalable_pot._types import Floats
+
+POSITIVES = 512
+LEAST_ROWS, MOST_ROWS = 1024, 8192
+_MOVING_ROWS = 128  # a small prior needs more rows for this many to move
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: Floats
+    positives: Floats
+    row_total: float
+    column_total: float
+    mass: float
+
+    @staticmethod
+    def of(problem: Problem, spaces: Spaces, runner: Runner) -> "Sample":
+        """Small inputs are taken whole, and in their own order."""
+        size = min(_MOVING_ROWS / problem.mass, MOST_ROWS, BLOCK_CELLS / problem.rows.width)
+        rows = spaces.rows(problem.rows.sample(max(int(size), LEAST_ROWS), runner).values)
+        drawn = np.random.default_rng(problem.seed).permutation(len(spaces.positives))[:POSITIVES]
+        totals = problem.row_total, float(problem.column_weights.sum())
+        return Sample(rows, spaces.positives[np.sort(drawn)], *totals, problem.mass)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.positives)
+
+    def transport(self, costs: Floats) -> tuple[csr_array, Floats]:
+        n, m = self.shape
+        p, q = np.full(n, self.row_total / n), np.full(m, self.column_total / m)
+        row, column, flow, prices = solve_partial(costs, p, q, self.mass)
+        return csr_array((flow, (row, column)), shape=self.shape), prices
+
+    def vertex(self, at: PlanMoments) -> tuple[csr_array, Floats]:
+        return self.transport(at.gradient().dense(self.rows, self.positives))
+
+    def moments(self, plan: csr_array) -> PlanMoments:
+        return PlanMoments.of(self.rows, self.positives, plan)
+
+    def blend(self, plan: csr_array, other: csr_array, step: float) -> csr_array:
+        return (1 - step) * plan + step * other

@@ -1,0 +1,77 @@
+"""Try the starts side by side on a sample, then descend from the best over all rows."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._data.scaling import Scaling
+from scalable_pot._errors import ConvergenceWarning
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._solvers.gromov.blocked import Blocked, Entries
+from scalable_pot._solvers.gromov.descent import Descent, descend
+from scalable_pot._solvers.gromov.options import Gromov
+from scalable_pot._solvers.gromov.sample import Sample
+from scalable_pot._solvers.gromov.scores import GromovScorer, answer
+from scalable_pot._solvers.gromov.spaces import Spaces
+from scalable_pot._solvers.gromov.starts import first_plan
+from scalable_pot._solvers.labels import find_cut
+from scalable_pot._solvers.problem import Problem, Solution
+from scalable_pot._types import Array, Floats, Ints
+
+
+def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
+    rows = problem.rows
+    spaces = Spaces.of(problem, options.normalize, runner)
+    sample = Sample.of(problem, spaces, runner)
+    best = _best_trial(sample, options, problem.seed, runner)
+    plan = Entries(best.row, best.column, best.flow).matrix(*sample.shape)
+    moments = sample.moments(plan)
+
+    if sample.shape == (len(rows), len(spaces.positives)):
+        blocks = Blocks.of(Entries.of(plan[span.start : span.stop]) for span in rows.spans)
+        descent = Descent(blocks, moments, best.prices, best.losses.tolist(), best.converged)
+    else:
+        blocked = Blocked(problem, spaces, sample.rows, runner)
+        descent = descend(blocked, blocked.vertex(moments)[0], options)
+    if not descent.converged:
+        warnings.warn(
+            f"the Gromov loss was still falling after max_iter={options.max_iter} steps",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+
+    scorer = GromovScorer.of(descent.moments, descent.prices, spaces, sample.rows)
+    margins = rows.values.map(_margins, spaces.rows.scaling, runner.share(scorer))
+    margins = runner.persist("Scoring", margins)
+    answers = runner.persist("Ranking", descent.plan.map(answer, margins, problem.row_weights))
+    cut = find_cut(margins, rows.spans, round(problem.mass * len(rows)), problem.seed, runner)
+    history = [{"cost": loss * spaces.loss_unit} for loss in descent.losses]
+    return Solution(answers, history[-1]["cost"], scorer, cut.score, history=history)
+
+
+class _Trial(NamedTuple):
+    """One start's descent, in the form that a checkpoint stores."""
+
+    row: Ints
+    column: Ints
+    flow: Floats
+    prices: Floats
+    losses: Floats
+    converged: bool
+
+
+def _best_trial(sample: Sample, options: Gromov, seed: int, runner: Runner) -> _Trial:
+    trials = Blocks.of(range(options.starts)).map(_try_start, runner.share(sample), options, seed)
+    trials = runner.keep("Trying starts", "gromov-starts", trials, _Trial)
+    return min(runner.gather("Comparing starts", trials), key=lambda trial: trial.losses[-1])
+
+
+def _try_start(start: int, sample: Sample, options: Gromov, seed: int) -> _Trial:
+    found = descend(sample, first_plan(sample, start, seed), options)
+    return _Trial(*Entries.of(found.plan), found.prices, np.array(found.losses), found.converged)
+
+
+def _margins(values: Array, scaling: Scaling, scorer: GromovScorer) -> Floats:
+    return scorer(scaling(values))

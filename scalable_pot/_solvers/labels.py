@@ -1,0 +1,85 @@
+"""Picks exactly the k highest scores, with no sort and no n scores in one place.
+
+A row's key is the complex number score + i * ticket, which NumPy orders by score and then by
+ticket. Each pass counts the keys above a bracket and samples those inside, and the sample gives a
+narrower bracket. Three passes serve a hundred million rows.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._numerics.hashing import lottery
+from scalable_pot._types import Array, Floats
+
+SAMPLE_KEYS = 2**16
+_TIE_STREAM, _SAMPLE_STREAM = 2, 3
+_BOTTOM, _TOP = complex(-math.inf), complex(math.inf)
+
+
+class Cut(NamedTuple):
+    """The key of the lowest row that gets label 1."""
+
+    score: float
+    ticket: float
+    seed: int
+
+    def labels(self, scores: Floats, span: range) -> Array:
+        labels = scores > self.score
+        tied = np.flatnonzero(scores == self.score)
+        labels[tied] = lottery(tied + span.start, self.seed, _TIE_STREAM) >= self.ticket
+        return labels.astype(np.int8)
+
+
+def find_cut(
+    scores: Blocks[Floats], spans: Sequence[range], k: int, seed: int, runner: Runner
+) -> Cut:
+    rank = max(k, 1)
+    low, high, expected = _BOTTOM, _TOP, float(spans[-1].stop)
+    for attempt in range(100):
+        rate = min(SAMPLE_KEYS / expected, 1.0)
+        census = scores.map(_census, Blocks.of(spans), low, high, rate, seed, attempt)
+        above, inside, keys = runner.fold("Choosing labels", census, _Census.merge)
+        keys = np.sort(keys)[::-1]
+        if rank <= above:  # the sample misled us, which is rare
+            low, high, expected = high, _TOP, above
+        elif rank > above + inside:
+            low, high, expected = _BOTTOM, low, spans[-1].stop - above - inside
+        elif len(keys) == inside:
+            key = keys[rank - above - 1]
+            return Cut(float(key.real if k else np.nextafter(key.real, math.inf)), key.imag, seed)
+        else:
+            place, doubt = (rank - above) * len(keys) / inside, 2.5 * math.sqrt(len(keys)) + 1
+            first, last = int(place - doubt), int(place + doubt)
+            high = keys[first] if first > 0 else high
+            low = keys[last] if last < len(keys) else low
+            expected = inside * min(2 * doubt / max(len(keys), 1), 1.0)
+    raise AssertionError("the scores changed between passes")
+
+
+class _Census(NamedTuple):
+    above: int
+    inside: int
+    keys: Array
+
+    def merge(self, other: "_Census") -> "_Census":
+        keys = np.concatenate([self.keys, other.keys])
+        return _Census(self.above + other.above, self.inside + other.inside, keys)
+
+
+def _census(
+    scores: Floats, span: range, low: complex, high: complex, rate: float, seed: int, attempt: int
+) -> _Census:
+    """Of the keys in (low, high]."""
+    if not np.isfinite(scores).all():
+        raise FloatingPointError(f"a score in rows {span.start} to {span.stop} is not finite")
+    near = np.flatnonzero((scores >= low.real) & (scores <= high.real))
+    keys = scores[near] + 1j * lottery(near + span.start, seed, _TIE_STREAM)
+    above = np.count_nonzero(scores > high.real) + np.count_nonzero(keys > high)
+    inside = (keys > low) & (keys <= high)
+    drawn = lottery(near + span.start, seed + attempt, _SAMPLE_STREAM) < rate
+    return _Census(int(above), int(inside.sum()), keys[inside & drawn])

@@ -1,0 +1,6 @@
+"""Mini-batch transport: the mean of many small exact plans."""
+
+from scalable_pot._solvers.minibatch.options import MiniBatch
+from scalable_pot._solvers.minibatch.solve import solve_minibatch
+
+__all__ = ["MiniBatch", "solve_minibatch"]

@@ -1,1 +1,0 @@
-"""Inputs as row blocks, and the stores that this package writes."""

@@ -1,0 +1,113 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from scalable_pot._data import limits
+from scalable_pot._data.tables import Columns, read_marked_table, split_columns
+from scalable_pot._errors import InputError
+
+VALUES = np.random.default_rng(0).normal(size=(12, 3))
+FRAME = pd.DataFrame(VALUES, columns=["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    "style", [{}, {"sep": ";", "decimal": ","}, {"header": False, "index": False}]
+)
+def test_csv_keeps_every_bit(read, tmp_path, style):
+    FRAME.to_csv(tmp_path / "t.csv.gz", encoding="utf-16", **style)
+    np.testing.assert_array_equal(read(tmp_path / "t.csv.gz").features, VALUES)
+
+
+def test_frames_and_embeddings_keep_every_bit(read):
+    with_empty_partition = dd.from_pandas(FRAME, npartitions=3).query("index >= 4")
+    np.testing.assert_array_equal(read(with_empty_partition).features, VALUES[4:])
+    np.testing.assert_array_equal(read(pd.DataFrame({"e": list(VALUES)})).features, VALUES)
+
+
+def test_marked_parquet_folder_keeps_natural_order(read, tmp_path):
+    marked = FRAME.assign(known=np.arange(12) % 3 == 0)
+    marked[:5].to_parquet(tmp_path / "part-2.parquet")
+    marked[5:][["known", "c", "a", "b"]].to_parquet(tmp_path / "part-10.parquet")
+    table, positives = read(tmp_path, read_marked_table, label_column="known")
+    np.testing.assert_array_equal(table.ids, np.flatnonzero(~marked.known))
+    np.testing.assert_array_equal(table.features, VALUES[~marked.known])
+    np.testing.assert_array_equal(positives, VALUES[::3])
+
+
+def test_second_table_takes_the_order_and_means_of_the_first(read, tmp_path):
+    (tmp_path / "t.csv").write_text("id,a,b\n007,1,2\n08,,4\n9,3,6\n")
+    first = read(tmp_path / "t.csv", id_column="id", missing="mean")
+    assert np.asarray(first.ids).tolist() == ["007", "08", "9"]
+    assert np.asarray(first.features).tolist() == [[1, 2], [2, 4], [3, 6]]
+    second = read(pd.DataFrame({" B": [np.nan], "A": [7]}), like=first.layout)
+    assert second.features.tolist() == [[7, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n\n3,x\n5,6\n7,8\n", "line 4, column 'b': 'x'"),
+        ("a;b\n1.234;2\n", "--decimal"),
+        ("2019,2020\n1.5,2.5\n", "--header"),
+        ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote"),
+    ],
+)
+def test_doubt_is_an_error(read, tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "t.csv")
+
+
+def test_every_spelling_of_a_label(read, saved):
+    words = ["1", "0", "TRUE", "-1", " Yes", "false", "1.0", "no", ""]
+    path = saved("x,y\n" + "".join(f"{at},{word}\n" for at, word in enumerate(words)))
+    table, positives = read(path, read_marked_table, label_column="y")
+    assert positives.ravel().tolist() == [0, 2, 4, 6]
+    assert np.asarray(table.ids).tolist() == [1, 3, 5, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [([0, 2], "row 2, column 'y': '2' is not a label"), ([0, 0], "no known"), ([1, 1], "no unl")],
+)
+def test_unusable_labels(read, labels, message):
+    with pytest.raises(InputError, match=message):
+        read(pd.DataFrame({"x": [1, 2], "y": labels}), read_marked_table, label_column="y")
+
+
+def test_missing_feature_names_the_closest_column(read):
+    first = read(pd.DataFrame({"height": [1], "width": [2]}))
+    with pytest.raises(InputError, match=r"no column 'height'.*closest is 'hieght'"):
+        read(pd.DataFrame({"hieght": [1], "width": [2]}), like=first.layout)
+
+
+def test_id_that_counts_as_a_feature_is_pointed_out(read, caplog):
+    caplog.set_level("WARNING")  # a quiet cluster raises the level of every handler
+    frame = pd.DataFrame({"user_id": [1, 2], "humid": [3, 4]})
+    read(frame, id_column="user_id")
+    assert not caplog.text
+    read(frame)
+    assert "'user_id' counts as a feature" in caplog.text
+
+
+def test_split_columns_gives_each_table_its_own_names(compute):
+    tables = [FRAME, FRAME.rename(columns={"a": "x", "b": "y"})]
+    first, second = split_columns(Columns(columns=["A"], exclude=["y"]), tables, compute=compute)
+    assert (first.columns, first.exclude) == (("A",), ())
+    assert (second.columns, second.exclude) == (None, ("y",))
+    with pytest.raises(InputError, match=r"no column 'z' \(--exclude\)"):
+        split_columns(Columns(exclude=["z"]), tables, compute=compute)
+
+
+def test_column_limit(read):
+    assert read(pd.DataFrame({"e": [np.zeros(100_000)]})).features.shape == (1, 100_000)
+    with pytest.raises(InputError, match="100,001 feature columns"):
+        read(pd.DataFrame({"e": [np.zeros(100_001)]}))
+
+
+def test_positive_limit(read):
+    limits.check_limits(positives=1_000_000)
+    frame = pd.DataFrame({"x": 0.0, "y": np.arange(1_000_002) > 0})
+    with pytest.raises(InputError, match="1,000,001 known positives"):
+        read(frame, read_marked_table, label_column="y")

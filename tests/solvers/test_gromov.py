@@ -1,0 +1,198 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import ortho_group
+
+from scalable_pot import ConvergenceWarning, Gromov, InputError, open_result, solve_pu
+from scalable_pot._solvers.gromov import blocked, descent, sample, solve
+from scalable_pot._solvers.gromov.moments import best_step
+from tests.oracles import assert_feasible, lp_cost, pu_weights
+
+
+def dense_gradient(x, y, plan):
+    d, e = cdist(x, x, "sqeuclidean"), cdist(y, y, "sqeuclidean")
+    return (d**2 @ plan.sum(axis=1))[:, None] + e**2 @ plan.sum(axis=0) - 2 * d @ plan @ e
+
+
+def dense_loss(x, y, plan):
+    return np.vdot(dense_gradient(x, y, plan), plan)
+
+
+def clouds(seed=0, n=150, m=25, d=4, e=3):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(n, d)), rng.normal(size=(m, e)) * np.linspace(0.5, 1.5, e)
+
+
+def shape_in_clutter(seed, m=40, clutter=120):
+    """A spiral in the plane, and its rotated copy in five dimensions among scattered rows."""
+    rng = np.random.default_rng(seed)
+    angle = np.sort(rng.uniform(1, 9, m))
+    spiral = np.column_stack([angle * np.cos(angle), angle * np.sin(angle)]) / 9
+    copy = spiral @ ortho_group.rvs(5, random_state=rng)[:2] + 1
+    order = rng.permutation(m + clutter)
+    return np.vstack([copy, rng.uniform(-3, 3, (clutter, 5))])[order], spiral, order < m
+
+
+@pytest.fixture
+def sampled(monkeypatch, small_blocks):
+    """Even tiny inputs go on from a sample to the blocks."""
+    for name, value in {"LEAST_ROWS": 80, "MOST_ROWS": 80, "POSITIVES": 20}.items():
+        monkeypatch.setattr(sample, name, value)
+
+
+@pytest.fixture(params=["small_blocks", "sampled"])
+def either_path(request):
+    request.getfixturevalue(request.param)
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize(("prior", "noise"), [(0.3, 0), (0.31, 0.1), (1.0, 0)])
+def test_plan_is_feasible_stationary_and_has_the_reported_loss(prior, noise):
+    x, y = clouds()
+    result = solve_pu(x, y, prior, noise=noise, method=Gromov(starts=1, tol=1e-5))
+    plan, weights = result.plan().toarray(), pu_weights(len(x), len(y), prior, noise)
+    assert_feasible(plan, *weights, prior)
+    assert np.count_nonzero(plan) < 3 * len(x)
+    assert result.cost == pytest.approx(dense_loss(x, y, plan), rel=1e-9)
+    assert lp_cost(dense_gradient(x, y, plan), *weights, prior) > result.cost * (1 - 1e-3)
+    assert result.labels.sum() == round(prior * len(x))
+    assert (np.diff(result.mass[np.argsort(result.scores)]) > -1e-8).all()
+    assert (result.prices, result.lower_bound, result.gap) == (None, None, None)
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.filterwarnings("ignore::scalable_pot.ConvergenceWarning")
+def test_loss_never_rises_also_on_partial_steps(monkeypatch):
+    x, y, steps = *clouds(2), []
+
+    def recorded(here, there):
+        steps.append(best_step(here, there))
+        return steps[-1]
+
+    monkeypatch.setattr(descent, "best_step", recorded)
+    result = solve_pu(x, y, 0.2, noise=0.5, method=Gromov(starts=1, max_iter=6, tol=0))
+    losses = [step["cost"] for step in result._summary["history"]]
+    assert len(losses) > 2
+    assert (np.diff(losses) < 0).all()
+    assert any(0 < step < 1 for step in steps[-len(losses) : -1])
+    assert losses[-1] == pytest.approx(dense_loss(x, y, result.plan().toarray()))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_finds_a_rotated_copy_in_more_dimensions_among_clutter(seed):
+    x, y, truth = shape_in_clutter(seed)
+    result = solve_pu(x, y, truth.mean(), method="gromov")
+    np.testing.assert_array_equal(result.labels, truth)
+    assert result.cost < 1e-12
+
+
+@pytest.mark.usefixtures("sampled")
+def test_finds_most_of_the_copy_from_a_sample():
+    x, y, truth = shape_in_clutter(0)
+    assert np.mean(solve_pu(x, y, truth.mean(), method="gromov").labels == truth) > 0.95
+
+
+def test_more_starts_are_never_worse_and_the_wasserstein_plan_is_one():
+    x, y = clouds(e=4)
+    y = x[:25] + 0.02 * y
+    losses = [solve_pu(x, y, 1 / 6, method=Gromov(starts=k)).cost for k in (1, 2, 5)]
+    wasserstein = dense_loss(x, y, solve_pu(x, y, 1 / 6).plan().toarray())
+    assert losses[0] > wasserstein * (1 + 1e-9) >= losses[1] >= losses[2]
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_loss_is_in_the_users_units(unit):
+    x, y, method = *clouds(m=30), Gromov(starts=1)
+    plain, moved = (solve_pu((x + 1e4) * u, y * u, 0.2, method=method) for u in (1, unit))
+    assert moved.cost / unit**4 == pytest.approx(plain.cost, rel=1e-6)
+    np.testing.assert_array_equal(moved.labels, plain.labels)
+
+
+def test_normalize_divides_each_side_by_its_mean_squared_distance():
+    x, y = clouds()
+    result = solve_pu(x * 1e80, y * 1e-9, 0.2, method=Gromov(starts=1, normalize=True))
+    x, y = (points / np.sqrt(cdist(points, points, "sqeuclidean").mean()) for points in (x, y))
+    assert result.cost == pytest.approx(dense_loss(x, y, result.plan().toarray()))
+
+
+def test_each_side_is_scaled_on_its_own():
+    x, y = clouds()
+    result = solve_pu(x * 7, y / 9, 0.2, method=Gromov(starts=1), scale="standard")
+    expected = dense_loss(x / x.std(axis=0), y / y.std(axis=0), result.plan().toarray())
+    assert result.cost == pytest.approx(expected)
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("same_rows", [False, True])
+def test_points_that_coincide(same_rows):
+    x = np.ones((150, 2)) if same_rows else clouds()[0].round()
+    y = np.full((3, 1), 0.1)
+    result = solve_pu(x, y, 0.2, method=Gromov(starts=3, tol=1e-2))
+    assert_feasible(result.plan().toarray(), *pu_weights(150, 3, 0.2), 0.2)
+    assert result.cost == pytest.approx(dense_loss(x, y, result.plan().toarray()), rel=1e-9)
+
+
+def test_a_stored_result_predicts(tmp_path):
+    x, y, truth = shape_in_clutter(1)
+    solve_pu(x, y, truth.mean(), method="gromov", out=tmp_path / "run.zarr")
+    result = open_result(tmp_path / "run.zarr")
+    assert np.mean(result.predict(x) == truth) > 0.98
+    assert not result.predict(x + 20).any()
+
+
+@pytest.mark.usefixtures("sampled")
+def test_same_answer_on_workers(client):
+    x, y, method = *clouds(n=130, m=8), Gromov(starts=2, tol=0.5)
+    local, remote = (solve_pu(x, y, 0.3, method=method, client=c) for c in (None, client))
+    assert remote.cost == local.cost
+    np.testing.assert_array_equal(remote.scores, local.scores)
+    np.testing.assert_array_equal(remote.plan().toarray(), local.plan().toarray())
+
+
+@pytest.mark.usefixtures("sampled")
+def test_an_interrupted_run_repeats_no_finished_work(tmp_path, monkeypatch):
+    x, y, method = *clouds(), Gromov(starts=2, tol=1e-2)
+    solves, solve_exact, stop_at = [], blocked.solve_exact, None
+
+    def counted(*arguments, **keywords):
+        if len(solves) == stop_at:
+            raise KeyboardInterrupt
+        solves.append(None)
+        return solve_exact(*arguments, **keywords)
+
+    monkeypatch.setattr(blocked, "solve_exact", counted)
+    expected = solve_pu(x, y, 0.3, method=method)
+    stop_at = len(solves) + 2
+    with pytest.raises(KeyboardInterrupt):
+        solve_pu(x, y, 0.3, method=method, out=tmp_path / "run.zarr")
+    needed, stop_at = stop_at - 2, None
+    monkeypatch.delattr(solve, "first_plan")
+    resumed = solve_pu(x, y, 0.3, method=method, out=tmp_path / "run.zarr")
+    assert len(solves) == 2 * needed
+    assert resumed.cost == expected.cost
+    np.testing.assert_array_equal(resumed.labels, expected.labels)
+
+
+def test_warns_when_out_of_steps():
+    with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
+        solve_pu(*clouds(), 0.3, method=Gromov(starts=1, max_iter=1))
+
+
+@pytest.mark.parametrize(
+    "option", [{"starts": 0}, {"max_iter": 1.5}, {"tol": -1}, {"normalize": 1}]
+)
+def test_bad_options(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        replace(Gromov(), **option)
+
+
+def test_refuses_what_it_cannot_honour():
+    x, y = clouds()
+    with pytest.raises(InputError, match="not 'cityblock'"):
+        solve_pu(x, y, 0.3, method="gromov", metric="cityblock")
+    with pytest.raises(InputError, match="normalize=True"):
+        solve_pu(x * 1e90, y, 0.3, method="gromov")
+    with pytest.raises(InputError, match="limit is 4,096"):
+        solve_pu(x, np.eye(2, 4097), 0.3, method="gromov")

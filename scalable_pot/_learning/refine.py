@@ -11,6 +11,8 @@ from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
+from scalable_pot._learning.importances import importances
+from scalable_pot._learning.quality import HeldOut
 from scalable_pot._learning.refiner import Refiner, TrainingSet, sample_size
 from scalable_pot._solvers.labels import Cut
 from scalable_pot._solvers.problem import Features
@@ -36,6 +38,38 @@ class RefinedScorer:
 
     def _asdict(self) -> dict[str, Any]:
         return {"prior": self.prior, "seed": self.seed, **self.training._asdict()}
+
+
+class Refinement(NamedTuple):
+    scores: Blocks[Floats]  # of all rows
+    scorer: RefinedScorer  # for new rows
+    held_out: HeldOut  # from which quality and probabilities follow
+    importances: Floats
+
+
+def load_scorer(**fields: Any) -> RefinedScorer:
+    """Rebuild a scorer from the fields of its `_asdict`, as this or an earlier release wrote it."""
+    return RefinedScorer.fit(**fields)
+
+
+def refine_scores(
+    rows: Rows,
+    features: Features,
+    scores: Blocks[Floats],
+    cut: Cut,
+    share: float,
+    runner: Runner,
+    groups: Ints | None = None,
+) -> Refinement:
+    """New scores for all rows, from the transport's scores and their cut at the top `share`."""
+    refined, scorer = refine(rows, features, scores, cut, share, runner)
+    fitted, sample = scorer.refiner, scorer.training.features
+    weights = np.full(len(sample), len(rows) / len(sample))
+    held_out = HeldOut(fitted.held_out_scores, weights, fitted.positives_scores)
+    rng = np.random.default_rng(rows.seed)
+    best = np.argsort(-held_out.unlabeled)[: max(round(share * len(sample)), 1)]
+    pairs = sample[rng.choice(best, 1000)], sample[rng.choice(len(sample), 1000)]
+    return Refinement(refined, scorer, held_out, importances(scorer, *pairs, groups, rng))
 
 
 def refine(

@@ -56,6 +56,7 @@ class Refiner:
     ridge: Ridge
     training_rows: Ints
     held_out_scores: Floats
+    positives_scores: Floats
 
     @classmethod
     def fit(cls, training: TrainingSet, prior: float, seed: int) -> Self:
@@ -81,7 +82,10 @@ class Refiner:
         mix = _SHARES * _inverse_spread(held_out[:, :n])
         ridge = Ridge(kernel, mix[1] * first_weights + mix[2] * last_weights)
         held_out_scores = np.sum(mix[:, None] * held_out[:, :n], axis=0)
-        return cls(columns, embedding, forest, mix[0], ridge, training.rows, held_out_scores)
+        known_scores = mix @ held_out[:, n:]
+        return cls(
+            columns, embedding, forest, mix[0], ridge, training.rows, held_out_scores, known_scores
+        )
 
     def score(self, features: Floats, rows: Ints | None = None) -> Floats:
         """Score each row on its own. Given row numbers, training rows get held-out scores."""

@@ -1,0 +1,137 @@
+"""How good a list is, judged by where held-out known positives fall in it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from scalable_pot._types import Floats
+
+_TAIL = 0.025  # of a 95 % interval
+_USEFUL_GAIN = 0.1  # of the way from a random list's recall to a perfect list's
+_GAIN_SHARES = np.concatenate([[0.001, 0.002, 0.005], np.arange(1, 101) / 100])
+
+
+class Gain(NamedTuple):
+    """What a list of the best `share` of the rows would achieve."""
+
+    share: float
+    recall: float
+    lift: float
+    precision: float | None
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Estimates for the rows with label 1. They assume that known positives are typical of all.
+
+    Attributes
+    ----------
+    recall : float
+        The share of the hidden positives that got label 1.
+    lift : float
+        How many times more positives the list holds than a random one of its length.
+    precision : float or None
+        The share of the list that is positive. It needs a prior, and is as wrong as that is.
+    intervals : dict
+        A 95 % interval for each of these that is not None, by name.
+    gains : tuple of (share, recall, lift, precision)
+        The same figures for lists of other lengths, shortest first.
+    share : float
+        The share of the rows that got label 1.
+    known : int
+        How many held-out known positives the figures rest on.
+    near_chance : bool
+        True if the list is little better than a random one, or is not shown to be better.
+    """
+
+    recall: float
+    lift: float
+    precision: float | None
+    intervals: Mapping[str, tuple[float, float]]
+    gains: tuple[Gain, ...]
+    share: float
+    known: int
+    near_chance: bool
+
+    def __repr__(self) -> str:
+        figures = ", ".join(
+            f"{name} {getattr(self, name):.3g} ({low:.3g} to {high:.3g})"
+            for name, (low, high) in self.intervals.items()
+        )
+        return f"<Quality: {figures}{', little better than chance' * self.near_chance}>"
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the attributes as dictionaries, lists and numbers."""
+        return asdict(self) | {
+            "intervals": {name: list(ends) for name, ends in self.intervals.items()},
+            "gains": [gain._asdict() for gain in self.gains],
+        }
+
+    @staticmethod
+    def from_json(fields: Mapping[str, Any]) -> "Quality":
+        """The inverse of `to_json`."""
+        typed: dict[str, Any] = {
+            "intervals": {name: tuple(ends) for name, ends in fields["intervals"].items()},
+            "gains": tuple(Gain(**gain) for gain in fields["gains"]),
+        }
+        return Quality(**{**fields, **typed})
+
+
+class HeldOut(NamedTuple):
+    """Scores of a sample, each from models that never saw its row."""
+
+    unlabeled: Floats
+    weights: Floats  # how many rows of the input each unlabeled row stands for
+    positives: Floats
+
+    def quality(self, cut: float, labelled: int, prior: float | None) -> Quality | None:
+        """Judge the `labelled` best rows, of which the lowest scores `cut`. None if no row is."""
+        if labelled == 0:
+            return None
+        rows, known = round(self.weights.sum()), len(self.positives)
+        share = labelled / rows
+        gain = self._gain(cut, share, prior)
+        # The hidden positives are a random draw too, which matters where they are few.
+        hidden = max(prior * rows, 1) if prior else max(labelled, known)
+        recalls = _interval(self._recall(cut, share), 1 / (1 / known + 1 / hidden))
+        low, high = (_gain_at(share, recall, prior) for recall in recalls)
+        figures = ("recall", "lift", "precision")[: 3 if prior else 2]
+        intervals = {name: (getattr(low, name), getattr(high, name)) for name in figures}
+        # Without a prior the best possible recall is unknown, and a lift of 1.5 counts as useful.
+        best = _gain_at(share, 1.0, prior).recall if prior else min(6 * share, 1.0)
+        weak = low.recall <= share or gain.recall - share < _USEFUL_GAIN * (best - share)
+        return Quality(*gain[1:], intervals, self._gains(prior), share, known, weak)
+
+    def _gains(self, prior: float | None) -> tuple[Gain, ...]:
+        shares = _GAIN_SHARES[_GAIN_SHARES * self.weights.sum() >= 1]
+        cuts = np.quantile(self.unlabeled, 1 - shares, weights=self.weights, method="inverted_cdf")
+        cuts[-1] = -np.inf
+        return tuple(self._gain(*at, prior) for at in zip(cuts, shares.tolist(), strict=True))
+
+    def _gain(self, cut: float, share: float, prior: float | None) -> Gain:
+        return _gain_at(share, self._recall(cut, share), prior)
+
+    def _recall(self, cut: float, share: float) -> float:
+        """Positives that tie with the cut are in the list as often as other rows that do."""
+        if share >= 1:
+            return 1.0
+        above = np.average(self.unlabeled > cut, weights=self.weights)
+        tied = np.average(self.unlabeled == cut, weights=self.weights)
+        taken = np.clip((share - above) / tied, 0, 1) if tied else 0.5
+        return float(np.mean(self.positives > cut) + taken * np.mean(self.positives == cut))
+
+
+def _gain_at(share: float, recall: float, prior: float | None) -> Gain:
+    if not prior:
+        return Gain(share, recall, recall / share, None)
+    recall = min(recall, share / prior)  # a list holds no more positives than rows
+    return Gain(share, recall, recall / share, min(recall * prior / share, 1.0))
+
+
+def _interval(share: float, trials: float) -> tuple[float, float]:
+    """Jeffreys' interval for a binomial share, which takes counts that are not whole."""
+    low, high = betaincinv(share * trials + 0.5, (1 - share) * trials + 0.5, [_TAIL, 1 - _TAIL])
+    return min(float(low), share), max(float(high), share)

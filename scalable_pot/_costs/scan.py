@@ -3,29 +3,27 @@
 The float32 bounds of a tile only filter. Each pair that is kept is recomputed in float64.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from scalable_pot._costs import tiles
+from scalable_pot._costs.base import Costs, Shortlist
 from scalable_pot._costs.pairs import Columns, pair_cost
 from scalable_pot._costs.tiles import BAND, ROUND_OFF, ROWS, Tile
 from scalable_pot._numerics.hashing import mix
 from scalable_pot._numerics.jit import kernel, vector_kernel
 from scalable_pot._types import Floats, Ints
 
+__all__ = ["Shortlist", "scan", "scan_tiles"]
 
-class Shortlist(NamedTuple):
-    """Some columns for each row, in compressed sparse row form. The best is always among them."""
 
-    start: Ints
-    column: Ints
-    cost: Floats
-    floor: Floats  # per row: no column left out has a reduced cost below this
+def scan(
+    rows: Floats, costs: Costs, prices: Floats, window: float, room: Ints, salt: np.uint64
+) -> Shortlist:
+    return costs.shortlist(rows, prices, window, room, int(salt))
 
 
 @kernel
-def scan(
+def scan_tiles(
     rows: Floats, columns: Columns, prices: Floats, window: float, room: Ints, salt: np.uint64
 ) -> Shortlist:
     """For each row i, its best column and those within `window` of its best choice.

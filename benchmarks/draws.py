@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
 
 # name: (positive class, prior)
@@ -119,14 +118,3 @@ def mixture(n: int, m: int = 1_000, d: int = 32, seed: int = 0) -> Draw:
     """Unit Gaussians around 8 positive and 8 negative centres."""
     features, truth = _mixture_rows(n, d, seed, stream=1)
     return Draw(features, mixture_positives(m, d, seed), MIXTURE_PRIOR, truth)
-
-
-def lazy_mixture(n: int, d: int = 32, seed: int = 0, chunk_rows: int = 2**16) -> da.Array:
-    """The mixture's unlabeled rows, generated chunk by chunk wherever they are read."""
-
-    def chunk(block_info):
-        (rows, _), (index, _) = block_info[None]["chunk-shape"], block_info[None]["chunk-location"]
-        return _mixture_rows(rows, d, seed, stream=1 + index)[0]
-
-    chunks = da.core.normalize_chunks((chunk_rows, d), (n, d))
-    return da.map_blocks(chunk, chunks=chunks, meta=np.empty((0, 0), np.float32))

@@ -1,9 +1,11 @@
-"""What the benchmarks share: arguments, reports, clusters, clean processes and the floor."""
+"""What the scripts share: the harness of `scalable-pot benchmark`, flags and clean processes."""
 
-from benchmarks.harness.cluster import cluster, peak_bytes, peak_memory
-from benchmarks.harness.floor import floor_seconds
+from benchmarks.harness.arguments import arguments
+from benchmarks.harness.cluster import cluster
 from benchmarks.harness.isolation import GaveOut, isolated, usable_cores
-from benchmarks.harness.report import Report, arguments, verdict
+from scalable_pot._benchmark.floor import floor_seconds
+from scalable_pot._benchmark.memory import peak_bytes, peak_memory
+from scalable_pot._benchmark.report import Report, verdict
 
 __all__ = [
     "GaveOut",

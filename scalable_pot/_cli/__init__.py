@@ -5,6 +5,7 @@ Commands import the library inside their bodies, so that `--help` and usage erro
 
 import click
 
+from scalable_pot._cli.benchmark import benchmark
 from scalable_pot._cli.costs import costs
 from scalable_pot._cli.demo import demo
 from scalable_pot._cli.label import label
@@ -15,7 +16,7 @@ from scalable_pot._version import __version__
 
 @click.group(
     cls=Program,
-    commands=[demo, label, costs, predict, export, report],
+    commands=[demo, label, costs, predict, export, report, benchmark],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="scalable-pot", message="%(prog)s %(version)s")

@@ -43,4 +43,4 @@ def test_peak_memory_sees_an_array_that_is_gone():
         pass
     with harness.peak_memory() as busy:
         np.ones(25_000_000)
-    assert busy["largest"] - idle["largest"] == pytest.approx(0.2, abs=0.05)
+    assert busy.largest - idle.largest == pytest.approx(0.2, abs=0.05)

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from scalable_pot._types import Array
+
 TILE_ROWS = 64, 128, 256, 512, 1024
 TILE_COLUMNS = 256, 1024, 4096
 _HELD_CELLS = 2**23  # per core: more than a cache, so that rows stream from memory
@@ -39,7 +41,7 @@ def floor_seconds(n: int, m: int, d: int, cores: int = 1) -> float:
         return min(seconds(timed_rows, best) for _ in range(_REPEATS)) * share / timed_rows
 
 
-def _multiply(held: np.ndarray, count: int, positives: np.ndarray, height: int, width: int) -> None:
+def _multiply(held: Array, count: int, positives: Array, height: int, width: int) -> None:
     """Multiply `count` rows, going round the held ones, into one reused tile."""
     panels = [
         positives[first : first + width].T.copy() for first in range(0, len(positives), width)

@@ -1,42 +1,20 @@
-"""The common arguments, and results as JSON and Markdown beside the hardware and versions."""
+"""Results as JSON and Markdown, beside the hardware and versions."""
 
-import argparse
 import json
 import math
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import psutil
-
-from benchmarks.harness.isolation import usable_cores
 
 PACKAGES = (
     *("scalable-pot", "numpy", "scipy", "numba", "dask", "distributed", "zarr"),
     *("pot", "ortools", "scikit-learn", "pulearn"),
 )
-
-
-def arguments(description: str, sections: Sequence[str] = ()) -> argparse.ArgumentParser:
-    """The flags of every benchmark. With `sections`, `--only` chooses among them."""
-
-    def chosen(text: str) -> list[str]:
-        if unknown := set(text.split(",")) - set(sections):
-            raise argparse.ArgumentTypeError(f"no section is called {', '.join(sorted(unknown))}")
-        return text.split(",")
-
-    parser = argparse.ArgumentParser(description=description)
-    add = parser.add_argument
-    add("--data", type=Path, help="the folder of public data sets")
-    add("--out", type=Path, required=True, help="the folder for the results")
-    add("--toy", action="store_true", help="tiny sizes that need no data folder")
-    add("--scheduler", help="a Dask scheduler's address, in place of a local cluster")
-    add("--cap", type=float, default=300, metavar="SECONDS", help="the time limit of one run")
-    if sections:
-        add("--only", type=chosen, default=list(sections), help=f"some of {','.join(sections)}")
-    return parser
 
 
 class Report:
@@ -48,11 +26,13 @@ class Report:
     def __init__(self, name: str, out: Path) -> None:
         out.mkdir(parents=True, exist_ok=True)
         self._json, self._markdown = out / f"{name}.json", out / f"{name}.md"
-        self.tables = json.loads(self._json.read_text())["tables"] if self._json.exists() else {}
+        self.tables: dict[str, Any] = {}
+        if self._json.exists():
+            self.tables = json.loads(self._json.read_text())["tables"]
         self._started: set[str] = set()
         self._machine = machine()
 
-    def add(self, table: str, row: dict, note: str = "") -> None:
+    def add(self, table: str, row: Mapping[str, object], note: str = "") -> None:
         """Append a row, keyed by column title. `note` is printed under the table."""
         if table not in self._started:
             self._started.add(table)
@@ -78,9 +58,11 @@ def verdict(met: bool) -> str:
 
 
 def machine() -> dict[str, str]:
+    from dask.system import CPU_COUNT  # a peer's process should not carry Dask
+
     found = {
         "CPU": _processor(),
-        "cores": str(len(usable_cores())),
+        "cores": str(CPU_COUNT),
         "memory": f"{psutil.virtual_memory().total / 1e9:.0f} GB",
         "system": f"{platform.system()} {platform.machine()}",
         "Python": platform.python_version(),
@@ -98,7 +80,7 @@ def _processor() -> str:
     return next(names, platform.processor() or platform.machine())
 
 
-def _table(rows: list[dict]) -> str:
+def _table(rows: list[dict[str, object]]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     body = [[_cell(row.get(column)) for column in columns] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in [columns, ["---"] * len(columns), *body])

@@ -1,0 +1,1 @@
+"""Measures runs: their time, memory and use of a cluster. `scaling` is the command's suite."""

@@ -1,0 +1,85 @@
+"""Time and memory as the data and the cluster grow."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from distributed import Client
+
+from scalable_pot._benchmark.measure import Figures, generated, measure, scratch
+from scalable_pot._benchmark.report import Report
+
+AXES = "n", "m", "d"
+STRONG, WEAK = "Strong scaling", "Weak scaling"
+
+_STRONG_NOTE = "The same rows on more workers. Efficiency is the speed-up per added thread."
+_WEAK_NOTE = "The same rows per thread. Efficiency is one worker's time over this one."
+_WARM_ROWS = 2**15  # a block for each thread, so that all of them load their kernels
+
+
+class Sizes(NamedTuple):
+    """The base case has `rows` per thread. Each curve varies one size, by the factors."""
+
+    rows: int = 1_000_000
+    m: int = 1_000
+    d: int = 32
+    factors: tuple[float, ...] = (0.25, 1, 4)
+
+
+TOY = Sizes(rows=400, m=20, d=4, factors=(0.5, 1))
+
+
+class Case(NamedTuple):
+    method: str
+    n: int
+    m: int
+    d: int
+    workers: int
+
+
+def against(axis: str) -> str:
+    return f"Against {axis}"
+
+
+def worker_counts(available: int) -> list[int]:
+    """1, 2, 4, ... and then all."""
+    return [*(2**power for power in range((available - 1).bit_length())), available]
+
+
+def measure_scaling(
+    client: Client, methods: Sequence[str], sizes: Sizes, workdir: str, report: Report
+) -> None:
+    """Smaller clusters are subsets of the workers that are there now. The rest stay idle."""
+    threads_of = dict(sorted(client.nthreads().items()))
+    run = cache(partial(_run, client, list(threads_of), workdir))
+    threads = {
+        count: sum(list(threads_of.values())[:count]) for count in worker_counts(len(threads_of))
+    }
+
+    def add(table: str, case: Case, note: str = "", **more: float) -> None:
+        row = {**case._asdict(), "threads": threads[case.workers], **more, **run(case).columns()}
+        report.add(table, row, note)
+
+    everyone = len(threads_of)
+    for method in methods:
+        base = Case(method, sizes.rows * threads[everyone], sizes.m, sizes.d, everyone)
+        run(base._replace(n=2 * min(sizes.rows, _WARM_ROWS) * threads[everyone] + 1))
+        for axis in AXES:
+            for factor in sizes.factors:
+                size = max(round(factor * getattr(base, axis)), 1)
+                add(against(axis), Case(**{**base._asdict(), axis: size}))
+        for count in threads:
+            case = base._replace(workers=count)
+            speed_up = run(case._replace(workers=1)).seconds / run(case).seconds
+            efficiency = speed_up * threads[1] / threads[count]
+            add(STRONG, case, _STRONG_NOTE, **{"speed-up": speed_up, "efficiency": efficiency})
+        alone = base._replace(n=sizes.rows * threads[1], workers=1)
+        for count in threads:
+            case = base._replace(n=sizes.rows * threads[count], workers=count)
+            add(WEAK, case, _WEAK_NOTE, efficiency=run(alone).seconds / run(case).seconds)
+
+
+def _run(client: Client, addresses: list[str], workdir: str, case: Case) -> Figures:
+    inputs, workers = generated(case.n, case.m, case.d), addresses[: case.workers]
+    with scratch(workdir) as folder:
+        return measure(inputs, client, f"{folder}/result.zarr", workers, method=case.method)

@@ -5,9 +5,9 @@
 in Zarr, and `read` puts the steps together.
 """
 
-from scalable_pot._data.tables.options import Columns
+from scalable_pot._data.tables.options import Columns, as_flags
 from scalable_pot._data.tables.read import read_marked_table, read_table, split_columns
-from scalable_pot._data.tables.sources import is_table
+from scalable_pot._data.tables.sources import input_files, is_table
 from scalable_pot._data.tables.table import Compute, Layout, Table
 
 __all__ = [
@@ -15,6 +15,8 @@ __all__ = [
     "Compute",
     "Layout",
     "Table",
+    "as_flags",
+    "input_files",
     "is_table",
     "read_marked_table",
     "read_table",

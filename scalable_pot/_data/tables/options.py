@@ -1,10 +1,15 @@
 """What users say about their tables."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from scalable_pot._errors import InputError
+
+DATE_ORDERS = "dmy", "mdy", "ymd"
+
+_ARGUMENT = re.compile(r'(Columns\()?\b(\w+)=(?:\.\.\.|True|"(\w+)")(?(1)\))')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,9 +30,16 @@ class Columns:
         The feature columns. By default, all that have no other role.
     exclude : sequence of str
         Columns to leave out.
-    missing : {"error", "mean"}
-        Whether an empty feature cell is refused, or filled with its column's mean over the
-        unlabeled rows.
+    categorical : sequence of str
+        Columns that hold categories, although they look like numbers, dates or ids.
+    missing : {"error", "mean", "indicate"}, optional
+        Whether an empty feature cell is refused, filled with its column's mean over the
+        unlabeled rows, or filled and marked in a further feature. By default "indicate" for a
+        table with a text or date feature, and "error" for a table of numbers.
+    skip_known : bool
+        Leave out the unlabeled rows that have the id of a known positive.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        How to read a date such as 01/02/2024, where no other date in its column tells.
     encoding, delimiter, decimal : str, optional
         A text file's encoding, cell delimiter and decimal mark. Detected by default.
     header : int, optional
@@ -44,7 +56,10 @@ class Columns:
     label_column: str | None = None
     columns: Sequence[str] | None = None
     exclude: Sequence[str] = ()
-    missing: Literal["error", "mean"] = "error"
+    categorical: Sequence[str] = ()
+    missing: Literal["error", "mean", "indicate"] | None = None
+    skip_known: bool = False
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -52,6 +67,7 @@ class Columns:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "exclude", _as_names(self.exclude))
+        object.__setattr__(self, "categorical", _as_names(self.categorical))
         if self.columns is not None:
             object.__setattr__(self, "columns", _as_names(self.columns))
         if self.delimiter in ("tab", r"\t"):  # A real tab is awkward to type in a shell.
@@ -62,8 +78,12 @@ class Columns:
     def _check_roles(self) -> None:
         if self.columns is not None and not self.columns:
             raise InputError("columns is empty; name at least one, or leave it out to use all")
-        if self.missing not in ("error", "mean"):
-            raise InputError(f"missing must be 'error' or 'mean', not {self.missing!r}")
+        if self.missing not in (None, "error", "mean", "indicate"):
+            raise InputError(f"missing must be 'error', 'mean' or 'indicate', not {self.missing!r}")
+        if self.skip_known not in (True, False):
+            raise InputError(f"skip_known must be True or False, not {self.skip_known!r}")
+        if self.skip_known and self.id_column is None:
+            raise InputError("Columns(skip_known=True) matches rows by Columns(id_column=...)")
 
     def _check_format(self) -> None:
         mark = self.delimiter
@@ -71,6 +91,8 @@ class Columns:
             raise InputError(f"delimiter must be one character such as ';', or 'tab', not {mark!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise InputError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {self.date_order!r}")
         if self.header is not None and (type(self.header) is not int or self.header < 0):
             raise InputError(f"header must be a line number, or 0 for none, not {self.header!r}")
         try:
@@ -79,6 +101,21 @@ class Columns:
             raise InputError(
                 f"encoding must be a name such as 'utf-8' or 'cp1252', not {self.encoding!r}"
             ) from None
+
+
+def as_flags(message: str) -> str:
+    """A message about tables, with the command's flags in place of Python's arguments.
+
+    >>> as_flags('pass Columns(id_column=...), Columns(missing="mean") or scale="auto"')
+    'pass --id-column, --missing mean or --scale auto'
+    """
+
+    def flag(match: re.Match[str]) -> str:
+        if not match[1] and match[2] != "scale":
+            return match[0]
+        return f"--{match[2].replace('_', '-')} {match[3] or ''}".rstrip()
+
+    return _ARGUMENT.sub(flag, message)
 
 
 def _as_names(names: Sequence[str]) -> tuple[str, ...]:

@@ -35,6 +35,13 @@ def is_table(source: object) -> bool:
         raise InputError(f"cannot read {location}: {error}") from error
 
 
+def input_files(source: object) -> list[str]:
+    """The absolute paths or URLs of the files that a table is read from; none for other inputs."""
+    if not isinstance(source, str | os.PathLike) or not is_table(source):
+        return []
+    return [file.url for file in find_files(os.fspath(source))]
+
+
 def is_in_memory(source: object) -> bool:
     """A pandas frame, or named columns that Arrow can take: its own tables, or Polars'."""
     kind = type(source)

@@ -1,13 +1,15 @@
 """What the rest of the package gets from a table."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from dask.delayed import Delayed
 
-from scalable_pot._types import Array
+from scalable_pot._types import Array, Ints
 
 Compute = Callable[[str, Sequence[Delayed]], list[Any]]
 """Runs the tasks of a named stage, on workers or threads, and returns their results in order."""
@@ -19,6 +21,26 @@ class Layout:
 
     names: tuple[str, ...] | None
     fill: Array | None = None
+
+    def fields(self) -> dict[str, Any]:
+        """Arrays and JSON values by name."""
+        return {"names": self.names and list(self.names), "fill": self.fill}
+
+    @staticmethod
+    def from_fields(fields: Mapping[str, Any]) -> "Layout":
+        return Layout(fields["names"] and tuple(fields["names"]), fields["fill"])
+
+    def origins(self, width: int) -> tuple[tuple[str, ...] | None, Ints]:
+        """The user's columns, if named, and the one behind each of the `width` features."""
+        if self.names is None:
+            return None, np.arange(width)
+        owners = [re.sub(r"\[\d+\]$", "", name) for name in self.names]
+        places = {name: place for place, name in enumerate(dict.fromkeys(owners))}
+        return tuple(places), np.array([places[name] for name in owners])
+
+    def describe(self) -> list[str]:
+        """A few lines that say how each column was read."""
+        return []
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The contents of a result, in memory or in a store, and how the workers deliver them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,10 +9,10 @@ import dask.array as da
 import numpy as np
 
 from scalable_pot._api.job import Job
-from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._stores import result_store as store
-from scalable_pot._stores.output import absolute, read_attributes
+from scalable_pot._stores.locations import absolute
+from scalable_pot._stores.output import build_of, read_attributes, unchanged
 from scalable_pot._types import Array
 
 Chunks = Mapping[str, Array]  # one block's part of each array; `plan/...` vary in length
@@ -62,21 +63,21 @@ class StoredContents:
         found = {k: v for k, v in self.attributes["values"].items() if k.startswith(prefix)}
         for name in self.attributes["arrays"]:
             if name.startswith(prefix):
-                found[name] = store.read_small(self._unchanged(), name)
+                with self._unchanged():
+                    found[name] = store.read_small(self.location, name)
         return {name.removeprefix(prefix): value for name, value in found.items()}
 
     def per_row(self, name: str) -> da.Array:
-        return store.lazy_array(self._unchanged(), name)
+        return store.RowValues.open(self.location, name, self.attributes).lazy()
 
     def plan_entries(self, name: str) -> Array:
-        store.verify(self._unchanged(), self.attributes["stored_bytes"])
-        padded = store.read_small(self.location, f"plan/{name}")
+        with self._unchanged():
+            store.verify(self.location, self.attributes["stored_bytes"])
+            padded = store.read_small(self.location, f"plan/{name}")
         return np.asarray(padded[padded >= 0])
 
-    def _unchanged(self) -> str:
-        if read_attributes(self.location, store.FORMAT)["identity"] != self.attributes["identity"]:
-            raise InputError(f"{self.location} has been overwritten since; open it again")
-        return self.location
+    def _unchanged(self) -> AbstractContextManager[None]:
+        return unchanged(self.location, build_of(self.attributes))
 
 
 def deliver(chunks: Blocks[Chunks], spans: Sequence[range], fields: Fields, job: Job) -> Contents:
@@ -89,12 +90,16 @@ def deliver(chunks: Blocks[Chunks], spans: Sequence[range], fields: Fields, job:
 
     url, rows = job.building, len(spans[0])
     store.start_store(url)
+    targets = {}
     for name, (dtype, longest) in runner.fold("Sizing", chunks.map(_outline), _widest).items():
         if name.startswith("plan/"):
-            store.create_array(url, name, (len(spans), max(longest, 1)), (1, longest), dtype)
+            shape = len(spans), max(longest, 1)
+            targets[name] = store.create_array(url, name, shape, (1, longest), dtype)
         else:
-            store.create_array(url, name, (spans[-1].stop,), (rows,), dtype)
-    runner.persist("Writing", Blocks.of(range(len(spans))).map(_write, url, chunks))
+            targets[name] = store.create_array(url, name, (spans[-1].stop,), (rows,), dtype)
+    runner.persist(
+        "Writing", Blocks.of(range(len(spans))).map(_write, runner.share(targets), chunks)
+    )
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     store.write_small(url, arrays)
     job.finish(
@@ -120,5 +125,5 @@ def _widest(one: _Outline, other: _Outline) -> _Outline:
     return {name: max(one[name], other[name], key=lambda kind: kind[1]) for name in one}
 
 
-def _write(index: int, url: str, chunks: Chunks) -> None:
-    store.write_chunks(url, index, chunks)
+def _write(index: int, targets: Mapping[str, Any], chunks: Chunks) -> None:
+    store.write_chunks(targets, index, chunks)

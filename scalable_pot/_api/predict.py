@@ -107,5 +107,6 @@ def _create(url: str, rows: Rows, table: Table) -> _Written:
 def _write_block(values: Array, ids: Array | None, index: int, model: Model, url: str) -> _Written:
     scores = model.scores(values)
     chunks = {"labels": model.labels(scores), "scores": scores}
-    store.write_chunks(url, index, chunks if ids is None else {**chunks, "ids": ids})
+    chunks |= {} if ids is None else {"ids": ids}
+    store.write_chunks({name: store.reopen_array(url, name) for name in chunks}, index, chunks)
     return _Written(int(chunks["labels"].sum()))

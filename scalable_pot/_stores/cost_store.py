@@ -17,6 +17,7 @@ from scalable_pot._errors import InputError
 from scalable_pot._stores import output, result_store
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.locations import absolute
 from scalable_pot._types import Array
 
 FORMAT = "scalable_pot.costs"
@@ -34,15 +35,16 @@ class CostStore(StoredMatrix):
     chunk_rows: int
     identity: dict[str, Any]
     id_name: str | None  # None where the rows have no ids
+    build: str | None = None  # None while it is being built, and in stores of version 0.1
 
     @staticmethod
     def open(path: str | os.PathLike[str]) -> "CostStore":
         """A finished store with all its chunks. Their checksums are verified as they are read."""
-        url = output.absolute(path)
+        url = absolute(path)
         attributes = output.read_attributes(url, FORMAT)
         try:
             array = zarr.open_array(url, mode="r", zarr_format=3)
-            described = attributes["identity"], attributes["id_name"]
+            described = attributes["identity"], attributes["id_name"], attributes.get("build")
             id_bytes = attributes["stored_bytes"]
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{url} has damaged metadata ({error}); {_REBUILD}") from error
@@ -61,13 +63,15 @@ class CostStore(StoredMatrix):
         return self.chunk_rows * self.shape[1] * self.dtype.itemsize + _CHECKSUM_BYTES
 
     def __getitem__(self, rows: Any) -> Array:
+        with output.unchanged(self.location, output.build_of(self._marks)):
+            return self._read(rows)
+
+    def _read(self, rows: Any) -> Array:
         try:
             array = zarr.open_array(self.location, mode="r", zarr_format=3)
             values = np.asarray(array[rows])
         except (FileNotFoundError, RuntimeError, ValueError) as error:
             raise self._damaged("its metadata or a chunk's checksum is wrong") from error
-        if array.attrs.get("identity") != self.identity:
-            raise InputError(f"{self.location} has been overwritten since; open it again")
         if values.size and np.isnan(values.min()):
             raise self._damaged("a chunk is missing")
         return values
@@ -79,7 +83,9 @@ class CostStore(StoredMatrix):
         return lazy
 
     def ids(self) -> da.Array | None:
-        return None if self.id_name is None else result_store.lazy_array(self.location, _IDS)
+        if self.id_name is None:
+            return None
+        return result_store.RowValues.open(self.location, _IDS, self._marks).lazy()
 
     def written_chunks(self) -> set[int]:
         """The chunks that are there at their full size."""
@@ -93,7 +99,7 @@ class CostStore(StoredMatrix):
 
     def is_intact(self, chunk: int) -> bool:
         try:
-            self[chunk * self.chunk_rows : (chunk + 1) * self.chunk_rows]
+            self._read(slice(chunk * self.chunk_rows, (chunk + 1) * self.chunk_rows))
         except InputError:
             return False
         return True
@@ -131,7 +137,8 @@ class CostStore(StoredMatrix):
         result_store.create_array(folder.url, "", self.shape[:1], (chunk_rows,), dtype)
 
     def write_ids(self, ids: Array, chunk: int) -> None:
-        result_store.write_chunks(self.location, chunk, {_IDS: ids})
+        arrays = {_IDS: result_store.reopen_array(self.location, _IDS)}
+        result_store.write_chunks(arrays, chunk, {_IDS: ids})
 
     def final_attributes(self) -> dict[str, Any]:
         return {
@@ -140,6 +147,10 @@ class CostStore(StoredMatrix):
             "id_name": self.id_name,
             "stored_bytes": result_store.measure(self.location),
         }
+
+    @property
+    def _marks(self) -> dict[str, Any]:
+        return {"build": self.build, "identity": self.identity}
 
     def _damaged(self, how: str) -> InputError:
         return InputError(f"{self.location} is damaged: {how}; {_REBUILD}")
@@ -159,7 +170,7 @@ def recognise(source: Any) -> CostStore | None:
         return None
     if not isinstance(source, str | os.PathLike):
         return None
-    folder = Folder.at(url := output.absolute(source))
+    folder = Folder.at(url := absolute(source))
     is_being_built = folder.read(output.METADATA) is None and not folder.is_file()
     is_being_built = is_being_built and bool(Folder.at(url + output.UNFINISHED).names())
     return CostStore.open(url) if is_being_built or output.own_attributes(folder) else None

@@ -10,7 +10,7 @@ from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
-from scalable_pot._data.tables.files import absolute_url, resolve
+from scalable_pot._stores.locations import absolute_url, resolve
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Folder:
     @property
     def is_local(self) -> bool:
         return isinstance(self.system, LocalFileSystem)
+
+    def create(self) -> None:
+        # An object store has no folders, and asking for one would create a mistyped bucket.
+        if not self.system.async_impl:
+            self.system.makedirs(self.path, exist_ok=True)
 
     def is_file(self) -> bool:
         self.system.invalidate_cache()

@@ -2,11 +2,15 @@
 
 import os
 import re
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from scalable_pot._errors import InputError
 from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.locations import absolute as absolute
+from scalable_pot._stores.locations import lies_in as lies_in
 
 FORMAT_VERSION = 1
 METADATA = "zarr.json"
@@ -18,19 +22,6 @@ _KINDS = {
     "scalable_pot.prediction": "a prediction",
 }
 _FILE_OF_NODE = re.compile(r"(?:(.*)/)?(?:zarr\.json|c(?:[/.]\d+)*)")
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    """A path or URL that means the same to every worker, whatever its working directory."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise InputError(f"expected a path or URL, not {path!r}")
-    folder = Folder.at(os.fspath(path))
-    return os.path.realpath(folder.path) if folder.is_local else folder.url
-
-
-def lies_in(path: str, folder: str) -> bool:
-    """Whether one absolute location is the other, or inside it."""
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def read_attributes(path: str | os.PathLike[str], format: str | tuple[str, ...]) -> dict[str, Any]:
@@ -62,6 +53,33 @@ def own_attributes(store: Folder) -> dict[str, Any] | None:
     return None
 
 
+def build_of(attributes: Mapping[str, Any]) -> object:
+    """What tells a store from any other at its place. Those of version 0.1 have no `build`."""
+    return attributes.get("build") or attributes.get("identity")
+
+
+@contextmanager
+def unchanged(url: str, build: object) -> Iterator[None]:
+    """Vouch that what the block reads belongs to this build.
+
+    One look afterwards is enough, since a store's root metadata goes first and comes last.
+    """
+    try:
+        yield
+    except InputError:
+        _check_build(url, build)  # an overwrite looks like damage
+        raise
+    _check_build(url, build)
+
+
+def _check_build(url: str, build: object) -> None:
+    attributes = own_attributes(Folder.at(url))
+    if attributes is None:
+        raise InputError(f"{url} has been deleted, damaged or overwritten since it was opened")
+    if build_of(attributes) != build:
+        raise InputError(f"{url} has been overwritten since; open it again")
+
+
 def _why_unusable(url: str, is_ours: bool, wanted: str) -> str:
     if is_ours or Folder.at(url + UNFINISHED).names():
         return "is unfinished; if its run has stopped, run the same command again to resume it"
@@ -78,7 +96,8 @@ def seal(store: Folder, attributes: dict[str, Any]) -> None:
     files = store.files()
     store.delete([name for name in files if name.endswith(".partial")])  # from killed writers
     nodes = [name.rpartition("/")[0] for name in files if os.path.basename(name) == METADATA]
-    attributes = {**metadata.get("attributes", {}), **attributes, "nodes": nodes, "complete": True}
+    marks = {"nodes": nodes, "build": uuid.uuid4().hex, "complete": True}
+    attributes = {**metadata.get("attributes", {}), **attributes, **marks}
     store.write(METADATA, {**metadata, "attributes": attributes})
 
 

@@ -1,8 +1,10 @@
 """The arrays of a result store. One task writes one chunk, and a lost chunk never reads as data."""
 
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import dask.array as da
 import fsspec
@@ -11,12 +13,15 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from scalable_pot._errors import InputError
+from scalable_pot._stores import output
 from scalable_pot._types import Array
 
 FORMAT = "scalable_pot.result"
+PREDICTION_FORMAT = "scalable_pot.prediction"
 FORMAT_VERSION = 1
 
 _NEVER_VALID: dict[str, Any] = {"i": -1, "f": np.nan, "T": ""}
+_NEVER_A_MATCH = -2  # since -1 is the match of a row that has none
 
 
 def start_store(url: str) -> None:
@@ -34,10 +39,15 @@ def create_array(
         shape=shape,
         chunks=tuple(max(size, 1) for size in chunks),
         dtype=dtype,
-        fill_value=_NEVER_VALID.get(dtype.kind, 0),
+        fill_value=_NEVER_A_MATCH if name == "match" else _NEVER_VALID.get(dtype.kind, 0),
         compressors=[BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()],
     )
     return _writing_every_chunk(array)
+
+
+def reopen_array(url: str, name: str) -> zarr.Array[Any]:
+    """What `create_array` returned to an earlier attempt."""
+    return _writing_every_chunk(_open(url, name, "r+"))
 
 
 def write_small(url: str, arrays: Mapping[str, Array]) -> None:
@@ -46,10 +56,12 @@ def write_small(url: str, arrays: Mapping[str, Array]) -> None:
         create_array(url, name, values.shape, values.shape, values.dtype)[...] = values
 
 
-def write_chunks(url: str, index: int, chunks: Mapping[str, Array]) -> None:
+def write_chunks(
+    arrays: Mapping[str, zarr.Array[Any]], index: int, chunks: Mapping[str, Array]
+) -> None:
     """Chunk `index` of each named array. In a two-dimensional one, the start of row `index`."""
     for name, values in chunks.items():
-        array = _writing_every_chunk(zarr.open_array(url, path=name, mode="r+", zarr_format=3))
+        array = arrays[name]
         if array.ndim == 1:
             array.blocks[index] = values.astype(array.dtype, copy=False)
         else:
@@ -79,36 +91,56 @@ def verify(url: str, expected: Mapping[str, int]) -> None:
 
 def read_small(url: str, name: str) -> Array:
     with _reading(url, name):
-        array = zarr.open_array(url, path=name, mode="r", zarr_format=3)
-        return np.asarray(array[...])
+        return np.asarray(_open(url, name)[...])
 
 
-def lazy_array(url: str, name: str) -> da.Array:
-    with _reading(url, name):
-        array = zarr.open_array(url, path=name, mode="r", zarr_format=3)
-    dtype = object if array.dtype.kind == "T" else array.dtype
-    chunks = da.core.normalize_chunks(array.chunks, array.shape)
-    reader = _ChunkReader(url, name, array.shape, np.dtype(dtype))
-    # A fresh name each time, since Dask's keys would not notice that a store was rewritten.
-    lazy: da.Array = da.from_array(reader, chunks, name=False, meta=np.empty(0, dtype))
-    return lazy
+@dataclass(frozen=True)
+class RowValues:
+    """An array with a value per row. Reads fail, rather than return another build's values."""
 
+    location: str
+    name: str
+    build: object
+    array: zarr.Array[Any]
+    ndim = 1
 
-class _ChunkReader:
-    def __init__(self, url: str, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self.url, self.name, self.shape, self.dtype, self.ndim = url, name, shape, dtype, len(shape)
+    @staticmethod
+    def open(url: str, name: str, attributes: Mapping[str, Any]) -> "RowValues":
+        """`attributes` are those that the store had when it was opened."""
+        build = output.build_of(attributes)
+        with output.unchanged(url, build), _reading(url, name):
+            return RowValues(url, name, build, _open(url, name))
 
-    def __getitem__(self, selection: Any) -> Array:
-        with _reading(self.url, self.name):
-            array = zarr.open_array(self.url, path=self.name, mode="r", zarr_format=3)
-            values = np.asarray(array[selection], self.dtype)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(object if self.array.dtype.kind == "T" else self.array.dtype)
+
+    def __getitem__(self, rows: Any) -> Array:
+        with output.unchanged(self.location, self.build), _reading(self.location, self.name):
+            values = np.asarray(self.array[rows], self.dtype)
         # Ids may hold any value, so only `verify` can vouch for them.
-        if (
-            self.name != "ids"
-            and (np.isnan(values) if values.dtype.kind == "f" else values < 0).any()
-        ):
-            raise InputError(f"{self.url} is damaged: a chunk of {self.name!r} is missing")
+        if self.name != "ids" and _has_fill(values, self.array.fill_value):
+            raise InputError(f"{self.location} is damaged: a chunk of {self.name!r} is missing")
         return values
+
+    def lazy(self) -> da.Array:
+        chunks, meta = self.array.chunks, np.empty(0, self.dtype)
+        # A fresh name each time, since Dask's keys would not notice that a store was rewritten.
+        name = f"{self.name}-{uuid.uuid4().hex}"
+        lazy: da.Array = da.from_array(self, chunks, name=name, meta=meta)
+        return lazy
+
+
+def _has_fill(values: Array, fill: Any) -> bool:
+    return bool((np.isnan(values) if values.dtype.kind == "f" else values == fill).any())
+
+
+def _open(url: str, name: str, mode: Literal["r", "r+"] = "r") -> zarr.Array[Any]:
+    return zarr.open_array(url, path=name, mode=mode, zarr_format=3)
 
 
 @contextmanager

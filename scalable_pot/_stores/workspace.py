@@ -21,6 +21,7 @@ from scalable_pot._errors import InputError
 from scalable_pot._stores import output
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.lease import Lease
+from scalable_pot._stores.overlap import Sources
 
 MARKER = "scalable-pot.json"
 _IDENTITY = "identity.json"
@@ -30,12 +31,13 @@ _LONGEST_SHOWN = 30
 
 
 class Workspace:
-    def __init__(self, out: str, overwrite: bool) -> None:
+    def __init__(self, out: str, overwrite: bool, sources: Sources | None = None) -> None:
         self.out = Folder.at(out)
         self.root = Folder.at(out + output.UNFINISHED)
         self.scratch = self.root / "scratch"
         self.identity: dict[str, Any] | None = None
         self._overwrite = overwrite
+        self._recorded = sources.attributes(out) if sources else {}
         self._lease = Lease(self.root / "lease", out)
         self._is_new_run = False
         parents = Path(self.out.path).parents if self.out.is_local else ()
@@ -88,7 +90,7 @@ class Workspace:
     def finish(self, attributes: dict[str, Any]) -> None:
         self._lease.verify()
         self._is_new_run = False  # from here on, the work is worth keeping whatever happens
-        output.seal(self.building, {**attributes, "identity": self.identity})
+        output.seal(self.building, {**attributes, **self._recorded, "identity": self.identity})
         old = output.files_to_replace(self.out, self.building)
         self.root.write(_PROMOTION, {"run": os.path.basename(self.run.path), "delete": old})
         self._promote()

@@ -1,0 +1,105 @@
+"""No output lands on an input, nor where a rerun would read it as one."""
+
+import json
+import os
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+
+from scalable_pot import InputError, cost_matrix, solve_pu, solve_pu_from_costs
+from scalable_pot._api.export import check_export, export_store
+from scalable_pot._api.predict import predict_to_store
+from scalable_pot._stores.overlap import Sources
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / "project/rows").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.setenv("HOME", os.getcwd())
+    for name, values in ("rows/a", [0, 5]), ("elsewhere", [1, 7]), ("known", [0, 1]):
+        pd.DataFrame({"x": values}).to_csv(f"{name}.csv", index=False)
+    os.symlink("../elsewhere.csv", "rows/b.csv")
+    os.symlink("rows", "alias")
+    os.link("known.csv", "twin.csv")
+
+
+@pytest.mark.parametrize(
+    ("source", "destination"),
+    [
+        ("known.csv", "./rows/../known.csv"),
+        ("known.csv", "file://{here}/known.csv"),
+        ("known.csv", "twin.csv"),
+        ("~/known.csv", "known.csv"),
+        ("simplecache::file://{here}/known.csv", "known.csv"),
+        ("rows/*.csv", "rows/a.csv"),
+        ("rows/*.csv", "rows/b.csv"),
+        ("rows/*.csv", "rows/new.csv"),
+        ("rows/*.csv", "alias/new.csv"),
+        ("alias/?.csv", "rows/c.csv"),
+        ("rows/*.csv", "elsewhere.csv"),
+        ("rows", "elsewhere.csv"),
+        ("rows", "rows/deep/new.parquet"),
+        ("rows/*", "rows/labels/"),
+        ("rows/*.parquet", "rows/"),
+        ("**/*.csv", "some/new/folder/labels.csv"),
+        ("memory://bucket/*.csv", "memory://bucket/labels.csv"),
+    ],
+)
+def test_an_export_onto_an_input_is_refused(source, destination):
+    before = sorted(Path().rglob("*"))
+    with pytest.raises(InputError, match="would write into the input"):
+        check_export(destination.format(here=os.getcwd()), [source.format(here=os.getcwd())])
+    assert sorted(Path().rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    "destination", ["rows/labels.parquet", "rows/_labels.csv", "rows/", "rows.csv", "known.csv"]
+)
+def test_an_export_beside_the_inputs_is_written(destination):
+    solve_pu("rows/*.csv", [[0], [1]], 0.5, out="run.zarr")
+    assert export_store("run.zarr", destination) == 4
+    assert solve_pu("rows/*.csv", [[0], [1]], 0.5).labels.tolist() == [1, 0, 1, 0]
+
+
+def test_stores_spare_their_inputs_at_any_remove_and_after_a_move(monkeypatch):
+    solve_pu("rows", "known.csv", 0.5, out="run.zarr")
+    predict_to_store("run.zarr", "rows/a.csv", out="new.zarr")
+    solve_pu_from_costs(cost_matrix("rows", "known.csv", out="c.zarr"), 0.5, out="costed.zarr")
+    os.rename("../project", "../moved")
+    monkeypatch.chdir("../moved")
+    for store in "run.zarr", "new.zarr", "costed.zarr":
+        with pytest.raises(InputError, match=r"the input .*known\.csv"):
+            export_store(store, "known.csv")
+    assert Path("known.csv").read_text() == "x\n0\n1\n"
+
+
+@pytest.mark.parametrize("name", ["known.csv", "other.parquet", "other.tsv.gz"])
+def test_a_store_that_records_no_inputs_replaces_only_exports(name):
+    solve_pu("rows", "known.csv", 0.5, out="run.zarr")
+    metadata = json.loads(Path("run.zarr/zarr.json").read_text())
+    del metadata["attributes"]["inputs"]
+    Path("run.zarr/zarr.json").write_text(json.dumps(metadata))
+    Path(name).write_text("x\n0\n1\n")
+    with pytest.raises(InputError, match="no earlier export"):
+        export_store("run.zarr", name)
+    Path(name).write_text("")
+    assert export_store("run.zarr", name) == 4
+    assert export_store("run.zarr", name, only_positives=True) == 2
+
+
+def test_a_store_is_not_replaced_by_a_run_that_reads_it():
+    lazy = cost_matrix("rows", "known.csv", out="c.zarr")
+    handle = zarr.open_array("c.zarr", mode="r")
+    for source in "alias/../c.zarr/", lazy, 2 * lazy, handle, da.from_zarr("c.zarr"):
+        with pytest.raises(InputError, match="holds the input"):
+            solve_pu_from_costs(source, 0.5, out="c.zarr", overwrite=True)
+    assert np.asarray(lazy).tolist() == [[0, 1], [5, 4], [1, 0], [7, 6]]
+
+
+def test_a_web_address_is_not_recorded():
+    assert Sources.of(["https://example.invalid/rows.csv?token=1"]).locations == ()

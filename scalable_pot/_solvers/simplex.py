@@ -8,19 +8,22 @@ plan is accepted only once its own duals prove it optimal.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from scalable_pot._errors import InputError, RunError
-from scalable_pot._types import Array, Floats, Ints
+from scalable_pot._types import Array, Bools, Floats, Ints
 
 _OPTIMAL = 1  # POT's result code
 _NO_LIMIT = 2**62
 _TOLERANCE = 1e-9  # on the duality gap, against a typical cost of the plan
-_CRUMB = 1e-14  # a flow this small, against the total, is round-off
+_ROUND_OFF = 1e-14  # of a flow, against the total
 _HEADROOM = 1e3
 _ROUNDS = 40  # each gains about nine digits, so these span all of float64
+_LISTED = 10  # cheapest arcs of each row and each column, in a sparse solve
+_SPARSE_SOLVES = 4  # before a dense one is cheaper
 
 
-class Transport(NamedTuple):
+class Vertex(NamedTuple):
     """The entries of an optimal plan, and the prices that prove it."""
 
     row: Ints
@@ -29,10 +32,16 @@ class Transport(NamedTuple):
     prices: Floats  # a row moves only if its margin, max_j (g[j] - C[i, j]), is at least 0
 
 
-def solve_partial(costs: Array, p: Array, q: Array, mass: float) -> Transport:
+Transport = Vertex  # for callers that have not moved yet
+
+
+def solve_partial(
+    costs: Array, p: Array, q: Array, mass: float, start: Vertex | None = None
+) -> Vertex:
     """Minimise <C, T> over T >= 0 with row sums <= p, column sums <= q and a total of `mass`.
 
-    All weights and the mass must be positive.
+    All weights and the mass must be positive. `start`, the answer for the same weights and similar
+    costs, saves most of the time.
     """
     costs, p, q = (np.asarray(values, np.float64) for values in (costs, p, q))
     _check(costs, p, q, mass)
@@ -43,22 +52,32 @@ def solve_partial(costs: Array, p: Array, q: Array, mass: float) -> Transport:
     demand = np.append(q, p.sum() - mass) / total
     reduced = _with_dummies(costs)
     level = reduced[0, m]
-    if supply[n] <= _CRUMB:
+    if supply[n] <= _ROUND_OFF:
         supply, reduced = supply[:n], reduced[:n]
 
+    potentials, listed = np.zeros(m + 1), None
+    if start is not None:
+        potentials[:m] = start.prices - level
+        reduced -= potentials
+        listed = _feasible_arcs(start, reduced.shape, n)
     reduced -= reduced.min(axis=1, keepdims=True)
-    potentials, ceiling = np.zeros(m + 1), reduced.max() or 1.0
-    for _ in range(_ROUNDS):
-        row, column, flow, step = _network_simplex(supply, demand, reduced, ceiling)
+    ceiling = reduced.max() or 1.0
+    for attempt in range(_ROUNDS):
+        if listed is not None:
+            listed |= _cheapest_arcs(reduced)
+        row, column, flow, step = _network_simplex(supply, demand, reduced, ceiling, listed)
         potentials += step
         reduced -= step
         reduced -= reduced.min(axis=1, keepdims=True)
         regret, real = reduced[row, column], (row < n) & (column < m)
         if regret @ flow <= _TOLERANCE * _typical(costs, row[real], column[real]) * mass / total:
             prices = potentials[:m] - potentials[m] + level
-            return Transport(row[real], column[real], flow[real] * total, prices)
-        # Reduced costs have the same optimum, and those far above any in use can be cut down.
-        ceiling = _HEADROOM * regret.max()
+            return Vertex(row[real], column[real], flow[real] * total, prices)
+        if listed is None:
+            # Reduced costs have the same optimum, and those far above any in use can be cut down.
+            ceiling = _HEADROOM * regret.max()
+        elif attempt + 1 == _SPARSE_SOLVES or np.mean(regret > _TOLERANCE * ceiling) > 0.25:
+            listed = None  # the start was too far off
     raise RunError(f"the network simplex could not prove a {n} x {m} plan optimal")
 
 
@@ -82,18 +101,41 @@ def _with_dummies(costs: Floats) -> Floats:
     return extended
 
 
+def _feasible_arcs(start: Vertex, shape: tuple[int, ...], n: int) -> Bools:
+    """Those of a plan and of the dummies, which together can carry all the mass."""
+    listed = np.zeros(shape, np.bool_)
+    listed[start.row, start.column] = listed[n:] = listed[:, -1] = True
+    return listed
+
+
+def _cheapest_arcs(reduced: Floats) -> Bools:
+    """The lowest few of each row and of each column, and any that tie with them."""
+    of_row, of_column = (_low_value(side.copy()) for side in (reduced, reduced.T))
+    return np.asarray((reduced <= of_row[:, None]) | (reduced <= of_column))
+
+
+def _low_value(lines: Floats) -> Floats:
+    lines.partition(rank := min(_LISTED, lines.shape[1]) - 1)
+    return lines[:, rank]
+
+
 def _network_simplex(
-    supply: Floats, demand: Floats, costs: Floats, ceiling: float
+    supply: Floats, demand: Floats, costs: Floats, ceiling: float, listed: Bools | None
 ) -> tuple[Ints, Ints, Floats, Floats]:
     """The plan's entries and the columns' potentials, for costs that are cut at `ceiling`."""
     import ot  # slow to import, and most runs do not need it
 
-    tame = np.minimum(costs, ceiling)
-    tame /= ceiling
+    if listed is None:
+        tame = np.minimum(costs, ceiling)
+        tame /= ceiling
+    else:
+        arcs = np.divmod(np.flatnonzero(listed), len(demand))
+        tame = coo_array((np.minimum(costs[arcs] / ceiling, 1), arcs), shape=costs.shape)
     plan, log = ot.emd(supply, demand, tame, _NO_LIMIT, log=True, check_marginals=False)
     if log["result_code"] != _OPTIMAL:  # warning filters are shared by threads, so are no guard
         raise RunError(f"the network simplex failed: {log['warning']}")
-    row, column = np.divmod(np.flatnonzero(plan > _CRUMB), len(demand))
+    plan = plan if listed is None else plan.toarray()
+    row, column = np.divmod(np.flatnonzero(plan > _ROUND_OFF), len(demand))
     return row, column, plan[row, column], (log["v"] - np.median(log["v"])) * ceiling
 
 

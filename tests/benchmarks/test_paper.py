@@ -21,9 +21,8 @@ def test_toy_table_has_every_column(tmp_path):
 
 def test_toy_comparison_with_pot(tmp_path):
     gromov.main(["--toy", "--out", str(tmp_path)])
-    found = tables(tmp_path, "gromov")
-    assert list(found) == ["Loss from the product plan", "Speed"]
-    assert found["Loss from the product plan"]["rows"][-1]["verdict"] == "met"
+    (row,) = tables(tmp_path, "gromov")[gromov.TABLE]["rows"]
+    assert abs(row["loss above POT's, %"]) <= 1
 
 
 def test_openml_sets_are_stored_as_draws_reads_them(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from scipy.stats import ortho_group
 
 from scalable_pot import ConvergenceWarning, Gromov, InputError, open_result, solve_pu
 from scalable_pot._solvers.gromov import blocked, descent, sample, solve
-from scalable_pot._solvers.gromov.moments import best_step
+from scalable_pot._solvers.gromov.descent import best_step
 from tests.oracles import assert_feasible, lp_cost, pu_weights
 
 
@@ -48,9 +48,11 @@ def either_path(request):
 
 
 @pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize(("prior", "noise"), [(0.3, 0), (0.31, 0.1), (1.0, 0)])
-def test_plan_is_feasible_stationary_and_has_the_reported_loss(prior, noise):
-    x, y = clouds()
+@pytest.mark.parametrize(
+    ("prior", "noise", "d"), [(0.3, 0, 4), (0.31, 0.1, 4), (1.0, 0, 4), (0.3, 0, 30)]
+)
+def test_plan_is_feasible_stationary_and_has_the_reported_loss(prior, noise, d):
+    x, y = clouds(d=d)
     result = solve_pu(x, y, prior, noise=noise, method=Gromov(starts=1, tol=1e-5))
     plan, weights = result.plan().toarray(), pu_weights(len(x), len(y), prior, noise)
     assert_feasible(plan, *weights, prior)

@@ -3,7 +3,9 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from scalable_pot._solvers.gromov.moments import PlanMoments, best_step
+from scalable_pot._solvers.gromov.descent import best_step
+from scalable_pot._solvers.gromov.distances import PlanGradient, squared_distances
+from scalable_pot._solvers.gromov.moments import PlanMoments
 
 
 def four_index(x, y):
@@ -37,6 +39,17 @@ def test_loss_and_gradient_match_the_definition(d, e, offset):
     np.testing.assert_allclose(found.gradient().dense(x, y), half_gradient, rtol=1e-7)
     row_factor, factors = found.gradient().factors(x[:4], y)
     np.testing.assert_allclose(row_factor.embed(x) @ factors.T, half_gradient, rtol=1e-7)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_distances_give_the_same_loss_and_gradient(offset):
+    x, y, *plans = problem(0)
+    x, y, between = x + offset, y - offset, 0.7 * plans[0] + 0.3 * plans[1]
+    here, there = (PlanGradient.of(x, squared_distances(y), csr_array(plan)) for plan in plans)
+    found = here.towards(there, 0.3)
+    assert found.loss() == pytest.approx(defined_loss(x, y, between), rel=1e-8)
+    half_gradient = np.einsum("ijkl,kl->ij", four_index(x, y), between)
+    np.testing.assert_allclose(found.gradient, half_gradient, rtol=1e-7)
 
 
 def test_blocks_add_up_even_when_some_are_empty():

@@ -94,3 +94,20 @@ def test_a_nan_is_named():
 def test_too_much_mass_is_refused():
     with pytest.raises(InputError, match=r"at most 0\.5, not 0\.6"):
         solve_partial(*random_problem(0), 0.6)
+
+
+@pytest.mark.parametrize("change", [0, 0.01, 0.1, 10])
+@pytest.mark.parametrize("seed", range(6))
+def test_any_start_leads_to_the_optimum(seed, change):
+    rng = np.random.default_rng(seed)
+    costs = rng.normal(size=(70, 45)).round(1 + seed % 3)
+    p, q = rng.random(70) + 0.1, rng.random(45) + 0.1
+    p *= 1 if seed else q.sum() / p.sum()
+    mass = min(p.sum(), q.sum()) * (rng.random() if seed % 2 else 1)
+    start = solve_partial(costs + change * rng.normal(size=costs.shape), p, q, mass)
+    found, plan = solve_partial(costs, p, q, mass, start), np.zeros(costs.shape)
+    plan[found.row, found.column] = found.flow
+    assert_feasible(plan, p, q, mass)
+    optimum = pytest.approx(lp_cost(costs, p, q, mass), abs=1e-8)
+    assert np.vdot(plan, costs) == optimum
+    assert dual_bound(costs, p, q, mass, found.prices) == optimum

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-from scalable_pot._costs.costs import product_costs
+from scalable_pot._costs import LowRankCosts
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.exact import Exact, WarmStart, solve_exact
+from scalable_pot._solvers.gromov.descent import Iterate
 from scalable_pot._solvers.gromov.moments import PlanMoments, RowFactor
 from scalable_pot._solvers.gromov.spaces import RowPoints, Spaces
 from scalable_pot._solvers.problem import Answer, Problem, Solution
@@ -48,7 +49,7 @@ class Blocked:
     runner: Runner
     start: WarmStart | None = None  # from the last vertex
 
-    def vertex(self, at: PlanMoments) -> tuple[Blocks[Entries], Floats]:
+    def vertex(self, at: PlanMoments) -> Iterate[Blocks[Entries], PlanMoments]:
         """A rerun finds each vertex in the checkpoint, and so retraces the descent cheaply."""
         runner, name = self.runner, f"gromov-{digest(*at)}"
         solve = cache(partial(self._solve, at))
@@ -66,9 +67,9 @@ class Blocked:
             plan = runner.keep("Keeping a step", name, solve().answers.map(_entries), Entries)
         drift = np.sqrt(np.mean((remembered - self.start.prices) ** 2)) if self.start else np.inf
         self.start = WarmStart(remembered, float(drift))
-        return plan, remembered
+        return Iterate(plan, self._moments(plan), remembered)
 
-    def moments(self, plan: Blocks[Entries]) -> PlanMoments:
+    def _moments(self, plan: Blocks[Entries]) -> PlanMoments:
         points = self.problem.rows.values.map(self.spaces.rows)
         moments = plan.map(_moments, points, self.runner.share(self.spaces.positives))
         return self.runner.fold("Measuring the loss", moments, PlanMoments.merge)
@@ -79,7 +80,7 @@ class Blocked:
 
     def _solve(self, at: PlanMoments) -> Solution:
         row_factor, factors = at.gradient().factors(self.typical_rows, self.spaces.positives)
-        costs = product_costs(partial(_embed, self.spaces.rows, row_factor), factors)
+        costs = LowRankCosts(partial(_embed, self.spaces.rows, row_factor), factors)
         linear = replace(self.problem, costs=costs, features=None)
         with _no_checkpoint(self.runner):
             return solve_exact(linear, Exact(), self.runner, start=self.start)

@@ -130,15 +130,6 @@ class RowFactor(NamedTuple):
         return np.column_stack([_quadratic(fx, self.form), fx @ self.mix])
 
 
-def best_step(here: PlanMoments, there: PlanMoments) -> float:
-    """The step in [0, 1] with the lowest loss. Along a segment the loss is a parabola."""
-    start, middle, end = here.loss(), here.towards(there, 0.5).loss(), there.loss()
-    curvature = 2 * (start + end - 2 * middle)
-    if curvature <= 0:
-        return float(end < start)
-    return float(np.clip(0.5 + (start - end) / (2 * curvature), 0, 1))
-
-
 def _lift(points: Floats) -> Floats:
     return np.column_stack([np.ones(len(points)), np.einsum("ij,ij->i", points, points), points])
 

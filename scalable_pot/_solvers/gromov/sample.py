@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from scalable_pot._data.rows import BLOCK_CELLS
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.gromov.moments import PlanMoments
 from scalable_pot._solvers.gromov.spaces import Spaces
 from scalable_pot._solvers.problem import Problem
-from scalable_pot._solvers.simplex import solve_partial
+from scalable_pot._solvers.simplex import Vertex, solve_partial
 from scalable_pot._types import Floats
 
 POSITIVES = 512
@@ -39,17 +38,10 @@ class Sample:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.positives)
 
-    def transport(self, costs: Floats) -> tuple[csr_array, Floats]:
+    def transport(self, costs: Floats, start: Vertex | None = None) -> Vertex:
         n, m = self.shape
         p, q = np.full(n, self.row_total / n), np.full(m, self.column_total / m)
-        row, column, flow, prices = solve_partial(costs, p, q, self.mass)
-        return csr_array((flow, (row, column)), shape=self.shape), prices
+        return solve_partial(costs, p, q, self.mass, start)
 
-    def vertex(self, at: PlanMoments) -> tuple[csr_array, Floats]:
-        return self.transport(at.gradient().dense(self.rows, self.positives))
-
-    def moments(self, plan: csr_array) -> PlanMoments:
-        return PlanMoments.of(self.rows, self.positives, plan)
-
-    def blend(self, plan: csr_array, other: csr_array, step: float) -> csr_array:
-        return (1 - step) * plan + step * other
+    def gradient(self, at: PlanMoments) -> Floats:
+        return at.gradient().dense(self.rows, self.positives)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs.costs import product_costs
+from scalable_pot._costs import LowRankCosts
 from scalable_pot._solvers.gromov.blocked import Entries
 from scalable_pot._solvers.gromov.moments import PlanMoments, RowFactor
 from scalable_pot._solvers.gromov.spaces import Spaces
@@ -31,8 +31,8 @@ class GromovScorer(NamedTuple):
         return GromovScorer(spaces.rows.unit, *row_factor, factors / at.mass, prices / at.mass)
 
     def __call__(self, rows: Floats) -> Floats:
-        costs = product_costs(RowFactor(self.centre, self.form, self.mix).embed, self.factors)
-        return rounded(costs.margins(costs.embed(rows / self.unit), self.prices), _STEP)
+        costs = LowRankCosts(RowFactor(self.centre, self.form, self.mix).embed, self.factors)
+        return rounded(costs.margins(rows / self.unit, self.prices), _STEP)
 
 
 def answer(plan: Entries, margins: Floats, row_weight: float) -> Answer:

@@ -11,6 +11,8 @@ from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.gromov.blocked import Blocked, Entries
 from scalable_pot._solvers.gromov.descent import Descent, descend
+from scalable_pot._solvers.gromov.in_memory import descend_on_sample
+from scalable_pot._solvers.gromov.moments import PlanMoments
 from scalable_pot._solvers.gromov.options import Gromov
 from scalable_pot._solvers.gromov.sample import Sample
 from scalable_pot._solvers.gromov.scores import GromovScorer, answer
@@ -27,14 +29,14 @@ def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
     sample = Sample.of(problem, spaces, runner)
     best = _best_trial(sample, options, problem.seed, runner)
     plan = Entries(best.row, best.column, best.flow).matrix(*sample.shape)
-    moments = sample.moments(plan)
+    moments = PlanMoments.of(sample.rows, sample.positives, plan)
 
     if sample.shape == (len(rows), len(spaces.positives)):
         blocks = Blocks.of(Entries.of(plan[span.start : span.stop]) for span in rows.spans)
         descent = Descent(blocks, moments, best.prices, best.losses.tolist(), best.converged)
     else:
         blocked = Blocked(problem, spaces, sample.rows, runner)
-        descent = descend(blocked, blocked.vertex(moments)[0], options)
+        descent = descend(blocked, blocked.vertex(moments), options)
     if not descent.converged:
         warnings.warn(
             f"the Gromov loss was still falling after max_iter={options.max_iter} steps",
@@ -42,7 +44,7 @@ def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
             stacklevel=4,
         )
 
-    scorer = GromovScorer.of(descent.moments, descent.prices, spaces, sample.rows)
+    scorer = GromovScorer.of(descent.state, descent.prices, spaces, sample.rows)
     margins = rows.values.map(_margins, spaces.rows.scaling, runner.share(scorer))
     margins = runner.persist("Scoring", margins)
     answers = runner.persist("Ranking", descent.plan.map(answer, margins, problem.row_weights))
@@ -69,7 +71,7 @@ def _best_trial(sample: Sample, options: Gromov, seed: int, runner: Runner) -> _
 
 
 def _try_start(start: int, sample: Sample, options: Gromov, seed: int) -> _Trial:
-    found = descend(sample, first_plan(sample, start, seed), options)
+    found = descend_on_sample(sample, first_plan(sample, start, seed), options)
     return _Trial(*Entries.of(found.plan), found.prices, np.array(found.losses), found.converged)
 
 

@@ -3,24 +3,26 @@
 import math
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from scalable_pot._solvers.gromov.moments import PlanMoments
 from scalable_pot._solvers.gromov.sample import Sample
+from scalable_pot._solvers.simplex import Vertex
 from scalable_pot._types import Floats
 
 _CANDIDATES = 32
 _LEVELS = np.linspace(0.02, 0.98, 25)
 
 
-def first_plan(sample: Sample, start: int, seed: int) -> csr_array:
+def first_plan(sample: Sample, start: int, seed: int) -> Vertex:
     """A sparse plan. One that would be dense gives way to the vertex that its gradient picks."""
     rows, positives = sample.rows, sample.positives
     if start == 0:
-        return sample.vertex(PlanMoments.of_product(rows, positives, sample.mass))[0]
+        return sample.transport(
+            sample.gradient(PlanMoments.of_product(rows, positives, sample.mass))
+        )
     if start == 1 and rows.shape[1] == positives.shape[1]:
-        return sample.transport(cdist(rows, positives))[0]
+        return sample.transport(cdist(rows, positives))
     # Likely neighbourhoods find a small cluster, and arbitrary ones keep the starts varied.
     is_likely = start % 2 == 0
     anchors = np.random.default_rng([seed, start]).choice(rows, _CANDIDATES if is_likely else 1)
@@ -31,7 +33,7 @@ def first_plan(sample: Sample, start: int, seed: int) -> csr_array:
         key=lambda points: float(np.square(_radii(points) - target).sum()),
     )
     moments = PlanMoments.of_product(near, positives, sample.mass)
-    return sample.vertex(moments.aligned() if is_likely else moments)[0]
+    return sample.transport(sample.gradient(moments.aligned() if is_likely else moments))
 
 
 def _radii(points: Floats) -> Floats:

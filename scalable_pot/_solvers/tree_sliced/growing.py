@@ -1,0 +1,70 @@
+"""Grows a random tree, a level at a time, on some positives and a sample of the unlabeled rows."""
+
+import numpy as np
+
+from scalable_pot._solvers.tree_sliced.routing import (
+    CHILD,
+    POSITIVE,
+    UNLABELED,
+    Points,
+    Tree,
+    descend,
+)
+from scalable_pot._types import Floats, Ints
+
+_FEW_POSITIVES = 2
+_MOST_LEVELS = (
+    128  # reached where most points are equally far from all others, as sparse ones can be
+)
+_NONE = -1
+
+
+def grow_tree(points: Points, m: int, is_cityblock: bool, rng: np.random.Generator) -> Tree:
+    """The first m points are positives. Pivots are numbered as the points are.
+
+    A node is split between one of its positives and one of its unlabeled rows, both at random. It
+    is a leaf if it lacks either, or has few positives among no greater a share of the rows.
+    """
+    size, marks = points.shape[0], _marks(points, rng)
+    tree, level = np.zeros((1, 3), np.uint32), slice(0, 1)
+    members, nodes = np.arange(size, dtype=np.uint32), np.zeros(size, np.uint32)
+    for depth in range(_MOST_LEVELS + 1):
+        count, first_row = level.stop - level.start, np.searchsorted(members, m)
+        place = nodes.astype(np.intp) - level.start
+        positives, of_positives = members[:first_row], place[:first_row]
+        rows, of_rows = members[first_row:], place[first_row:]
+
+        positive = _draw(positives, of_positives, count, rng)
+        differs = marks[rows] != marks[positive][of_rows]  # no split parts a point from its copy
+        unlabeled = _draw(rows[differs], of_rows[differs], count, rng)
+        tree[level, POSITIVE][positive != _NONE] = positive[positive != _NONE]
+
+        known, sampled = (np.bincount(own, minlength=count) for own in (of_positives, of_rows))
+        is_mixed = (known > _FEW_POSITIVES) | (sampled * m > known * (size - m))
+        splits = is_mixed & (positive != _NONE) & (unlabeled != _NONE)
+        if depth == _MOST_LEVELS or not splits.any():
+            break
+        children = np.zeros((2 * splits.sum(), 3), np.uint32)
+        children[:, POSITIVE] = np.repeat(positive[splits], 2)
+        tree[level, UNLABELED][splits] = unlabeled[splits]
+        tree[level, CHILD][splits] = len(tree) + np.arange(0, len(children), 2)
+        tree, level = np.vstack([tree, children]), slice(len(tree), len(tree) + len(children))
+
+        members, nodes = members[splits[place]], nodes[splits[place]]
+        descend(points, members, nodes, tree, points, is_cityblock)
+    return tree
+
+
+def _marks(points: Points, rng: np.random.Generator) -> Floats:
+    """A number for each point, which only its copies share."""
+    weights = np.random.default_rng(rng.integers(2**63)).random(points.shape[1])
+    if isinstance(points, np.ndarray):  # BLAS could round two copies differently
+        return np.asarray(np.einsum("ij,j->i", points, weights))
+    return np.asarray(points @ weights)
+
+
+def _draw(members: Ints, nodes: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """A random member of each node, or `_NONE`."""
+    winners = np.full(count, _NONE)
+    np.maximum.at(winners, nodes, rng.integers(2**31, size=len(members)) << 32 | members)
+    return np.where(winners == _NONE, _NONE, winners & 2**32 - 1)

@@ -1,0 +1,74 @@
+"""The tree-sliced method: grow trees on a sample, count all rows into the leaves, and solve."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scalable_pot._data.scaling import Scaling
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._solvers.cell_plan import Scored, build_plan, capacities, moving_rows
+from scalable_pot._solvers.problem import Features, Problem, Solution
+from scalable_pot._solvers.tree_sliced.forest import Forest, Routed, TrainingSet
+from scalable_pot._solvers.tree_sliced.options import TreeSliced
+from scalable_pot._solvers.tree_sliced.routing import Tree
+from scalable_pot._solvers.tree_sliced.scores import TreeScorer, score
+from scalable_pot._solvers.tree_sliced.transport import match_greedily
+from scalable_pot._types import Floats
+
+_MOST_POSITIVES = 2**14  # that trees are grown on; the leaves count them all
+_LEAST_ROWS, _ROWS_PER_POSITIVE = 20_000, 10
+_SAMPLE_CELLS, _LEAST_SAMPLE = 2**24, 256
+_STREAM = 15
+
+
+class _Grown(NamedTuple):
+    tree: Tree
+
+
+def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> Solution:
+    """For features, with equal row weights and equal column weights."""
+    features = problem.features
+    assert features is not None
+    forest = _grow_forest(problem, features, options.trees, runner)
+    shared = runner.share(forest)
+    routed = problem.rows.values.map(_route, shared, runner.share(features.scaling))
+    routed = runner.saved(routed, "leaves", Routed)
+    supply = runner.fold("Routing", routed.map(lambda own, all_: all_.count(own.leaves), shared))
+
+    known = forest.route(features.positives).leaves
+    demand = forest.count(known) * capacities(problem).mean()
+    scorer = TreeScorer.solve(forest, supply, demand, moving_rows(problem))
+    scored = routed.map(_score, runner.share(forest.by_tree(scorer.shares)))
+    scored = runner.saved(scored, "tree-scores", Scored)
+
+    tree = forest.by_tree(forest.nodes)[0]  # the plan follows the first
+    line_up = partial(match_greedily, tree, known[0], capacities(problem))
+    answers, cost = build_plan(problem, scored, len(tree), line_up, runner)
+    return Solution(answers, cost, scorer)
+
+
+def _grow_forest(problem: Problem, features: Features, trees: int, runner: Runner) -> Forest:
+    most = max(_SAMPLE_CELLS // problem.rows.width, _LEAST_SAMPLE)
+    rng = np.random.default_rng([problem.seed, _STREAM])
+    chosen = rng.permutation(len(problem.costs))[: min(_MOST_POSITIVES, most)]
+    size = min(max(_LEAST_ROWS, _ROWS_PER_POSITIVE * len(chosen)), most)
+    sample = features.scaling(problem.rows.sample(size, runner).values)
+    training = TrainingSet.of(sample, features.positives[chosen], features.metric)
+
+    grown = Blocks.of(range(trees)).map(_grow, runner.share(training), problem.seed)
+    grown = runner.saved(grown, "trees", _Grown)
+    return training.forest([tree for (tree,) in runner.gather("Growing trees", grown)])
+
+
+def _grow(number: int, training: TrainingSet, seed: int) -> _Grown:
+    return _Grown(training.grow(np.random.default_rng([seed, _STREAM, 1 + number])))
+
+
+def _route(values: Any, forest: Forest, scaling: Scaling) -> Routed:
+    return forest.route(scaling(values))
+
+
+def _score(routed: Routed, shares: list[Floats]) -> Scored:
+    return Scored(score(routed, shares), routed.leaves[0].copy())

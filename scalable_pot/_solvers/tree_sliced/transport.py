@@ -1,0 +1,91 @@
+"""Exact partial transport on a tree.
+
+The distance between two leaves is the height at which their paths to the root meet: 0 within a
+leaf, and one more for each level above the deepest. So greed is optimal: match mass within each
+leaf, pass what is left to the parent, and stop when enough has moved.
+"""
+
+import numpy as np
+
+from scalable_pot._numerics.coupling import couple
+from scalable_pot._solvers.cell_plan import Queue
+from scalable_pot._solvers.tree_sliced.routing import CHILD, Tree
+from scalable_pot._types import Floats, Ints
+
+_ROUND_OFF = 1e-12
+
+
+def moved_shares(tree: Tree, supply: Floats, demand: Floats, mass: float) -> Floats:
+    """For each leaf, the share of its supply that moves. Arrays are by node.
+
+    Mass that is equally cheap to move does so in proportion. A leaf with no supply gets the share
+    that a tiny one would.
+    """
+    supply, demand = supply.astype(np.float64), demand.astype(np.float64)
+    parents, levels = _parents(tree), _splits_by_level(tree)
+    shares = np.zeros(len(tree))  # at first, of the supply that reaches each node
+    for nodes in np.flatnonzero(tree[:, CHILD] == 0), *reversed(levels):
+        offered, wanted = supply[nodes], demand[nodes]
+        matched = np.minimum(offered, wanted)
+        part = 1.0 if matched.sum() <= mass else mass / matched.sum()
+        shares[nodes] = part * np.divide(matched, offered, out=np.sign(wanted), where=offered > 0)
+        mass -= matched.sum()
+        if mass <= 0:
+            break
+        np.add.at(supply, parents[nodes], offered - matched)
+        np.add.at(demand, parents[nodes], wanted - matched)
+
+    for nodes in levels:
+        for children in tree[nodes, CHILD], tree[nodes, CHILD] + 1:
+            shares[children] += (1 - shares[children]) * shares[nodes]
+    return shares
+
+
+def match_greedily(tree: Tree, leaves: Ints, capacities: Floats, supply: Floats) -> Queue:
+    """Which positives, in these `leaves`, receive all of each leaf's supply."""
+    parents, sources = _parents(tree), np.flatnonzero(supply)
+    rows, positives = _Rising(sources, supply[sources]), _Rising(leaves, capacities)
+    level_starts = [0, *(tree[nodes[0], CHILD] for nodes in _splits_by_level(tree))]
+    entries = []
+    for level_start in reversed(level_starts):
+        senders, takers = rows.on_level(level_start), positives.on_level(level_start)
+        i, j, amounts = couple(
+            rows.left[senders], positives.left[takers], rows.nodes[senders], positives.nodes[takers]
+        )
+        entries.append((senders[i], takers[j], amounts))
+        rows.rise(senders, np.bincount(i, amounts, len(senders)), parents)
+        positives.rise(takers, np.bincount(j, amounts, len(takers)), parents)
+    source, columns, amounts = map(np.concatenate, zip(*entries, strict=True))
+    order = np.argsort(source, kind="stable")
+    return Queue(columns[order], amounts[order])
+
+
+class _Rising:
+    """Amounts on their way from the leaves to the root."""
+
+    def __init__(self, leaves: Ints, amounts: Floats) -> None:
+        self.nodes, self.left = leaves.astype(np.intp), amounts.copy()
+        self._round_off = _ROUND_OFF * amounts
+
+    def on_level(self, level_start: int) -> Ints:
+        """Those with something left, by node. Deeper levels must have risen."""
+        here = np.flatnonzero((self.nodes >= level_start) & (self.left > self._round_off))
+        return here[np.argsort(self.nodes[here], kind="stable")]
+
+    def rise(self, which: Ints, matched: Floats, parents: Ints) -> None:
+        self.left[which] -= matched
+        self.nodes[which] = parents[self.nodes[which]]
+
+
+def _parents(tree: Tree) -> Ints:
+    """The root is its own."""
+    return np.append(0, np.repeat(np.flatnonzero(tree[:, CHILD]), 2))
+
+
+def _splits_by_level(tree: Tree) -> list[Ints]:
+    """The nodes that have children, from the root down."""
+    levels, start, stop = [], 0, 1
+    while len(splits := start + np.flatnonzero(tree[start:stop, CHILD])):
+        levels.append(splits)
+        start, stop = stop, stop + 2 * len(splits)
+    return levels

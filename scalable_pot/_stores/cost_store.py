@@ -5,6 +5,7 @@ import os
 import shutil
 import uuid
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import dask.array as da
@@ -55,6 +56,10 @@ class CostStore(StoredMatrix):
         return store
 
     @property
+    def chunks(self) -> tuple[int, ...]:
+        return self.chunk_rows, self.shape[1]
+
+    @property
     def chunk_count(self) -> int:
         return math.ceil(self.shape[0] / self.chunk_rows)
 
@@ -68,8 +73,7 @@ class CostStore(StoredMatrix):
 
     def _read(self, rows: Any) -> Array:
         try:
-            array = zarr.open_array(self.location, mode="r", zarr_format=3)
-            values = np.asarray(array[rows])
+            values = np.asarray(self._reader[rows])
         except (FileNotFoundError, RuntimeError, ValueError) as error:
             raise self._damaged("its metadata or a chunk's checksum is wrong") from error
         if values.size and np.isnan(values.min()):
@@ -89,13 +93,9 @@ class CostStore(StoredMatrix):
 
     def written_chunks(self) -> set[int]:
         """The chunks that are there at their full size."""
-        folder = Folder.at(self.location) / "c"
-        folder.system.invalidate_cache()
-        return {
-            int(path.split("/")[-2])
-            for path, details in folder.system.find(folder.path, detail=True).items()
-            if path.endswith("/0") and details["size"] == self.chunk_bytes
-        }
+        sizes = (Folder.at(self.location) / "c").sizes().items()
+        whole = (name for name, size in sizes if name.endswith("/0") and size == self.chunk_bytes)
+        return {int(name.removesuffix("/0")) for name in whole}
 
     def is_intact(self, chunk: int) -> bool:
         try:
@@ -121,7 +121,7 @@ class CostStore(StoredMatrix):
         zarr.create_array(
             self.location,
             shape=self.shape,
-            chunks=(self.chunk_rows, self.shape[1]),
+            chunks=self.chunks,
             dtype=self.dtype,
             fill_value=np.nan,
             compressors=Crc32cCodec(),  # costs barely compress, and so the size is known beforehand
@@ -129,7 +129,7 @@ class CostStore(StoredMatrix):
         )
 
     def write(self, chunk: int, costs: Array) -> None:
-        zarr.open_array(self.location, mode="r+", zarr_format=3).blocks[chunk, 0] = costs
+        self._writer.blocks[chunk, 0] = costs
 
     def create_ids(self, chunk_rows: int, dtype: np.dtype[Any]) -> None:
         folder = Folder.at(self.location) / _IDS
@@ -147,6 +147,14 @@ class CostStore(StoredMatrix):
             "id_name": self.id_name,
             "stored_bytes": result_store.measure(self.location),
         }
+
+    @cached_property
+    def _reader(self) -> zarr.Array[Any]:
+        return zarr.open_array(self.location, mode="r", zarr_format=3)
+
+    @cached_property
+    def _writer(self) -> zarr.Array[Any]:
+        return zarr.open_array(self.location, mode="r+", zarr_format=3)
 
     @property
     def _marks(self) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The few file operations that a job needs, alike on a local disk and on an object store."""
 
+import errno
 import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -54,8 +56,18 @@ class Folder:
 
     def files(self) -> list[str]:
         """The files at any depth, relative to this folder."""
+        if self.is_local:
+            return sorted(name for name, _ in _scan(self.path))
+        return sorted(self.sizes())
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes in each of `files`."""
+        if self.is_local:  # ten times as fast as fsspec, for a store of many chunks
+            return {name: _size(entry) for name, entry in _scan(self.path)}
         self.system.invalidate_cache()
-        return sorted(self._relative(self.system.find(self.path)))
+        found = self.system.find(self.path, detail=True)
+        inside = (path for path in found if path.startswith(f"{self.path}/") and path[-1] != "/")
+        return {path[len(self.path) + 1 :]: found[path]["size"] for path in inside}
 
     def read(self, name: str) -> dict[str, Any] | None:
         """A JSON object, or None if the file is missing or holds anything else."""
@@ -81,6 +93,24 @@ class Folder:
             with suppress(FileNotFoundError):
                 os.remove(draft)
 
+    def write_new(self, name: str, value: dict[str, Any]) -> None:
+        """Write a JSON object, unless the name is taken. Read it back to learn which it was."""
+        path, data = self._file(name), json.dumps(value).encode()
+        try:
+            if self.is_local:
+                self.create()
+                with open(path, "xb") as file:
+                    file.write(data)
+            else:
+                self.system.pipe_file(path, data, mode="create")
+        except OSError as error:
+            if name in self.names():
+                return
+            # This store has no conditional writes, or the folder was removed as empty just now.
+            if error.errno not in (errno.ENOSYS, errno.ENOENT):
+                raise
+            self.write(name, value)
+
     def move(self, names: list[str], target: "Folder") -> None:
         """Move files to the same places in another folder. Each is always in one of the two."""
         sources, targets = [*map(self._file, names)], [*map(target._file, names)]
@@ -100,7 +130,7 @@ class Folder:
                 return
         for path in paths:
             with suppress(FileNotFoundError):
-                self.system.rm_file(path)
+                (os.remove if self.is_local else self.system.rm_file)(path)
 
     def delete_all(self) -> None:
         if self.is_local:
@@ -120,3 +150,19 @@ class Folder:
     def _relative(self, paths: list[str]) -> list[str]:
         inside = (path.rstrip("/") for path in paths)
         return [path[len(self.path) + 1 :] for path in inside if path.startswith(f"{self.path}/")]
+
+
+def _scan(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _scan(entry.path, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry
+
+
+def _size(entry: os.DirEntry[str]) -> int:
+    try:
+        return entry.stat().st_size
+    except FileNotFoundError:  # a broken link, or a draft that has just been renamed
+        return 0

@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -95,18 +95,17 @@ def seal(store: Folder, attributes: dict[str, Any]) -> None:
         raise FileNotFoundError(f"{store.url} has disappeared")
     files = store.files()
     store.delete([name for name in files if name.endswith(".partial")])  # from killed writers
-    nodes = [name.rpartition("/")[0] for name in files if os.path.basename(name) == METADATA]
+    nodes = [name.rpartition("/")[0] for name in files if f"/{name}".endswith(f"/{METADATA}")]
     marks = {"nodes": nodes, "build": uuid.uuid4().hex, "complete": True}
     attributes = {**metadata.get("attributes", {}), **attributes, **marks}
     store.write(METADATA, {**metadata, "attributes": attributes})
 
 
-def files_to_replace(old: Folder, new: Folder) -> list[str]:
-    """The files that this package wrote in `old`. Any other must be out of the way of `new`."""
-    nodes = (own_attributes(old) or {}).get("nodes", [])
+def files_to_replace(old: Folder, nodes: Collection[str], new: Folder) -> list[str]:
+    """The files of our `nodes` in `old`. Any other must be out of the way of `new`."""
     files = set(old.files())
     ours = {name for name in files if _node_of(name) in nodes}
-    if clashes := (files - ours).intersection(new.files()):
+    if files - ours and (clashes := (files - ours).intersection(new.files())):
         raise InputError(
             f"{old.url}/{min(clashes)} is not from scalable-pot and is in the way of the new "
             "store; move it and run again"
@@ -133,6 +132,10 @@ def move_store(source: Folder, target: Folder) -> None:
     if source.is_local and not os.path.exists(target.path):
         with suppress(OSError):
             return os.rename(source.path, target.path)
+    if source.is_local:  # whole arrays, where nothing is in their way
+        for name in set(source.names()) - {METADATA, *target.names()}:
+            with suppress(OSError):
+                os.rename((source / name).path, (target / name).path)
     files = source.files()
     source.move([name for name in files if name != METADATA], target)
     source.move([name for name in files if name == METADATA], target)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import dask.array as da
-import fsspec
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from scalable_pot._errors import InputError
 from scalable_pot._stores import output
+from scalable_pot._stores.folder import Folder
 from scalable_pot._types import Array
 
 FORMAT = "scalable_pot.result"
@@ -72,13 +72,11 @@ def write_chunks(
 
 def measure(url: str) -> dict[str, int]:
     """The stored bytes of each array's chunks: what `verify` later expects to find."""
-    fs, root = fsspec.url_to_fs(url)
-    fs.invalidate_cache()
     sizes: dict[str, int] = {}
-    for path, details in fs.find(root, detail=True).items():
-        name, is_chunk, index = path.removeprefix(root).strip("/").rpartition("/c/")
+    for path, size in Folder.at(url).sizes().items():
+        name, is_chunk, index = path.rpartition("/c/")
         if is_chunk and index.replace("/", "").isdigit():
-            sizes[name] = sizes.get(name, 0) + details["size"]
+            sizes[name] = sizes.get(name, 0) + size
     return sizes
 
 

@@ -1,9 +1,9 @@
 """The folder beside an output in which a run works, and from which it resumes.
 
     scalable-pot.json    marks the folder as ours
-    lease/               the heartbeat of the live run
+    lease/               the claim and the heartbeat of the live run
     scratch/             staged tables
-    identity.json        the inputs and settings of the run
+    identity.json        the inputs and settings of the run, and the version that began it
     run-<digest>/        its checkpoints, and the store being built
     promotion.json       present while that store takes the output's place
 
@@ -13,21 +13,22 @@ The digest is the identity's, so that stray tasks of an abandoned run cannot wri
 import hashlib
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from scalable_pot._errors import InputError
-from scalable_pot._stores import output
+from scalable_pot._execute.progress import log
+from scalable_pot._stores import damaged, output
 from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.identity import differences
 from scalable_pot._stores.lease import Lease
 from scalable_pot._stores.overlap import Sources
+from scalable_pot._version import __version__
 
 MARKER = "scalable-pot.json"
 _IDENTITY = "identity.json"
 _PROMOTION = "promotion.json"
 _NOTE = {"note": "An unfinished run. Repeat its command to resume it, or delete this folder."}
-_LONGEST_SHOWN = 30
 
 
 class Workspace:
@@ -66,6 +67,8 @@ class Workspace:
             raise
         try:
             self._promote()
+            if self._unfinished()[1] not in (None, __version__):
+                self.scratch.delete_all()  # staged tables are no stable format
         except BaseException:
             self._lease.release()
             raise
@@ -73,17 +76,21 @@ class Workspace:
     def begin(self, identity: dict[str, Any]) -> bool:
         """Whether the output already is this run's. If not, start the run or resume it."""
         identity = json.loads(json.dumps(identity))
-        finished, unfinished = output.own_attributes(self.out), self.root.read(_IDENTITY)
+        self._lease.verify()
+        finished = output.own_attributes(self.out)
         if finished is not None and not self._overwrite:
-            if finished.get("identity") != identity:
-                raise self._conflict("a finished", finished.get("identity") or {}, identity)
+            old, values = finished.get("identity") or {}, finished.get("values", {})
+            self._refuse_other("a finished", differences(old, identity, values))
             return True
-        if unfinished not in (None, identity) and not self._overwrite:
-            raise self._conflict("an unfinished", unfinished or {}, identity)
-        self._is_new_run = unfinished != identity
+        unfinished, version = self._unfinished()
+        if unfinished is not None and not self._overwrite:
+            self._refuse_other("an unfinished", differences(unfinished, identity, {}))
+        if version not in (None, __version__):
+            log.warning("Starting again: version %s began the run at %s", version, self.out.url)
+        self._is_new_run = (unfinished, version) != (identity, __version__)
         if self._is_new_run:
             self._drop_run()
-            self.root.write(_IDENTITY, identity)
+            self.root.write(_IDENTITY, {"version": __version__, "identity": identity})
         self.identity = identity
         return False
 
@@ -91,7 +98,9 @@ class Workspace:
         self._lease.verify()
         self._is_new_run = False  # from here on, the work is worth keeping whatever happens
         output.seal(self.building, {**attributes, **self._recorded, "identity": self.identity})
-        old = output.files_to_replace(self.out, self.building)
+        nodes = (output.own_attributes(self.out) or {}).get("nodes") or damaged.own_nodes(self.out)
+        old = output.files_to_replace(self.out, set(nodes), self.building)
+        self._lease.verify()
         self.root.write(_PROMOTION, {"run": os.path.basename(self.run.path), "delete": old})
         self._promote()
 
@@ -103,7 +112,6 @@ class Workspace:
                     self._drop_run()
                 if not self.has_run():
                     self.scratch.delete_all()
-                    (self.root / "lease").delete_all()
         finally:
             self._lease.release()
         self._remove_if_unused()
@@ -111,16 +119,30 @@ class Workspace:
     def has_run(self) -> bool:
         return self.root.read(_IDENTITY) is not None
 
+    def _unfinished(self) -> tuple[dict[str, Any] | None, str | None]:
+        """The identity of the run that was begun here, and the version that began it."""
+        record = self.root.read(_IDENTITY)
+        if record is None:
+            return None, None
+        return (record["identity"], record["version"]) if "version" in record else (record, "0.1")
+
     def _refuse_foreign(self) -> None:
         if self.out.is_file():
             raise InputError(f"out={self.out.url} is a file; name a new folder, like run.zarr")
         names = [name for name in self.root.names() if not name.endswith(".partial")]
         if self.root.is_file() or (names and MARKER not in names):
             raise InputError(f"{self.root.url} is in the way; move it, or choose another output")
-        if self.out.names() and _PROMOTION not in names and not output.own_attributes(self.out):
+        if not self.out.names() or _PROMOTION in names or output.own_attributes(self.out):
+            return
+        if not damaged.own_nodes(self.out):
             raise InputError(
                 f"out={self.out.url} is not empty and is not a store of scalable-pot, "
                 "so it is never replaced; choose another output"
+            )
+        if not self._overwrite:
+            raise InputError(
+                f"the {output.METADATA} of {self.out.url} is damaged; "
+                "replace the store with --overwrite (overwrite=True)"
             )
 
     def _promote(self) -> None:
@@ -149,23 +171,14 @@ class Workspace:
             for parent in self._new_parents:
                 Folder.at(parent).delete_if_empty()
 
-    def _conflict(self, state: str, old: dict[str, Any], new: dict[str, Any]) -> InputError:
-        return InputError(
-            f"{self.out.url} holds {state} run with other inputs or settings: "
-            f"{', '.join(_differences(old, new))}; "
-            "choose another output, or replace it with --overwrite (overwrite=True)"
-        )
+    def _refuse_other(self, state: str, changes: list[str]) -> None:
+        if changes:
+            raise InputError(
+                f"{self.out.url} holds {state} run with other inputs or settings: "
+                f"{', '.join(changes)}; "
+                "choose another output, or replace it with --overwrite (overwrite=True)"
+            )
 
 
 def short_hash(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    for key in {**new, **old}:
-        before, after = old.get(key), new.get(key)
-        if isinstance(before, dict) and isinstance(after, dict):
-            yield from (f"{key}.{difference}" for difference in _differences(before, after))
-        elif before != after:
-            is_short = max(len(repr(before)), len(repr(after))) <= _LONGEST_SHOWN
-            yield f"{key} was {before!r} and is now {after!r}" if is_short else f"{key} changed"

@@ -6,11 +6,17 @@ import copy
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
-from scalable_pot._api.new_rows import score_rows
 from scalable_pot._api.solve import solve_pu
 from scalable_pot._errors import InputError
 from scalable_pot._types import Array, Bools, Floats
@@ -18,20 +24,24 @@ from scalable_pot._types import Array, Bools, Floats
 if TYPE_CHECKING:
     from distributed import Client
 
+    from scalable_pot._data.tables import Columns
     from scalable_pot._solvers.registry import Options
 
 
 class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns from known positives and unlabeled rows, by partial optimal transport.
 
-    It holds `X` in memory, as scikit-learn does. For more rows than that, call `solve_pu`.
+    `X` is an array, a sparse matrix or a frame, which may hold text, dates and gaps. It is held in
+    memory; for more rows than that, call `solve_pu`. To tune it, search with `pu_scorer`.
 
     Parameters
     ----------
     prior : float or "auto"
-        The share of the unlabeled rows that is positive.
-    method, noise, metric, scale, refine, seed
-        As for `solve_pu`.
+        The share of the unlabeled rows that is positive. "auto" estimates an upper bound.
+    count : int, optional
+        How many unlabeled rows to label, in place of a prior.
+    method, noise, metric, scale, refine, columns, seed
+        As for `solve_pu`. `predict_proba` needs `refine` and a prior.
     client : distributed.Client, optional
         Where to solve. Clones share it, and pickles leave it out.
 
@@ -39,10 +49,10 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     ----------
     labels_ : ndarray
         For each row of `X`: 1 for a known positive, else the label that the solve gave it.
-    prior_ : float
-        The prior that was used.
+    prior_ : float or None
+        The prior that was used, unless a count was.
     result_ : Result
-        The result for the unlabeled rows, in their order.
+        The result for the unlabeled rows, in their order, with its `quality` and `importances`.
     classes_ : ndarray
         Always 0 and 1.
 
@@ -58,28 +68,40 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self,
         prior: float | Literal["auto"] = "auto",
         *,
+        count: int | None = None,
         method: str | Options = "exact",
         noise: float = 0.0,
         metric: str = "euclidean",
         scale: str | None = None,
         refine: bool = False,
+        columns: Columns | None = None,
         client: Client | None = None,
         seed: int = 0,
     ) -> None:
         self.prior = prior
+        self.count = count
         self.method = method
         self.noise = noise
         self.metric = metric
         self.scale = scale
         self.refine = refine
+        self.columns = columns
         self.client = client
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> Self:
         """Solve, where `y` is 1 for a known positive and 0 or -1 for an unlabeled row."""
-        X, y = validate_data(self, X, y, accept_sparse="csr")
-        known = _known_positives(y)
-        self.result_ = solve_pu(X[~known], X[known], **self.get_params(deep=False))
+        self._reads_tables = self.columns is not None or _is_mixed(X)
+        X, y = validate_data(self, X, y, accept_sparse="csr", skip_check_array=self._is_table(X))
+        check_consistent_length(X, y)
+        known = _known_positives(column_or_1d(y, warn=True))
+        settings = self.get_params(deep=False)
+        if self.count is not None and self.prior == "auto":  # the default gives way
+            settings["prior"] = None
+        self.result_ = solve_pu(X[~known], X[known], **settings)
+        importances = self.result_.importances
+        if importances is not None and not self._is_table(X):
+            importances.index = getattr(self, "feature_names_in_", importances.index)
         self.prior_ = self.result_.prior
         self.classes_ = np.array([0, 1])
         self.labels_ = known.astype(int)
@@ -88,15 +110,27 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def decision_function(self, X: Any) -> Floats:
         """Each row's score less the cut: above zero for a positive, and not a probability."""
-        check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
-        model = self.result_._model
-        # A row at the cut is positive, and scikit-learn takes zero for negative.
-        return score_rows(model, X) - float(np.nextafter(model.cut, -np.inf))
+        X = self._new_rows(X)
+        return np.asarray(self.result_.decision_function(X))
 
     def predict(self, X: Any) -> Array:
         """0 or 1 for each row on its own, so the share of ones is not forced to the prior."""
         return (self.decision_function(X) > 0).astype(int)
+
+    @available_if(lambda self: self.refine and self.count is None)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """For each row, the chances that it is negative and that it is positive."""
+        X = self._new_rows(X)
+        positive = np.asarray(self.result_.predict_proba(X), np.float64)
+        return np.column_stack([1 - positive, positive])
+
+    def _is_table(self, X: Any) -> bool:
+        return self._reads_tables and isinstance(X, pd.DataFrame)
+
+    def _new_rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        as_it_is = self._is_table(X)
+        return validate_data(self, X, accept_sparse="csr", reset=False, skip_check_array=as_it_is)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -112,6 +146,37 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}
+
+
+def pu_scorer(estimator: Any, X: Any, y: Any) -> float:
+    """Score a classifier on PU labels, as ``GridSearchCV(..., scoring=pu_scorer)`` needs.
+
+    Accuracy counts every hidden positive that is found as a mistake, and so favours the smallest
+    prior. This is Lee and Liu's criterion, r^2 / s, for the shares r of the known positives and s
+    of the unlabeled rows that are predicted positive. It estimates precision x recall over the
+    true prior, which is the same for all candidates.
+
+    Parameters
+    ----------
+    estimator
+        A fitted classifier or pipeline that predicts 1 for a positive.
+    X, y
+        Held-out rows, with 1 for a known positive and 0 or -1 for an unlabeled row.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [0.25], [5.0], [1.25], [7.0]], [1, 1, 0, 0, 0, 0]
+    >>> pu_scorer(PUTransportClassifier(prior=0.5).fit(X, y), X, y)
+    2.0
+    """
+    known, chosen = _known_positives(column_or_1d(y)), np.asarray(estimator.predict(X)) == 1
+    # A list too short to hold an unlabeled row counts as holding one.
+    share = max(chosen[~known].sum(), 1) / np.count_nonzero(~known)
+    return float(chosen[known].mean() ** 2 / share)
+
+
+def _is_mixed(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
 
 
 def _known_positives(y: Array) -> Bools:

@@ -1,16 +1,18 @@
-"""What `predict` needs: the input's layout and scaling, a score function and a cut."""
+"""What new rows are judged by: the input's layout and scaling, a score function and a cut."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from scalable_pot._api.fields import Fields, under, within
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.rows import check_values
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
+from scalable_pot._learning.calibration import Calibration
 from scalable_pot._solvers.problem import Scorer
 from scalable_pot._types import Array, Floats
 
@@ -24,6 +26,13 @@ class Model:
     scaling: Scaling
     scorer: Scorer
     cut: float
+    calibration: Calibration | None = None
+
+    @property
+    def dtypes(self) -> dict[str, Any]:
+        """Of the per-row arrays that it gives."""
+        calibrated = {"probabilities": np.float32} if self.calibration else {}
+        return {"labels": np.int8, "scores": np.float64, **calibrated}
 
     def check_width(self, width: int) -> None:
         if width != self.width:
@@ -35,27 +44,33 @@ class Model:
     def labels(self, scores: Floats) -> Array:
         return (scores >= self.cut).astype(np.int8)
 
-    def fields(self) -> dict[str, Any]:
-        """Arrays and JSON values by name. Nothing stored is ever unpickled or run."""
-        names = self.layout.names and list(self.layout.names)
+    def decisions(self, scores: Floats) -> Floats:
+        # A row at the cut is positive, and scikit-learn takes zero for negative.
+        return scores - float(np.nextafter(self.cut, -np.inf))
+
+    def probabilities(self, scores: Floats) -> Array:
+        assert self.calibration is not None
+        return self.calibration(scores).astype(np.float32)
+
+    def fields(self) -> Fields:
+        """Nothing stored is ever unpickled or run."""
         return {
             "width": self.width,
-            "names": names,
-            "fill": self.layout.fill,
+            **self.layout.fields(),
             "cut": self.cut,
-            **{f"scaling/{name}": value for name, value in self.scaling._asdict().items()},
-            **{f"scorer/{name}": value for name, value in self.scorer._asdict().items()},
+            **under("scaling/", self.scaling._asdict()),
+            **under("scorer/", self.scorer._asdict()),
+            **under("calibration/", self.calibration._asdict() if self.calibration else {}),
         }
 
     @staticmethod
-    def from_fields(fields: Mapping[str, Any], scorer: Callable[..., Scorer]) -> "Model":
-        def under(prefix: str) -> dict[str, Any]:
-            return {k.removeprefix(prefix): v for k, v in fields.items() if k.startswith(prefix)}
-
+    def from_fields(fields: Fields, scorer: Callable[..., Scorer]) -> "Model":
+        calibration = within("calibration/", fields)
         return Model(
             fields["width"],
-            Layout(fields["names"] and tuple(fields["names"]), fields["fill"]),
-            Scaling(**under("scaling/")),
-            scorer(**under("scorer/")),
+            Layout.from_fields(fields),
+            Scaling(**within("scaling/", fields)),
+            scorer(**within("scorer/", fields)),
             fields["cut"],
+            Calibration(**calibration) if calibration else None,
         )

@@ -1,6 +1,7 @@
-"""Labels for new rows, from a model."""
+"""Labels, decisions or probabilities for new rows, from a model. Lazy where the rows are."""
 
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -15,13 +16,17 @@ from scalable_pot._data.rows import block_rows, spans_of
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Floats
 
+Output = Callable[[Model, Floats], Array]  # from scores, such as `Model.labels`
 
-def predict_labels(model: Model, source: Any) -> Array | da.Array:
+
+def apply_model(model: Model, source: Any, output: Output) -> Array | da.Array:
+    empty = output(model, np.empty(0))
     if hasattr(source, "to_delayed") and tables.is_table(source):  # a Dask frame
-        lazy: da.Array = source.map_partitions(_label_table, model, meta=np.empty(0, np.int8))
+        shared = delayed(model, traverse=False)
+        lazy: da.Array = source.map_partitions(_apply_to_table, shared, output, meta=empty)
         return lazy
     if tables.is_table(source):
-        return _label_table(source, model)
+        return _apply_to_table(source, model, output)
     matrix = open_matrix(source, NEW_DATA)
     n, width = matrix.shape
     model.check_width(width)
@@ -30,28 +35,22 @@ def predict_labels(model: Model, source: Any) -> Array | da.Array:
         matrix = da.from_array(matrix, (rows, width), name=False, meta=np.empty((0, 0)))
     if isinstance(matrix, da.Array):
         shared = delayed(model, traverse=False)
-        blocks = matrix.rechunk((rows, width))
-        return blocks.map_blocks(  # type: ignore[no-any-return]
-            _label_block, shared, rows, drop_axis=1, meta=np.empty(0, np.int8)
+        return matrix.rechunk((rows, width)).map_blocks(  # type: ignore[no-any-return]
+            _apply_to_block, shared, output, rows, drop_axis=1, meta=empty
         )
-    return model.labels(score_rows(model, matrix))
+    parts = (model.scores(matrix[span.start : span.stop], span.start) for span in spans_of(n, rows))
+    return np.concatenate([output(model, scores) for scores in parts])
 
 
-def score_rows(model: Model, matrix: Any) -> Floats:
-    """Scores for a dense or sparse matrix in this process, one block at a time."""
-    spans = spans_of(matrix.shape[0], block_rows(*matrix.shape))
-    return np.concatenate(
-        [model.scores(matrix[span.start : span.stop], span.start) for span in spans]
-    )
+def _apply_to_block(
+    block: Array, model: Model, output: Output, rows: int, block_id: tuple[int, ...]
+) -> Array:
+    return output(model, model.scores(block, block_id[0] * rows))
 
 
-def _label_block(block: Array, model: Model, rows: int, block_id: tuple[int, ...]) -> Array:
-    return model.labels(model.scores(block, block_id[0] * rows))
-
-
-def _label_table(source: Any, model: Model) -> Array:
+def _apply_to_table(source: Any, model: Model, output: Output) -> Array:
     if getattr(source, "empty", False):
-        return np.empty(0, np.int8)
+        return output(model, np.empty(0))
     with tempfile.TemporaryDirectory() as folder:
         table = tables.read_table(
             source,
@@ -60,5 +59,5 @@ def _label_table(source: Any, model: Model) -> Array:
             compute=lambda _, tasks: list(compute(*tasks, scheduler="threads")),
             like=model.layout,
         )
-        (labels,) = compute(predict_labels(model, table.features), scheduler="threads")
-    return np.asarray(labels)
+        (values,) = compute(apply_model(model, table.features, output), scheduler="threads")
+    return np.asarray(values)

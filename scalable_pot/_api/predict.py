@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from scalable_pot._api.delivery import Outline, seal
+from scalable_pot._api.fields import under
 from scalable_pot._api.inputs import as_table, check_workers, identify_ids
 from scalable_pot._api.job import Job, Location, start_job
 from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._api.result import open_result
+from scalable_pot._api.summary import Summary
 from scalable_pot._data.matrices import open_matrix
 from scalable_pot._data.rows import Rows, split, survey
 from scalable_pot._data.tables import Columns, Table, is_table
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._stores import result_store as store
-from scalable_pot._stores.output import FORMAT_VERSION, read_attributes
+from scalable_pot._stores.output import read_attributes
 from scalable_pot._types import Array
 
 if TYPE_CHECKING:
     from distributed import Client
-
-FORMAT = "scalable_pot.prediction"
 
 
 class _Written(NamedTuple):
@@ -40,42 +42,52 @@ def predict_to_store(
     overwrite: bool = False,
     client: Client | None = None,
 ) -> dict[str, int]:
-    """Write the arrays `labels` and `scores` to `out`. Returns the counts of rows and of ones."""
+    """Write labels, scores and any probabilities to `out`. Returns counts of rows and ones."""
     solved, source = open_result(result), read_attributes(result, store.FORMAT)
     model = solved._model
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(result, new_rows)
     ) as job:
-        table = _read(new_rows, columns or Columns(), model, solved._summary["id_name"], job)
+        table = _read(new_rows, columns or Columns(), model, solved._summary, job)
         matrix = open_matrix(table.features, NEW_DATA)
         model.check_width(matrix.shape[1])
-        positives = solved._summary["positives"]
+        positives = solved._summary.positives
         check_workers(job, matrix, positives=positives, positive_cells=0)
         rows = survey(matrix, NEW_DATA, job.runner, seed=0)
         ids = identify_ids(table, rows, job)
         if not job.begin({"result": source["identity"], "new rows": rows.fingerprint, "ids": ids}):
             _write(model, rows, table, job)
-    values = read_attributes(out, FORMAT)["values"]
+    values = read_attributes(out, store.PREDICTION_FORMAT)["values"]
     return {name: values[f"summary/{name}"] for name in ("rows", "labelled")}
 
 
-def _read(source: Any, columns: Columns, model: Model, id_name: str, job: Job) -> Table:
-    if columns.label_column is not None:
-        raise InputError("predict labels every row, so it takes no label column")
+def _read(source: Any, columns: Columns, model: Model, summary: Summary, job: Job) -> Table:
+    if columns.label_column is not None or columns.skip_known:
+        raise InputError("predict labels every row, so it neither marks nor skips known positives")
     if columns != Columns() and not is_table(source):
         raise InputError("column settings apply to tables, and the new rows are an array")
-    inherits_ids = columns.id_column is None and id_name != "row"
+    # Rows that are only numbered go by "row", which may also be the name of a feature.
+    features = {name.strip().lower() for name in model.layout.names or ()}
+    had_ids = summary.has_ids and summary.id_name not in features
+    inherits_ids = had_ids and columns.id_column is None
     if inherits_ids:
-        columns = replace(columns, id_column=id_name)
+        columns = replace(columns, id_column=summary.id_name)
     return as_table(source, columns, job, like=model.layout, ids_optional=inherits_ids)
 
 
 def _write(model: Model, rows: Rows, table: Table, job: Job) -> None:
     runner, url = job.runner, job.building
-    runner.remember("prediction-store", lambda: _create(url, rows, table), _Written)
+    dtypes = model.dtypes | ({} if table.ids is None else {"ids": table.ids.dtype})
+
+    def create() -> _Written:
+        Outline(rows.spans, dtypes).create(url)
+        return _Written(0)
+
+    runner.remember("prediction-store", create, _Written)  # a rerun keeps the written chunks
+    arrays = runner.share({name: store.reopen_array(url, name) for name in dtypes})
     ids = None if table.ids is None else split(table.ids, rows.spans, runner)
     indices = Blocks.of(range(len(rows.spans)))
-    written = rows.values.map(_write_block, ids, indices, runner.share(model), url)
+    written = rows.values.map(_write_block, ids, indices, runner.share(model), arrays)
     written = runner.keep("Predicting", "prediction", written, _Written)
     summary = {
         "rows": len(rows),
@@ -84,29 +96,15 @@ def _write(model: Model, rows: Rows, table: Table, job: Job) -> None:
         "id_name": table.id_name,
         "has_ids": ids is not None,
     }
-    job.finish(
-        {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "values": {f"summary/{name}": value for name, value in summary.items()},
-            "stored_bytes": store.measure(url),
-        }
-    )
+    seal(store.PREDICTION_FORMAT, under("summary/", summary), job)
 
 
-def _create(url: str, rows: Rows, table: Table) -> _Written:
-    store.start_store(url)
-    dtypes: dict[str, Any] = {"labels": np.int8, "scores": np.float64}
-    if table.ids is not None:
-        dtypes["ids"] = table.ids.dtype
-    for name, dtype in dtypes.items():
-        store.create_array(url, name, (len(rows),), (len(rows.spans[0]),), dtype)
-    return _Written(0)
-
-
-def _write_block(values: Array, ids: Array | None, index: int, model: Model, url: str) -> _Written:
+def _write_block(
+    values: Array, ids: Array | None, index: int, model: Model, arrays: Mapping[str, Any]
+) -> _Written:
     scores = model.scores(values)
     chunks = {"labels": model.labels(scores), "scores": scores}
-    chunks |= {} if ids is None else {"ids": ids}
-    store.write_chunks({name: store.reopen_array(url, name) for name in chunks}, index, chunks)
+    if model.calibration:
+        chunks["probabilities"] = model.probabilities(scores)
+    store.write_chunks(arrays, index, chunks if ids is None else {**chunks, "ids": ids})
     return _Written(int(chunks["labels"].sum()))

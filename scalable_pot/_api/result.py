@@ -1,25 +1,38 @@
 """The result of a run."""
 
+from __future__ import annotations
+
 import os
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import scipy.sparse
 
 from scalable_pot._api.contents import Contents, StoredContents
+from scalable_pot._api.frame import frame_of
 from scalable_pot._api.model import Model
-from scalable_pot._api.new_rows import predict_labels
+from scalable_pot._api.new_rows import apply_model
 from scalable_pot._api.sample import Sample
+from scalable_pot._api.summary import Summary
+from scalable_pot._data.tables import Layout
+from scalable_pot._errors import InputError
+from scalable_pot._learning.quality import Quality
 from scalable_pot._solvers.registry import METHODS
 from scalable_pot._types import Array, Floats
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+TRANSPORT = "transport/"  # where a refined result keeps the unrefined ranking
+
 
 class Result:
-    """One label per unlabeled row, and the transport that chose it.
+    """One label per unlabeled row, how good the labels are, and the transport behind them.
 
     Returned by `solve_pu`, `solve_pu_from_costs` and `open_result`. Per-row values are in input
-    order: NumPy arrays, or lazy Dask arrays where the result is in a store.
+    order: NumPy arrays, or lazy Dask arrays where the result is in a store. What does not apply,
+    or is absent from an older store, is None.
 
     Attributes
     ----------
@@ -28,26 +41,27 @@ class Result:
     lower_bound, gap : float or None
         What `prices` prove about the optimum, and how far `cost` is above that, relative to the
         larger of the two. None where the method has no certificate.
-    prior : float
-        The prior that was used, whether given or estimated.
+    prior : float or None
+        The prior that was used; an upper bound if it was estimated. None if a count was given.
     """
 
     def __init__(self, contents: Contents, *, model: Model | None = None, path: str = "") -> None:
         self._contents = contents
-        self._path = path  # of the labels, scores, model and sample within the contents
-        self._summary = contents.fields("summary/")
+        self._path = path  # of the ranking within the contents
+        fields = contents.fields("summary/")
         if path:
-            self._summary |= {**contents.fields(f"{path}summary/"), "refine": False}
-        if model is not None:  # which spares a refined result from training again
+            fields |= {**contents.fields(f"{path}summary/"), "refine": False}
+        self._summary = Summary.from_fields(fields)
+        if model is not None:
             self._model = model
-        self.cost: float = self._summary["cost"]
-        self.lower_bound: float | None = self._summary["lower_bound"]
-        self.gap: float | None = self._summary["gap"]
-        self.prior: float = self._summary["prior"]
+        self.cost = self._summary.cost
+        self.lower_bound = self._summary.lower_bound
+        self.gap = self._summary.gap
+        self.prior = self._summary.prior
 
     @cached_property
     def labels(self) -> Array | da.Array:
-        """1 for exactly `round(prior * n)` rows, and 0 for the others."""
+        """1 for exactly `count` or `round(prior * n)` rows, and 0 for the others."""
         return self._contents.per_row(f"{self._path}labels")
 
     @cached_property
@@ -56,25 +70,80 @@ class Result:
         return self._contents.per_row(f"{self._path}scores")
 
     @cached_property
+    def probabilities(self) -> Array | da.Array | None:
+        """The chance that each row is positive, on a result that was refined with a prior."""
+        return self._optional(f"{self._path}probabilities")
+
+    @cached_property
+    def ids(self) -> Array | da.Array | None:
+        """Each row's id, or its number in a table that also held the known positives."""
+        return self._optional("ids")
+
+    @cached_property
     def mass(self) -> Array | da.Array:
         """The share of each row's mass that moved."""
         return self._contents.per_row("mass")
 
     @cached_property
-    def prices(self) -> Floats | None:
-        """The certificate: one price per positive."""
-        return self._contents.fields("certificate/").get("prices")
+    def match(self) -> Array | da.Array | None:
+        """The known positive, counted from 0, that takes most of each row's mass; -1 if none."""
+        return self._optional("match")
 
     @cached_property
-    def transport(self) -> "Result | None":
+    def quality(self) -> Quality | None:
+        """On a refined result, the recall, lift and precision that the labels are estimated at."""
+        stored = self._field(f"{self._path}quality")
+        return None if stored is None else Quality.from_json(stored)
+
+    @cached_property
+    def importances(self) -> pd.Series[float] | None:
+        """On a refined result, each column's share in what sets the best rows apart, by name."""
+        import pandas as pd
+
+        stored = self._contents.fields(f"{self._path}importances/")
+        return pd.Series(stored["values"], stored["columns"], name="importance") if stored else None
+
+    @cached_property
+    def prices(self) -> Floats | None:
+        """The certificate: one price per positive."""
+        prices: Floats | None = self._field("certificate/prices")
+        return prices
+
+    @cached_property
+    def transport(self) -> Result | None:
         """On a refined result, the unrefined one. The two share their plan and certificate."""
-        return Result(self._contents, path="transport/") if self._summary["refine"] else None
+        return Result(self._contents, path=TRANSPORT) if self._summary.refine else None
 
     def plan(self) -> scipy.sparse.csr_array:
         """The plan T as a sparse n x m array, in this process's memory."""
         row, column, flow = map(self._contents.plan_entries, ("row", "column", "flow"))
-        shape = self._summary["rows"], self._summary["positives"]
+        shape = self._summary.rows, self._summary.positives
         return scipy.sparse.csr_array((flow, (row, column)), shape=shape)
+
+    def to_frame(self) -> Any:
+        """The per-row values as a pandas frame, or as a Dask frame where they are in a store.
+
+        The columns are the id (or `row`), `label`, `score`, `probability`, `mass`, `match` and
+        `match_id`, the matched positive's id. Those that do not apply are left out.
+
+        Examples
+        --------
+        >>> from scalable_pot import solve_pu
+        >>> result = solve_pu([[0.1], [5.0], [0.9]], [[0.0], [1.0]], count=2)
+        >>> result.to_frame()[["row", "label", "match"]]
+           row  label  match
+        0    0      1      0
+        1    1      0     -1
+        2    2      1      1
+        """
+        columns = {
+            "label": self.labels,
+            "score": self.scores,
+            "probability": self.probabilities,
+            "mass": self.mass,
+            "match": self.match,
+        }
+        return frame_of(self._summary.id_name, self.ids, columns, self._positive_ids)
 
     def predict(self, X: Any) -> Array | da.Array:
         """Labels for new rows, by the stored score function and cut. Lazy on lazy input.
@@ -82,15 +151,31 @@ class Result:
         Nothing is solved again, so the share of positives is not forced to the prior. A result
         that was solved from stored costs takes rows of costs.
         """
-        return predict_labels(self._model, X)
+        return apply_model(self._model, X, Model.labels)
+
+    def decision_function(self, X: Any) -> Array | da.Array:
+        """Each new row's score less the cut: above zero where `predict` gives 1."""
+        return apply_model(self._model, X, Model.decisions)
+
+    def predict_proba(self, X: Any) -> Array | da.Array:
+        """The chance that each new row is positive, if it comes from the same source.
+
+        Raises
+        ------
+        InputError
+            If the result has no `probabilities`.
+        """
+        if self.probabilities is None:
+            raise InputError("this result has no probabilities; solve with refine=True and a prior")
+        return apply_model(self._model, X, Model.probabilities)
 
     def __repr__(self) -> str:
         summary = self._summary
         gap = "" if self.gap is None else f", gap {self.gap:.1e}"
-        refined = ", refined" if summary["refine"] else ""
+        refined = ", refined" if summary.refine else ""
         return (
-            f"<Result: {summary['labelled']:,} of {summary['rows']:,} rows positive, "
-            f"method {summary['method']}{refined}, cost {self.cost:.6g}{gap}>"
+            f"<Result: {summary.labelled:,} of {summary.rows:,} rows positive, "
+            f"method {summary.method}{refined}, cost {self.cost:.6g}{gap}>"
         )
 
     def _repr_html_(self) -> str:
@@ -102,19 +187,34 @@ class Result:
     @cached_property
     def _model(self) -> Model:
         fields = self._contents.fields(f"{self._path}model/")
-        if not self._summary["refine"]:
-            return Model.from_fields(fields, METHODS[self._summary["method"]].scorer)
-        from scalable_pot._learning.refine import RefinedScorer  # scikit-learn is slow to import
+        if not self._summary.refine:
+            return Model.from_fields(fields, METHODS[self._summary.method].scorer)
+        from scalable_pot._learning.refine import load_scorer  # scikit-learn is slow to import
 
-        return Model.from_fields(fields, RefinedScorer.fit)
+        return Model.from_fields(fields, load_scorer)
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout.from_fields(self._contents.fields(f"{self._path}model/"))
 
     @property
     def _sample(self) -> Sample:
         return Sample(**self._contents.fields(f"{self._path}sample/"))
 
     @property
+    def _positive_ids(self) -> Array | None:
+        ids: Array | None = self._field("positive_ids")
+        return ids
+
+    @property
     def _ids(self) -> Array | da.Array | None:
-        return self._contents.per_row("ids") if self._summary["has_ids"] else None
+        return self.ids
+
+    def _field(self, path: str) -> Any:
+        return self._contents.fields(path).get("")
+
+    def _optional(self, name: str) -> Array | da.Array | None:
+        return self._contents.per_row(name) if self._contents.has(name) else None
 
 
 def open_result(path: str | os.PathLike[str]) -> Result:

@@ -1,15 +1,13 @@
 """The few rows that a result keeps for its report, since the inputs may be gone by then."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from scalable_pot._data.rows import Part, Rows
-from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
-from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import lottery
-from scalable_pot._solvers.labels import Cut
 from scalable_pot._solvers.problem import Features
 from scalable_pot._types import Array, Floats, Ints
 
@@ -23,63 +21,71 @@ _STREAM = 40
 class Sample(NamedTuple):
     """Random rows, about as many of each label, and the rows nearest the cut out of all."""
 
-    values: Floats  # scaled; rows of costs where the costs were stored
+    values: Any  # scaled, dense or sparse; rows of costs where the costs were stored
     scores: Floats
     labels: Ints
     border_rows: Ints  # highest score first
     border_scores: Floats
     border_labels: Ints
     positive_rows: Ints  # which of the known positives are kept
-    positives: Floats  # scaled; with no columns where the costs were stored
+    positives: Any  # scaled; with no columns where the costs were stored
 
 
-def draw_sample(
-    rows: Rows,
-    features: Features | None,
-    scores: Blocks[Floats],
-    cut: Cut,
-    labelled: int,
-    runner: Runner,
-) -> Sample:
-    # Drawn from the reserve, so that the input is not read again.
-    in_reserve = rows.reserve_rate * np.array([len(rows) - labelled, labelled])
-    size = max(min(_ROWS, _CELLS // rows.width), _FEWEST_ROWS)
-    rates = np.maximum(size / 2, size - in_reserve[::-1]) / np.maximum(in_reserve, 1)
-    blocks = scores.map(_look, Blocks.of(rows.spans), rows.reserve, cut, rates)
-    seen = runner.fold("Sampling", blocks, _Seen.merge, one_per_task=True)
+class Draw(NamedTuple):
+    """What some blocks add to the sample."""
 
-    positives = features.positives if features else np.zeros((rows.width, 0))
-    step = positives.size // _CELLS + 1
-    return Sample(
-        (features.scaling if features else Scaling())(seen.values),
-        *seen[1:],
-        np.arange(0, len(positives), step),
-        positives[::step],
-    )
-
-
-class _Seen(NamedTuple):
-    values: Array
+    values: list[Any]  # one array per block, unscaled
     scores: Floats
     labels: Ints
     border_rows: Ints
     border_scores: Floats
     border_labels: Ints
 
-    def merge(self, other: "_Seen") -> "_Seen":
-        both = _Seen(*map(np.concatenate, zip(self, other, strict=True)))
-        near = _near_cut(both.border_scores, both.border_labels)
-        border = both.border_rows[near], both.border_scores[near], both.border_labels[near]
-        return _Seen(both.values, both.scores, both.labels, *border)
+    def merge(self, other: "Draw") -> "Draw":
+        scores, labels, *border = map(np.concatenate, zip(self[1:], other[1:], strict=True))
+        near = _near_cut(*border[1:])
+        return Draw(self.values + other.values, scores, labels, *(each[near] for each in border))
+
+    def sample(self, features: Features | None) -> Sample:
+        is_sparse = scipy.sparse.issparse(self.values[0])
+        values = scipy.sparse.vstack(self.values, "csr") if is_sparse else np.vstack(self.values)
+        if features is None:
+            values, positives = values.astype(np.float64), np.zeros((values.shape[1], 0))
+        else:
+            values, positives = features.scaling(values), features.positives
+        kept = np.arange(0, positives.shape[0], positives.size // _CELLS + 1)
+        return Sample(values, *self[1:], kept, positives[kept])
 
 
-def _look(scores: Floats, span: range, reserve: Part, cut: Cut, rates: Floats) -> _Seen:
-    labels = cut.labels(scores, span)
+def draws(
+    rows: Rows,
+    features: Features | None,
+    scores: Blocks[Floats],
+    labels: Blocks[Array],
+    labelled: int,
+) -> Blocks[Draw]:
+    """Drawn from the reserve, so that the input is not read again."""
+    cells = rows.width if features is None else _cells_per_row(rows, features)
+    size = max(min(_ROWS, _CELLS // cells), _FEWEST_ROWS)
+    in_reserve = rows.reserve_rate * np.array([len(rows) - labelled, labelled])
+    rates = np.maximum(size / 2, size - in_reserve[::-1]) / np.maximum(in_reserve, 1)
+    return scores.map(_draw, labels, Blocks.of(rows.spans), rows.reserve, rates, rows.seed)
+
+
+def _cells_per_row(rows: Rows, features: Features) -> int:
+    if scipy.sparse.issparse(features.positives):
+        return int(features.positives.size // features.positives.shape[0] + 1)
+    return rows.width
+
+
+def _draw(
+    scores: Floats, labels: Array, span: range, reserve: Part, rates: Floats, seed: int
+) -> Draw:
     places = reserve.index - span.start
-    drawn = lottery(reserve.index, cut.seed, _STREAM) < rates[labels[places]]
+    drawn = np.flatnonzero(lottery(reserve.index, seed, _STREAM) < rates[labels[places]])
     kept, near = places[drawn], _near_cut(scores, labels)
     border = near + span.start, scores[near], labels[near]
-    return _Seen(reserve.values[drawn], scores[kept], labels[kept], *border)
+    return Draw([reserve.values[drawn]], scores[kept], labels[kept], *border)
 
 
 def _near_cut(scores: Floats, labels: Ints) -> Ints:

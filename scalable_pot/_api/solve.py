@@ -1,4 +1,4 @@
-"""`solve_pu`: from unlabeled rows, known positives and a prior to one label per row."""
+"""`solve_pu`: from unlabeled rows, known positives and a prior or a count to labels."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from scalable_pot._api.inputs import fit_scaling, read_inputs
 from scalable_pot._api.job import start_job
 from scalable_pot._api.result import Result
-from scalable_pot._api.run import Settings, run
+from scalable_pot._api.run import run
+from scalable_pot._api.settings import Settings
 from scalable_pot._checks import check_choice
-from scalable_pot._costs.costs import METRICS, feature_costs
+from scalable_pot._costs import METRICS, point_costs
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
 from scalable_pot._solvers.problem import Features
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
 def solve_pu(
     unlabeled: Any,
     positives: Any,
-    prior: float | Literal["auto"],
+    prior: float | Literal["auto"] | None = None,
     *,
+    count: int | None = None,
     method: str | Options = "exact",
     noise: float = 0.0,
     metric: str = "euclidean",
@@ -52,9 +54,13 @@ def solve_pu(
         Arrays, frames, Dask collections, Zarr arrays, paths or URLs. `positives` is None where
         ``columns.label_column`` marks them within one table.
     prior
-        The share of the unlabeled rows that is positive, or "auto" for `estimate_prior`'s guess.
+        The share of the unlabeled rows that is positive, or "auto" for `estimate_prior`'s upper
+        bound.
+    count
+        How many rows to label, in place of a prior. The transport then moves ``s = count / n``.
     method
-        "exact", "minibatch", "sliced" or "gromov", or options such as ``Exact(tol=1e-8)``.
+        "exact", "minibatch", "sliced", "tree-sliced" or "gromov", or options such as
+        ``Exact(tol=1e-8)``.
     noise
         How much of the positives' mass may stay unused, from 0 to ``1 - prior``.
     metric
@@ -62,8 +68,9 @@ def solve_pu(
     scale
         "minmax", "standard" or "rank", fitted to both inputs together.
     refine
-        Relabel the rows with classifiers that are trained on a sample, which is usually more
-        accurate. The unrefined result is then `result.transport`. Not for "gromov".
+        Rank the rows again with classifiers that are trained on a sample. That is usually more
+        accurate, and gives `quality`, `importances` and `probabilities`. The unrefined result is
+        then `result.transport`. Not for "gromov".
     columns
         Which columns of a table to use, and how to read it.
     out
@@ -85,7 +92,7 @@ def solve_pu(
     check_choice("metric", metric, METRICS)
     check_choice("scale", scale, (None, *SCALES))
     settings = Settings.checked(
-        method, prior, noise, seed, metric=metric, scale=scale, refine=refine
+        method, prior, noise, seed, count=count, metric=metric, scale=scale, refine=refine
     )
     shared = METHODS[settings.method].shares_features
     with start_job(
@@ -104,7 +111,7 @@ def solve_pu(
         assert inputs.positives is not None
         scaling = fit_scaling(scale, inputs.rows, inputs.positives if shared else None, job)
         theirs = scaling if shared else fit_scaling(scale, None, inputs.positives, job)
-        costs = feature_costs(inputs.positives, metric, theirs)
+        costs = point_costs(inputs.positives, metric, theirs)
         return run(
             inputs, costs, Features(theirs(inputs.positives), scaling, metric), settings, job
         )

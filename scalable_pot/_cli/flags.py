@@ -45,22 +45,22 @@ class OutputFlags:
 class ExportFlags:
     destination: str | None
     only_positives: bool
+    top: int | None
+    extra: list[str]
 
     def __post_init__(self) -> None:
-        if self.only_positives and self.destination is None:
-            raise click.UsageError("--only-positives needs --export")
+        given = {"--only-positives": self.only_positives, "--top": self.top, "--with": self.extra}
+        for flag, value in given.items():
+            if value and self.destination is None:
+                raise click.UsageError(f"{flag} needs --export")
 
     def check(self, *spared: str | None) -> None:
         """Before the run, so that hours of work do not end in a typing error."""
         if self.destination is None:
             return
-        from scalable_pot._data.export import check_destination
-        from scalable_pot._stores.output import absolute, lies_in
+        from scalable_pot._api.export import check_export
 
-        for path in filter(None, spared):
-            if lies_in(absolute(self.destination), absolute(path)):
-                raise click.UsageError(f"exporting to {self.destination} would write into {path}")
-        check_destination(self.destination)
+        check_export(self.destination, spared, self.extra)
 
     def write(self, store: str, client: "Client | None") -> int:
         if self.destination is None:
@@ -68,7 +68,12 @@ class ExportFlags:
         from scalable_pot._api.export import export_store
 
         return export_store(
-            store, self.destination, only_positives=self.only_positives, client=client
+            store,
+            self.destination,
+            only_positives=self.only_positives,
+            top=self.top,
+            extra=self.extra,
+            client=client,
         )
 
 
@@ -104,15 +109,14 @@ _names_option = functools.partial(click.option, metavar="A,B", multiple=True, ca
 _flag = functools.partial(click.option, is_flag=True)
 
 json_flag = _flag("--json", "as_json", help="Print the summary as one JSON object.")
-only_positives_flag = _flag("--only-positives", help="Export only the rows labelled 1.")
 
 metric_flag = click.option(
     "--metric", metavar="NAME", help="euclidean (the default), sqeuclidean, cosine or cityblock."
 )
 scale_flag = click.option(
     "--scale",
-    type=click.Choice(["minmax", "standard", "rank"]),
-    help="Put the features on one scale. Use it where their units differ.",
+    type=click.Choice(["auto", "minmax", "standard", "rank"]),
+    help="Put the features on one scale. By default, auto for a table with text or dates.",
 )
 
 table_flags = _group(
@@ -124,11 +128,18 @@ table_flags = _group(
     ),
     columns=_names_option("--columns", help="The feature columns. By default, all."),
     exclude=_names_option("--exclude", help="Columns to leave out."),
+    categorical=_names_option("--categorical", help="Codes that only look like numbers."),
     missing=click.option(
         "--missing",
-        type=click.Choice(["error", "mean"]),
-        default="error",
-        help="Refuse empty cells (the default), or fill them with their column's mean.",
+        type=click.Choice(["error", "mean", "indicate"]),
+        help="Refuse gaps, fill them with their column's mean, or fill and mark them. "
+        "By default, indicate for a table with text or dates, else error.",
+    ),
+    skip_known=_flag("--skip-known", help="Leave out the rows whose id is a known positive's."),
+    date_order=click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy", "ymd"]),
+        help="Of dates like 01/02/2024, if no date tells.",
     ),
     encoding=click.option("--encoding", metavar="NAME", help="Of text files, if not detected."),
     delimiter=click.option("--delimiter", metavar="CHAR", help="Between cells, or 'tab'."),
@@ -147,16 +158,28 @@ output_flags = _group(
     as_json=json_flag,
 )
 
-export_flags = _group(
-    "export",
-    ExportFlags,
-    destination=click.option(
+
+def _export_flags(destination: Decorator) -> Decorator:
+    return _group(
+        "export",
+        ExportFlags,
+        destination=destination,
+        only_positives=_flag("--only-positives", help="Export only the rows labelled 1."),
+        top=click.option(
+            "--top", type=click.IntRange(min=1), metavar="K", help="Export the K best, best first."
+        ),
+        extra=_names_option("--with", "extra", help="Add probability, match or mass to it."),
+    )
+
+
+export_argument = _export_flags(click.argument("destination"))
+export_flags = _export_flags(
+    click.option(
         "--export",
         "destination",
         metavar="FILE",
         help="Also write the labels to a .csv, .tsv or .parquet file, or to a folder/.",
-    ),
-    only_positives=only_positives_flag,
+    )
 )
 
 cluster_flags = _group(

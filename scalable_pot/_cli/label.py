@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from scalable_pot import Columns
 
 
-def _parse_prior(_: object, __: object, text: str) -> float | str:
+def _parse_prior(_: object, __: object, text: str | None) -> float | str | None:
     try:
-        return text if text == "auto" else float(text)
+        return text if text is None or text == "auto" else float(text)
     except ValueError:
         raise click.BadParameter(f"give a share such as 0.3, or 'auto', not {text!r}") from None
 
@@ -28,10 +28,12 @@ def _parse_prior(_: object, __: object, text: str) -> float | str:
 @click.argument("positives", required=False)
 @click.option(
     "--prior",
-    required=True,
     metavar="SHARE",
     callback=_parse_prior,
-    help="The share of unlabeled rows that is positive, or 'auto' to estimate it.",
+    help="The share of unlabeled rows that is positive, or 'auto' for an upper bound on it.",
+)
+@click.option(
+    "--count", type=click.IntRange(min=1), metavar="N", help="Label N rows, in place of a prior."
 )
 @flags.output_flags
 @flags.export_flags
@@ -44,7 +46,10 @@ def _parse_prior(_: object, __: object, text: str) -> float | str:
 @flags.metric_flag
 @flags.scale_flag
 @click.option(
-    "--refine", is_flag=True, default=None, help="Follow the transport with a learned second stage."
+    "--refine",
+    is_flag=True,
+    default=None,
+    help="Rank the rows again with classifiers, and estimate how good the list is.",
 )
 @click.option("--seed", type=int, default=0, metavar="N", help="Decides samples and ties.")
 @flags.table_flags
@@ -63,16 +68,17 @@ def label(
 ) -> None:
     """Label each unlabeled row as positive or not.
 
-    Inputs are CSV, TSV or Parquet tables, .npy files or Zarr arrays, as paths or URLs. If a run is
-    interrupted, the same command resumes it.
+    Inputs are CSV, TSV or Parquet tables, .npy or .npz files or Zarr arrays, as paths or URLs. If
+    a run is interrupted, the same command resumes it.
 
     \b
       scalable-pot label all.csv known.csv --prior 0.3 --out run.zarr --export labels.csv
-      scalable-pot label all.csv --label-column known --prior auto --out run.zarr
+      scalable-pot label all.csv --label-column known --count 500 --refine --out run.zarr
       scalable-pot label --costs costs.zarr --prior 0.3 --out run.zarr
     """
     started = time.monotonic()
     settings = {name: value for name, value in settings.items() if value is not None}
+    _check_amount(settings, export.extra)
     if costs is None:
         _check_features(unlabeled, positives, columns)
         settings |= {"unlabeled": unlabeled, "positives": positives, "columns": columns}
@@ -93,6 +99,13 @@ def label(
     print_summary({**describe(result), **places}, output.as_json, started)
 
 
+def _check_amount(settings: dict[str, Any], extra: list[str]) -> None:
+    if ("prior" in settings) == ("count" in settings):
+        raise click.UsageError("give either --prior SHARE or --count N")
+    if "probability" in extra and not {"prior", "refine"} <= settings.keys():
+        raise click.UsageError("--with probability needs --refine and --prior")
+
+
 def _check_features(unlabeled: str | None, positives: str | None, columns: Columns | None) -> None:
     is_marked = columns is not None and columns.label_column is not None
     if unlabeled is None or (positives is not None) == is_marked:
@@ -107,5 +120,5 @@ def _check_costs(unlabeled: str | None, columns: Columns | None, settings: dict[
     for name in "metric", "scale", "refine":
         if settings.pop(name, None):
             raise click.UsageError(f"--{name} needs features, so it cannot go with --costs")
-    if settings["prior"] == "auto":
+    if settings.get("prior") == "auto":
         raise click.UsageError("--prior auto needs features, so it cannot go with --costs")

@@ -8,7 +8,13 @@ import click
 
 import scalable_pot
 
-METHODS = {"exact": "Exact", "minibatch": "MiniBatch", "sliced": "Sliced", "gromov": "Gromov"}
+METHODS = {
+    "exact": "Exact",
+    "minibatch": "MiniBatch",
+    "sliced": "Sliced",
+    "tree-sliced": "TreeSliced",
+    "gromov": "Gromov",
+}
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 

@@ -47,8 +47,17 @@ def _s3_errors() -> tuple[type[Exception], ...]:
 
 
 def _fail(message: object, status: int) -> NoReturn:
-    click.echo(f"Error: {' '.join(str(message).splitlines())}", err=True)
+    click.echo(f"Error: {' '.join(_for_the_command(str(message)).splitlines())}", err=True)
     sys.exit(status)
+
+
+def _for_the_command(message: str) -> str:
+    """The library names its Python arguments, where the command's user needs the flags."""
+    if "scalable_pot._data.tables" not in sys.modules:  # then no message is the library's
+        return message
+    from scalable_pot._data.tables import as_flags
+
+    return as_flags(message)
 
 
 class _StderrHandler(logging.Handler):
@@ -57,7 +66,7 @@ class _StderrHandler(logging.Handler):
         stream = sys.stderr
         clock = "" if stream.isatty() else f"{logging.Formatter().formatTime(record, '%F %T')} "
         level = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(f"{clock}{level}{record.getMessage()}", file=stream, flush=True)
+        print(f"{clock}{level}{_for_the_command(record.getMessage())}", file=stream, flush=True)
 
 
 @contextmanager

@@ -39,6 +39,7 @@ def predict(
 
     started = time.monotonic()
     export.check(result, new_rows, output.out)
+    _check_extra(export.extra, result)
     with connect(cluster) as client:
         counts = predict_to_store(
             result, new_rows, columns=columns, client=client, **output.keywords()
@@ -48,28 +49,36 @@ def predict(
     print_summary({**counts, **places}, output.as_json, started)
 
 
+def _check_extra(extra: list[str], result: str) -> None:
+    if set(extra) - {"probability"}:
+        raise click.UsageError("new rows are not transported, so --with takes only probability")
+    if extra and scalable_pot.open_result(result).probabilities is None:
+        raise click.UsageError("--with probability needs a result from --refine and --prior")
+
+
 @click.command()
 @click.argument("store")
-@click.argument("destination")
-@flags.only_positives_flag
+@flags.export_argument
 @flags.json_flag
 @flags.cluster_flags
 def export(
-    store: str, destination: str, only_positives: bool, as_json: bool, cluster: flags.ClusterFlags
+    store: str, export: flags.ExportFlags, as_json: bool, cluster: flags.ClusterFlags
 ) -> None:
     """Write the labels of a result or a prediction as a table.
 
     DESTINATION is a .csv, .tsv, .csv.gz or .parquet file, or a folder/ for Parquet parts. Without
     a cluster flag, this command runs on threads.
+
+    \b
+      scalable-pot export run.zarr best.csv --top 1000 --with probability,match
     """
     from scalable_pot._cli.cluster import connect
 
     started = time.monotonic()
-    table = flags.ExportFlags(destination, only_positives)
-    table.check(store)
+    export.check(store)
     with connect(cluster, default_workers=0) as client:
-        rows = table.write(store, client)
-    print_summary({"rows": rows, "export": destination}, as_json, started)
+        rows = export.write(store, client)
+    print_summary({"rows": rows, "export": export.destination}, as_json, started)
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """What a command prints on stdout when it has finished."""
 
 import json
+import textwrap
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,11 @@ if TYPE_CHECKING:
     from scalable_pot import Result
 
 _DESCRIBED = (
-    *("rows", "positives", "labelled", "method", "prior", "prior_interval"),
+    *("rows", "positives", "labelled", "method", "prior", "prior_interval", "prior_caveat"),
     *("cost", "lower_bound", "gap"),
 )
+_IN_THE_VERDICT = "verdict", "quality", "prior_caveat"
+_WIDTH = 88
 _CAPTIONS = {
     "prior_interval": "prior's interval",
     "positives": "known positives",
@@ -24,7 +27,17 @@ _CAPTIONS = {
 
 
 def describe(result: "Result") -> dict[str, Any]:
-    return {name: result._summary[name] for name in _DESCRIBED}
+    from scalable_pot._report import words
+
+    summary, quality = result._summary, result.quality
+    sentences = words.verdict(summary, quality)
+    if summary.prior_is_estimated:
+        sentences.append(words.prior(summary))
+    return {
+        "quality": quality and quality.to_json(),
+        "verdict": " ".join(sentences),
+        **{name: getattr(summary, name) for name in _DESCRIBED},
+    }
 
 
 def print_summary(summary: dict[str, Any], as_json: bool, started: float) -> None:
@@ -32,7 +45,14 @@ def print_summary(summary: dict[str, Any], as_json: bool, started: float) -> Non
     if as_json:
         click.echo(json.dumps(summary, allow_nan=False))
         return
-    shown = {_CAPTIONS.get(key, key): value for key, value in summary.items() if value is not None}
+    if "verdict" in summary:
+        click.echo(textwrap.fill(summary["verdict"], _WIDTH, break_on_hyphens=False) + "\n")
+    captions = _CAPTIONS | ({"prior": "prior, at most"} if summary.get("prior_interval") else {})
+    shown = {
+        captions.get(key, key): value
+        for key, value in summary.items()
+        if value is not None and key not in _IN_THE_VERDICT
+    }
     width = max(map(len, shown))
     for key, value in shown.items():
         click.echo(f"{key:<{width}}  {_in_words(value)}")

@@ -5,18 +5,20 @@ from __future__ import annotations
 import base64
 import io
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from scalable_pot._report.geometry import projection
-from scalable_pot._report.words import Summary
 
 if TYPE_CHECKING:
     from scalable_pot._api.sample import Sample
+    from scalable_pot._api.summary import Summary
+    from scalable_pot._learning.quality import Quality
 
 _LABEL_COLOURS = "#9aa5b1", "#0072b2"
 _KNOWN_COLOUR = "#e69f00"
@@ -31,29 +33,49 @@ class Figure(NamedTuple):
     png: str  # in base 64
 
 
-def draw_figures(summary: Summary, sample: Sample) -> list[Figure]:
+def draw_figures(summary: Summary, sample: Sample, quality: Quality | None) -> list[Figure]:
     """Each plot draws on its axes and returns its caption, or None if it has nothing to show."""
     figures = []
-    for title, plot in _PLOTS.items():
+    plots = {title: partial(plot, summary=summary, sample=sample) for title, plot in _PLOTS.items()}
+    if quality is not None:
+        plots = {"Gains": partial(_gains, quality=quality), **plots}
+    for title, plot in plots.items():
         canvas = matplotlib.figure.Figure(figsize=(5.2, 3), layout="constrained")
         axes = canvas.add_subplot()
         axes.spines[["top", "right"]].set_visible(False)
-        if caption := plot(axes, summary, sample):
+        if caption := plot(axes):
             image = io.BytesIO()
             canvas.savefig(image, format="png", dpi=150, metadata={"Software": None})
             figures.append(Figure(title, caption, base64.b64encode(image.getvalue()).decode()))
     return figures
 
 
+def _gains(axes: Axes, quality: Quality) -> str:
+    shares, recalls, _, precisions = np.array(quality.gains, float).T
+    axes.plot([0, *shares], [0, *recalls], color=_LABEL_COLOURS[1], label="recall")
+    if quality.precision is not None:
+        axes.plot(shares, precisions, color=_KNOWN_COLOUR, label="precision")
+    axes.plot([0, 1], [0, 1], ":", color=_LABEL_COLOURS[0], label="recall by chance")
+    axes.axvline(quality.share, color="black", linestyle="--", linewidth=1, label="this list")
+    axes.set(xlabel="share of the rows, best first", ylim=(0, 1.03))
+    axes.set_xlim(0, min(1, max(10 * quality.share, 0.05)))
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.legend(
+        frameon=False, ncols=4, columnspacing=1, loc="lower center", bbox_to_anchor=(0.5, 1)
+    )
+    return "What a shorter or a longer list would achieve, by the same estimate."
+
+
 def _scores(axes: Axes, summary: Summary, sample: Sample) -> str:
-    cut = summary["cut"]
+    cut = summary.cut
     low, high = np.quantile(sample.scores, [0.005, 0.995], method="nearest")
     low, high = min(low, cut), max(high, cut)
     width = max(high - low, 1e-9 * abs(cut)) / _BINS or 1.0
     # One edge lies on the cut, so that only ties put both labels in one bar.
     edges = cut + width * np.arange((low - cut) // width - 1, (high - cut) // width + 2)
     below = np.zeros(len(edges) - 1)
-    for label, total in enumerate([summary["rows"] - summary["labelled"], summary["labelled"]]):
+    for label, total in enumerate([summary.rows - summary.labelled, summary.labelled]):
         scores = sample.scores[sample.labels == label].clip(low, high)
         rows = np.histogram(scores, edges)[0] * total / max(len(scores), 1)
         colour, name = _LABEL_COLOURS[label], f"label {label}"
@@ -77,15 +99,15 @@ def _map(axes: Axes, summary: Summary, sample: Sample) -> str:
     axes.scatter(x, y, s=12, marker="+", color=_KNOWN_COLOUR, linewidths=0.7, label="known")
     axes.set(xticks=[], yticks=[])
     axes.legend(frameon=False, ncols=3, markerscale=2, loc="upper center", bbox_to_anchor=(0.5, 0))
-    if summary["method"] == "gromov":
+    if summary.method == "gromov":
         return "Each input on its own two principal axes. Label 1 should have the known shape."
-    if summary["metric"] is None:
+    if summary.metric is None:
         return "Rows of costs on two principal axes. A known positive is shown at its cheapest row."
     return "Two principal axes of the sample. Rows with label 1 should lie among the known ones."
 
 
 def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
-    history = summary["history"]
+    history = summary.history
     measure = next((key for key in _MEASURES if any(key in entry for entry in history)), None)
     if measure is None:
         return None
@@ -95,7 +117,7 @@ def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
         values = values.clip(_SMALLEST_GAP)
         axes.set(yscale="log", ylim=(_SMALLEST_GAP / 10, 10))
     for step, entry in enumerate(history, 1):
-        if entry.get("rows", summary["rows"]) < summary["rows"]:
+        if entry.get("rows", summary.rows) < summary.rows:
             shade = axes.axvspan(step - 0.5, step + 0.5, color="#eef2f6", linewidth=0)
             axes.legend([shade], ["warm-up on samples"], frameon=False, loc="upper right")
     axes.plot(steps, values, "o-", color=_LABEL_COLOURS[1], markersize=4)
@@ -105,11 +127,11 @@ def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
 
 
 def _time(axes: Axes, summary: Summary, sample: Sample) -> str:
-    names, seconds = zip(*Counter(summary["seconds"]).most_common(_STAGES)[::-1], strict=True)
+    names, seconds = zip(*Counter(summary.seconds).most_common(_STAGES)[::-1], strict=True)
     axes.barh(names, seconds, color=_LABEL_COLOURS[1])
     axes.set(xlabel="seconds")
-    total = sum(summary["seconds"].values())
-    return f"The longest stages, of {total:,.2f} s in all, without writing the result."
+    total = sum(summary.seconds.values())
+    return f"The longest stages, of {total:,.2f} s in all."
 
 
 _MEASURES = {

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
-from scalable_pot._report.words import Summary
 from scalable_pot._types import Floats, Ints
 
 if TYPE_CHECKING:
     from scalable_pot._api.sample import Sample
+    from scalable_pot._api.summary import Summary
 
 _NEIGHBOURS = 10
 _LISTED = 10
 _MOST_POINTS = 1_000
+_SPARSE_AXES = 20
 
 
 class Misfit(NamedTuple):
@@ -36,15 +38,15 @@ def misfits(summary: Summary, sample: Sample) -> Misfits:
 
     Prices would not find the first kind: a negative among the known positives is cheap to supply.
     """
-    if summary["method"] == "gromov":  # no shared space, so only other positives can tell
-        count = min(_NEIGHBOURS, len(sample.positives) - 1)
+    if summary.method == "gromov":  # no shared space, so only other positives can tell
+        count = min(_NEIGHBOURS, len(sample.positive_rows) - 1)
         distances = _nearest(sample.positives, sample.positives, count + 1, "euclidean")[0][:, 1:]
         shares = None
     else:
         # Look beyond the rows that a wrong positive has itself drawn to label 1.
-        drawn = sample.labels.sum() / summary["positives"]
+        drawn = sample.labels.sum() / summary.positives
         count = min(max(_NEIGHBOURS, round(3 * drawn)), len(sample.labels) // 2)
-        distances, nearest = _nearest_rows(sample, max(count, 1), summary["metric"])
+        distances, nearest = _nearest_rows(sample, max(count, 1), summary.metric)
         shares = 1 - sample.labels[nearest].mean(axis=1)
     if distances.size == 0:
         return Misfits([], 0, 0.0)
@@ -59,15 +61,32 @@ def misfits(summary: Summary, sample: Sample) -> Misfits:
 
 def projection(summary: Summary, sample: Sample) -> tuple[Floats, Floats]:
     """The sampled rows and some known positives, on the first two principal axes."""
-    some = slice(None, None, len(sample.positives) // _MOST_POINTS + 1)
-    if summary["method"] == "gromov":  # side by side, since their spaces differ
+    some = slice(None, None, len(sample.positive_rows) // _MOST_POINTS + 1)
+    if summary.method == "gromov":  # side by side, since their spaces differ
         rows, positives = _principal(sample.values), _principal(sample.positives[some])
         return rows, positives + np.array([rows[:, 0].max() - positives[:, 0].min() + 0.5, 0])
-    if summary["metric"] is None:  # a positive has no features, so its cheapest row stands in
+    if summary.metric is None:  # a positive has no features, so its cheapest row stands in
         rows = _principal(sample.values)
         return rows, rows[sample.values.argmin(axis=0)[some]]
-    both = _principal(np.vstack([sample.values, sample.positives[some]]))
-    return both[: len(sample.values)], both[len(sample.values) :]
+    both = _principal(_dense_stack(sample.values, sample.positives[some]))
+    return both[: len(sample.labels)], both[len(sample.labels) :]
+
+
+def _dense_stack(rows: Any, positives: Any) -> Floats:
+    if not scipy.sparse.issparse(rows):
+        return np.vstack([rows, positives])
+    left, sizes, _ = randomized_svd(_sparse_stack(rows, positives), _SPARSE_AXES, random_state=0)
+    return np.asarray(left * sizes)
+
+
+def _sparse_stack(one: Any, other: Any) -> scipy.sparse.csr_array:
+    """Without the columns that neither uses, of which hashed text has millions."""
+    both = scipy.sparse.vstack([one, other], "csr")
+    used, columns = np.unique(both.indices, return_inverse=True)
+    shape = both.shape[0], max(len(used), 1)
+    return scipy.sparse.csr_array(
+        (both.data, columns.astype(both.indptr.dtype), both.indptr), shape
+    )
 
 
 def _nearest_rows(sample: Sample, count: int, metric: str | None) -> tuple[Floats, Ints]:
@@ -78,11 +97,18 @@ def _nearest_rows(sample: Sample, count: int, metric: str | None) -> tuple[Float
     return np.take_along_axis(costs, nearest, axis=1), nearest
 
 
-def _nearest(points: Floats, among: Floats, count: int, metric: str) -> tuple[Floats, Ints]:
-    centre = 0 if metric == "cosine" else np.median(among, axis=0)  # an offset costs precision
-    search = NearestNeighbors(n_neighbors=count, metric=metric, algorithm="brute")
-    distances, nearest = search.fit(among - centre).kneighbors(points - centre)
-    return distances, nearest
+def _nearest(points: Any, among: Any, count: int, metric: str) -> tuple[Floats, Ints]:
+    if scipy.sparse.issparse(points):
+        both = _sparse_stack(points, among)
+        points, among = both[: points.shape[0]], both[points.shape[0] :]
+    elif metric != "cosine":  # an offset costs precision
+        centre = np.median(among, axis=0)
+        points, among = points - centre, among - centre
+    search = NearestNeighbors(
+        n_neighbors=count, metric=metric.removeprefix("sq"), algorithm="brute"
+    )
+    distances, nearest = search.fit(among).kneighbors(points)
+    return distances**2 if metric == "sqeuclidean" else distances, nearest
 
 
 def _principal(points: Floats) -> Floats:

@@ -12,12 +12,12 @@ import numpy as np
 
 from scalable_pot._errors import InputError
 from scalable_pot._report import words
-from scalable_pot._report.geometry import misfits
 
 if TYPE_CHECKING:
     from scalable_pot._api.result import Result
     from scalable_pot._api.sample import Sample
 
+_LISTED_COLUMNS = 12
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("scalable_pot._report", "."),
     autoescape=True,
@@ -51,25 +51,35 @@ def notebook_view(result: Result) -> str:
 
 
 def _contents(result: Result) -> dict[str, Any]:
-    summary, sample = result._summary, result._sample
+    from scalable_pot._report.geometry import misfits  # scikit-learn is slow to import
+
+    summary, sample, quality = result._summary, result._sample, result.quality
     figures = []
     if find_spec("matplotlib"):
         from scalable_pot._report.figures import draw_figures
 
-        figures = draw_figures(summary, sample)
+        figures = draw_figures(summary, sample, quality)
     return {
+        "words": words,
         "summary": summary,
-        "certificate": words.certificate(summary),
-        "prior": words.prior(summary),
-        "settings": words.settings(summary),
+        "quality": quality,
         "figures": figures,
+        "importances": _importances(result),
         "misfits": misfits(summary, sample),
+        "positive_ids": result._positive_ids,
         "positives_checked": len(sample.positive_rows),
         "border": _border(result, sample),
+        "reading": result._layout.describe(),
     }
 
 
+def _importances(result: Result) -> list[tuple[Any, float]]:
+    if (importances := result.importances) is None:
+        return []
+    return list(importances[importances > 0].nlargest(_LISTED_COLUMNS).items())
+
+
 def _border(result: Result, sample: Sample) -> list[tuple[Any, float, int]]:
-    rows, ids = sample.border_rows, result._ids
+    rows, ids = sample.border_rows, result.ids
     names = rows if ids is None else np.asarray(ids[rows])
     return list(zip(names, sample.border_scores, sample.border_labels, strict=True))

@@ -1,0 +1,87 @@
+"""A ranking of all rows: their scores, where they are cut, and the same for new rows."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from scalable_pot._api.delivery import Chunks
+from scalable_pot._api.fields import Fields, under
+from scalable_pot._api.inputs import Inputs
+from scalable_pot._api.model import Model
+from scalable_pot._data.scaling import Scaling
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._learning.calibration import Calibration, calibrate
+from scalable_pot._solvers.labels import Cut, find_cut
+from scalable_pot._solvers.margins import MarginScorer
+from scalable_pot._solvers.problem import Answer, Features, Solution
+from scalable_pot._types import Array, Floats
+
+
+@dataclass(frozen=True)
+class Target:
+    """How many rows get label 1, and what is believed about them."""
+
+    labelled: int
+    mass: float  # that the transport moves
+    prior: float | None  # None where the user gave a count
+
+
+@dataclass(frozen=True)
+class Ranking:
+    scores: Blocks[Floats]
+    cut: Cut
+    model: Model
+    findings: Fields = field(default_factory=dict)  # its quality and importances
+
+    def chunks(self, labels: Blocks[Array]) -> Blocks[Chunks]:
+        return self.scores.map(_chunks, labels, self.model.calibration)
+
+    def fields(self) -> Fields:
+        return {**under("model/", self.model.fields()), **self.findings}
+
+
+def rank_by_transport(
+    solution: Solution, inputs: Inputs, features: Features | None, target: Target, runner: Runner
+) -> Ranking:
+    rows, scorer = inputs.rows, solution.scorer
+    scores = solution.answers.map(_scores_of)
+    cut = find_cut(scores, rows.spans, target.labelled, rows.seed, runner)
+    model_cut = cut.score if solution.cut is None else solution.cut
+    if isinstance(scorer, MarginScorer) and target.labelled:
+        # Scores split tied margins by the share that moved, which a new row does not have.
+        model_cut = math.floor(model_cut / scorer.step) * scorer.step
+    scaling = features.scaling if features else Scaling()
+    return Ranking(scores, cut, Model(rows.width, inputs.layout, scaling, scorer, model_cut))
+
+
+def rank_by_learning(
+    transport: Ranking, inputs: Inputs, features: Features, target: Target, runner: Runner
+) -> Ranking:
+    from scalable_pot._learning.refine import refine_scores  # scikit-learn is slow to import
+
+    rows = inputs.rows
+    names, groups = inputs.layout.origins(rows.width)
+    scores, scorer, held_out, importances = refine_scores(
+        rows, features, transport.scores, transport.cut, target.mass, runner, groups
+    )
+    cut = find_cut(scores, rows.spans, target.labelled, rows.seed, runner)
+    calibration = None if target.prior is None else calibrate(held_out, target.prior)
+    quality = held_out.quality(cut.score, target.labelled, target.prior)
+    findings = {
+        "quality": quality and quality.to_json(),
+        "importances/values": importances,
+        "importances/columns": names and list(names),
+    }
+    model = replace(transport.model, scorer=scorer, cut=cut.score, calibration=calibration)
+    return Ranking(scores, cut, model, findings)
+
+
+def _scores_of(answer: Answer) -> Floats:
+    return answer.scores
+
+
+def _chunks(scores: Floats, labels: Array, calibration: Calibration | None) -> Chunks:
+    calibrated = {"probabilities": calibration(scores).astype(np.float32)} if calibration else {}
+    return {"labels": labels, "scores": scores, **calibrated}

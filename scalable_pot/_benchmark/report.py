@@ -11,6 +11,8 @@ from typing import Any
 
 import psutil
 
+from scalable_pot._errors import InputError
+
 PACKAGES = (
     *("scalable-pot", "numpy", "scipy", "numba", "dask", "distributed", "zarr"),
     *("pot", "ortools", "scikit-learn", "pulearn"),
@@ -26,9 +28,7 @@ class Report:
     def __init__(self, name: str, out: Path) -> None:
         out.mkdir(parents=True, exist_ok=True)
         self._json, self._markdown = out / f"{name}.json", out / f"{name}.md"
-        self.tables: dict[str, Any] = {}
-        if self._json.exists():
-            self.tables = json.loads(self._json.read_text())["tables"]
+        self.tables = _read_tables(self._json) if self._json.exists() else {}
         self._started: set[str] = set()
         self._machine = machine()
 
@@ -44,13 +44,20 @@ class Report:
         print(f"{table}: {cells}", file=sys.stderr, flush=True)
         everything = {"machine": self._machine, "tables": self.tables}
         self._json.write_text(json.dumps(everything, indent=1, default=lambda x: x.tolist()))
-        self._markdown.write_text(self._as_markdown())
+        self._markdown.write_text(self._as_markdown(), "utf-8")
 
     def _as_markdown(self) -> str:
         parts = ["; ".join(f"{name} {value}" for name, value in self._machine.items()) + "."]
         for title, table in self.tables.items():
             parts += [f"## {title}", _table(table["rows"]), table["note"]]
         return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _read_tables(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_text())["tables"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a benchmark's report; choose another --out") from error
 
 
 def verdict(met: bool) -> str:

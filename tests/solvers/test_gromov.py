@@ -75,7 +75,7 @@ def test_loss_never_rises_also_on_partial_steps(monkeypatch):
 
     monkeypatch.setattr(descent, "best_step", recorded)
     result = solve_pu(x, y, 0.2, noise=0.5, method=Gromov(starts=1, max_iter=6, tol=0))
-    losses = [step["cost"] for step in result._summary["history"]]
+    losses = [step["cost"] for step in result._summary.history]
     assert len(losses) > 2
     assert (np.diff(losses) < 0).all()
     assert any(0 < step < 1 for step in steps[-len(losses) : -1])

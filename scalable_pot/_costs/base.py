@@ -1,33 +1,31 @@
 """What a solver may ask of any kind of cost."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse
 
-from scalable_pot._types import Floats, Ints
+from scalable_pot._costs.shortlist import Request, Shortlist
+from scalable_pot._numerics.hashing import distinct_rows
+from scalable_pot._types import Array, Floats, Ints
 
 Block = Any  # some input rows as they were read: an array of any real type, or a CSR array
 
-
-class Shortlist(NamedTuple):
-    """Some columns for each row, in compressed sparse row form. A row's best comes first."""
-
-    start: Ints
-    column: Ints
-    cost: Floats
-    floor: Floats  # per row: no column left out has a reduced cost below this
+_STRIP_CELLS = 2**17  # what is converted at once, so that it is still in the cache when read
 
 
 class Best(NamedTuple):
-    """Each row's column of least reduced cost C[i, j] - g[j]."""
+    """Each row's column of least reduced cost. A row with no allowed pair has an infinite cost."""
 
     column: Ints
     cost: Floats
 
 
 class Costs(ABC):
-    """The costs C[i, j] from any input rows to m columns. It is small, and never changes."""
+    """The costs C[i, j] from any input rows to m columns. Infinity forbids a pair."""
 
     @abstractmethod
     def __len__(self) -> int:
@@ -46,27 +44,53 @@ class Costs(ABC):
         """C[row[k], column[k]] for each k."""
 
     @abstractmethod
+    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+        """Write each row's list."""
+
     def shortlist(
-        self, block: Block, prices: Floats, window: float, room: Ints, salt: int
+        self, block: Block, prices: Floats, windows: Floats | float, room: Ints | int, salt: int
     ) -> Shortlist:
-        """For each row i, its best column and those within `window` of its best choice.
+        """The columns that each row may choose while every price stays within its window.
 
-        Staying, at a reduced cost of 0, counts as a choice. A row with more than `room[i]` other
-        such columns keeps a sample of them, which `salt` decides.
+        A row that would stay in any case lists its lowest column at the prices plus the windows.
+        A row keeps its best at `prices`, and of its others a sample of `room` that `salt` decides.
+        A forbidden pair is never listed.
         """
-
-    def distinct(self) -> tuple[Self, Ints]:
-        """The costs with columns that are known to be equal merged, and where each column went."""
-        return self, np.arange(len(self))
+        room = np.full(block.shape[0], room, np.int64)
+        out = Shortlist.empty(room, len(self))
+        self._scan(block, Request.of(prices, windows, room, salt), out)
+        return out.trimmed()
 
     def best(self, block: Block, prices: Floats) -> Best:
-        listed = self.shortlist(block, prices, 0.0, np.zeros(block.shape[0], np.int64), 0)
-        return Best(listed.column, listed.cost)
+        start, column, cost, _ = self.shortlist(block, prices, 0.0, 0, 0)
+        is_listed = start[1:] > start[:-1]
+        best = Best(np.zeros(len(is_listed), np.int32), np.full(len(is_listed), np.inf))
+        best.column[is_listed], best.cost[is_listed] = column, cost
+        return best
 
     def margins(self, block: Block, prices: Floats) -> Floats:
         """max_j (g[j] - C[i, j]) for each row."""
         column, cost = self.best(block, prices)
         return np.asarray(prices[column] - cost)
+
+    def distinct(self) -> tuple[Self, Ints]:
+        """The costs with columns that are known to be equal merged, and where each column went."""
+        return self, np.arange(len(self))
+
+    @staticmethod
+    def distinct_rows(block: Block) -> tuple[Ints, Ints]:
+        """The first copy of each distinct row, and for each row its index among those."""
+        if not scipy.sparse.issparse(block):
+            return distinct_rows(block)
+        entries = np.column_stack([block.indices, block.data + 0.0]).astype(np.float64).tobytes()
+        ends = (16 * block.indptr.astype(np.int64)).tolist()
+        seen: dict[bytes, int] = {}
+        group = [seen.setdefault(entries[a:b], len(seen)) for a, b in pairwise(ends)]
+        return np.unique(group, return_index=True)[1], np.array(group, np.int32)
+
+    def forbidden(self) -> "Costs | None":
+        """Costs of 1 for forbidden pairs and 0 for the others, if any pair can be forbidden."""
+        return None
 
     # For callers that have not moved yet.
     is_stored = False
@@ -77,3 +101,16 @@ class Costs(ABC):
     @property
     def columns(self) -> Any:
         return self
+
+
+def strips(count: int, width: int) -> Iterator[slice]:
+    """Rows of this width, a few at a time."""
+    height = max(_STRIP_CELLS // width // 64, 1) * 64 if width < _STRIP_CELLS // 4 else 4
+    return (slice(first, first + height) for first in range(0, count, height))
+
+
+def kernel_input(values: Array) -> Array:
+    """Float32 or float64, C-ordered and read-only, since each other type is compiled anew."""
+    view = np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else float).view()
+    view.flags.writeable = False
+    return view

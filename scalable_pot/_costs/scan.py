@@ -1,126 +1,146 @@
 """The scan kernel: each row's cheapest columns at given prices, without the cost matrix.
 
-The float32 bounds of a tile only filter. Each pair that is kept is recomputed in float64.
+The float32 bounds of a tile only filter. Each pair that passes is computed again in float64.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs import tiles
-from scalable_pot._costs.base import Costs, Shortlist
-from scalable_pot._costs.pairs import Columns, pair_cost
-from scalable_pot._costs.tiles import BAND, ROUND_OFF, ROWS, Tile
-from scalable_pot._numerics.hashing import mix
-from scalable_pot._numerics.jit import kernel, vector_kernel
-from scalable_pot._types import Floats, Ints
+from scalable_pot._costs.formulas import Formula, pair_cost
+from scalable_pot._costs.shortlist import Request, Shortlist, close_list
+from scalable_pot._costs.tiles import BAND, ROUND_OFF, Frame, Tile, bound, fill, place_rows
+from scalable_pot._numerics.jit import bare_kernel, step
+from scalable_pot._numerics.simd import (
+    LANES,
+    empty_vectors,
+    first_lane,
+    lesser,
+    load,
+    spread,
+    store,
+    where,
+)
+from scalable_pot._types import Array, Floats, Ints
 
-__all__ = ["Shortlist", "scan", "scan_tiles"]
+_SLACK = 4 * ROUND_OFF  # the relative error that is left in a bound
 
 
-def scan(
-    rows: Floats, costs: Costs, prices: Floats, window: float, room: Ints, salt: np.uint64
-) -> Shortlist:
-    return costs.shortlist(rows, prices, window, room, int(salt))
+def scan(rows: Any, costs: Any, prices: Any, window: float, room: Any, salt: Any) -> Shortlist:
+    """For callers that have not moved yet."""
+    listed: Shortlist = costs.shortlist(rows, prices + window / 2, window / 2, room, salt)
+    return listed._replace(floor=listed.floor + window)
 
 
-@kernel
+class Lanes(NamedTuple):
+    """What is known of each row of a tile."""
+
+    guess: Ints  # the tile's column that is likely to be lowest
+    cost: Floats  # the guess's
+    limit: Array  # no column with a higher bound is a candidate
+    beyond: Array  # the lowest bound of the bands that are above the limit
+    count: Ints  # of the other bands
+    bands: Ints  # which they are
+
+    @staticmethod
+    def of(tile: Tile) -> "Lanes":
+        guess, count = np.zeros((2, LANES), np.int64)
+        bands = np.empty((LANES, len(tile.lows)), np.int32)
+        return Lanes(guess, np.empty(LANES), empty_vectors(1), empty_vectors(1), count, bands)
+
+
+@bare_kernel
 def scan_tiles(
-    rows: Floats, columns: Columns, prices: Floats, window: float, room: Ints, salt: np.uint64
-) -> Shortlist:
-    """For each row i, its best column and those within `window` of its best choice.
+    formula: Formula,
+    frame: Frame,
+    points: Floats,
+    tile: Tile,
+    lanes: Lanes,
+    rows: Array,
+    first_row: int,
+    request: Request,
+    out: Shortlist,
+) -> None:
+    """Write the lists of `rows`, which follow the `first_row` that `out` has already."""
+    m, to_cost = len(points), 1 / frame.unit
+    for first in range(0, len(rows), LANES):
+        height = min(LANES, len(rows) - first)
+        place_rows(formula, frame, tile, rows, first)
+        store(lanes.beyond, 0, fill(formula, tile))
+        store(lanes.limit, 0, spread(-np.inf))
+        for i in range(height):
+            lanes.guess[i] = _take_lowest(formula, tile, i, int(lanes.beyond[0, i]), m)
+        for i in range(height):
+            j = tile.column[lanes.guess[i]]
+            lanes.cost[i] = cost = pair_cost(formula, rows, first + i, points, j)
+            reach = _reach(cost - request.ceilings[j], lesser(cost - request.bottoms[j], 0.0))
+            lanes.limit[0, i] = (reach + _SLACK * abs(reach)) * frame.unit
+        _sift(tile, lanes)
 
-    The dummy, at a reduced cost of 0, counts as a choice but is not listed. A row with more than
-    `room[i]` other such columns keeps a sample of them.
-    """
-    kind, exact, _, _ = columns
-    n, m, tile = len(rows), len(exact), tiles.new_tile(columns, prices)
-    limit, guess_cost = np.empty(ROWS, np.float32), np.empty(ROWS)
-    bands = np.empty((ROWS, len(tile.lows) + 1), np.int32)
-    near, bounds = np.empty(m + 1, np.int32), np.empty(m + 1)
-    start, floor = np.zeros(n + 1, np.int64), np.empty(n)
-    most = n + np.minimum(room, m).sum()  # pages that stay untouched take no memory
-    column, cost = np.empty(most, np.int32), np.empty(most)
-
-    for first in range(0, n, ROWS):
-        batch = rows[first : first + ROWS]
-        tiles.fill(tile, batch, columns)
-        guess = tiles.lowest_columns(tile, m)
-        limit[:] = -np.inf
-        for i in range(len(batch)):
-            guess_cost[i] = pair_cost(kind, batch, i, exact, guess[i])
-            best = guess_cost[i] - prices[guess[i]]
-            reach = max(best, min(best, 0.0) + window) * tile.unit
-            limit[i] = reach + ROUND_OFF * abs(reach)
-        count, beyond = tiles.sift(tile.lows, limit, bands)
-
-        for i in range(len(batch)):
-            row, size = first + i, start[first + i]
-            hits, left_out = _open(tile, i, bands[i, : count[i]], m, limit[i], near, bounds)
-            column[size], cost[size] = guess[i], guess_cost[i]
-            best = guess_cost[i] - prices[guess[i]]
-            for k in range(hits):
-                if near[k] != guess[i] and bounds[k] < best:
-                    rival = pair_cost(kind, batch, i, exact, near[k])
-                    if rival - prices[near[k]] < best:
-                        column[size], cost[size], best = near[k], rival, rival - prices[near[k]]
-
-            others = 0
-            for k in range(hits):
-                if near[k] != column[size] and bounds[k] > min(best, 0.0) + window:
-                    left_out = min(left_out, bounds[k])
-                elif near[k] != column[size]:
-                    near[others], bounds[others] = near[k], bounds[k]
-                    others += 1
-            if others > room[row]:
-                luck = mix(salt, np.uint64(row))
-                dropped = _thin(near[:others], bounds[:others], best, room[row], luck)
-                others, left_out = room[row], min(left_out, dropped)
-            for k in range(others):
-                column[size + 1 + k] = near[k]
-                cost[size + 1 + k] = pair_cost(kind, batch, i, exact, near[k])
-
-            start[row + 1], left_out = size + 1 + others, min(left_out, beyond[i] / tile.unit)
-            floor[row] = max(best, left_out - ROUND_OFF * min(abs(left_out), 1e300))
-    return Shortlist(start, column[: start[n]].copy(), cost[: start[n]].copy(), floor)
+        for i in range(height):
+            row, j, cost = first_row + first + i, tile.column[lanes.guess[i]], lanes.cost[i]
+            end, floor = out.start[row] + 1, _lowered(lanes.beyond[0, i] * to_cost)
+            out.column[end - 1], out.cost[end - 1] = j, cost
+            lowest, threshold = cost - request.ceilings[j], lesser(cost - request.bottoms[j], 0.0)
+            for hit in range(lanes.count[i]):
+                start = lanes.bands[i, hit] * BAND
+                for k in range(start, min(start + BAND, m)):
+                    least = _lowered(bound(formula, tile, i, k) * to_cost)
+                    if k == lanes.guess[i]:
+                        continue
+                    if least > _reach(lowest, threshold):
+                        floor = lesser(floor, least)
+                        continue
+                    j = tile.column[k]
+                    cost = pair_cost(formula, rows, first + i, points, j)
+                    out.column[end], out.cost[end] = j, cost
+                    end += 1
+                    lowest = lesser(lowest, cost - request.ceilings[j])
+                    threshold = lesser(threshold, cost - request.bottoms[j])
+            out.start[row + 1], out.floor[row] = end, max(floor, _reach(lowest, threshold))
+            if end > out.start[row] + 1:
+                close_list(out, row, end, out.floor[row], request)
 
 
-@vector_kernel
-def _open(
-    tile: Tile, i: int, bands: Ints, m: int, limit: float, near: Ints, bounds: Floats
-) -> tuple[int, float]:
-    """Write the columns of these bands that reach the limit, and their bounds as costs.
-
-    Gives their count, and the lowest bound of the others.
-    """
-    hits, beyond, to_cost = 0, np.inf, 1 / tile.unit
-    for band in bands:
-        for j in range(band * BAND, min((band + 1) * BAND, m)):
-            bound = tiles.bound(tile, i, j)
-            near[hits], bounds[hits] = j, bound * to_cost
-            hits += bound <= limit
-            beyond = bound if (bound > limit) & (bound < beyond) else beyond
-    return hits, beyond * to_cost
+@step
+def _reach(lowest: float, threshold: float) -> float:
+    """The highest reduced cost of a candidate."""
+    return lowest if lowest > threshold else threshold
 
 
-@kernel
-def _thin(near: Ints, bounds: Floats, best: float, room: int, salt: np.uint64) -> float:
-    """Move `room` columns to the front, at random but in favour of small regrets.
+@step
+def _lowered(value: float) -> float:
+    return lesser(value * (1 - _SLACK), value * (1 + _SLACK))
 
-    Keeping just the cheapest would give all rows of a near-tie the same few columns, and leave the
-    other columns with nothing to choose from. Gives the lowest bound of those that are dropped.
-    """
-    if not room:
-        return float(bounds.min())
-    draws = np.maximum(bounds - best, 0.0)
-    scale = 1 / (draws.mean() + 1e-300)
-    for k in range(len(near)):
-        luck = (mix(mix(salt, np.uint64(near[k])), salt) >> np.uint64(11)) / 2.0**53
-        draws[k] = (draws[k] * scale + 1e-4) * luck
-    threshold = np.partition(draws, room - 1)[room - 1]
-    kept, dropped = 0, np.inf
-    for k in range(len(near)):
-        if draws[k] <= threshold and kept < room:
-            near[kept] = near[k]
-            kept += 1
-        else:
-            dropped = min(dropped, bounds[k])
-    return dropped
+
+@step
+def _take_lowest(formula: Formula, tile: Tile, i: int, band: int, m: int) -> int:
+    """A band's column of lowest bound. The band's low is left to stand for its other columns."""
+    least = second = np.float32(np.inf)
+    lowest = band * BAND
+    for k in range(BAND):
+        j = band * BAND + k
+        here = bound(formula, tile, i, j) if j < m else np.float32(np.inf)
+        lowest = j if here < least else lowest
+        second = lesser(second, here if here > least else least)
+        least = lesser(here, least)
+    tile.lows[band, i] = second
+    return lowest
+
+
+@step
+def _sift(tile: Tile, lanes: Lanes) -> None:
+    """Find the bands that reach each row's limit."""
+    limit, beyond = load(lanes.limit, 0), spread(np.inf)
+    for i in range(LANES):
+        lanes.count[i] = 0
+    for band in range(len(tile.lows)):
+        low = load(tile.lows, band)
+        inside = low <= limit
+        beyond = where(inside, beyond, lesser(low, beyond))
+        while inside:
+            i = first_lane(inside)
+            lanes.bands[i, lanes.count[i]] = band
+            lanes.count[i] += 1
+            inside &= inside - np.uint64(1)
+    store(lanes.beyond, 0, beyond)

@@ -1,180 +1,180 @@
-"""Float32 *lower bounds* on the reduced costs C[i, j] - g[j], for a few rows at a time.
+"""Float32 *lower bounds* on the reduced costs C[i, j] - h[j], for a vector of rows at a time.
 
-A tile is laid out as columns x rows, so that every inner loop is element-wise. One pass over it
-takes each row's lowest bound in each band of columns, and only promising bands are read again.
+Columns are taken in bands of six, whose sums stay in registers until each row's lowest is known.
+The price rides in the sum, so that only a band's lowest needs more work. Under a root it rides as
+a square: the sum is f = |x - y|^2 - p^2, where p >= 0 is the price but for an offset, and the
+reduced cost sqrt(f + p^2) - p falls with p where f > 0 and rises with p where f < 0. So a band's
+highest and lowest p bound all of it with one root, and sorting by price keeps that bound close.
+
+Bounds are in units that bring the columns' spread to about 1. Each allows for all round-off but a
+few units in its own last place.
 """
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs.pairs import (
-    CITYBLOCK,
-    EUCLIDEAN,
-    PRODUCT,
-    SQEUCLIDEAN,
-    STORED,
-    Columns,
+from scalable_pot._costs.formulas import (
+    AbsoluteDifferences,
+    Formula,
+    Products,
+    SquaredDifferences,
+    size,
+    tile_term,
 )
-from scalable_pot._numerics.jit import kernel, vector_kernel
+from scalable_pot._numerics.jit import step
+from scalable_pot._numerics.simd import (
+    LANES,
+    Vector,
+    empty_vectors,
+    lesser,
+    load,
+    spread,
+    store,
+    where,
+)
 from scalable_pot._types import Array, Floats, Ints
 
-ROWS, BAND = 128, 8
+BAND = 6
 ROUND_OFF = 2.0**-23
-_PANEL = 1024  # columns; what is multiplied at once, to be still in the cache for its bands
-_ZERO, _INFINITY = cast(tuple[float, float], np.array([0, np.inf], np.float32))  # no float64
 _UNDERFLOW = 1e-30  # covers what float32 loses on tiny values
 _LARGEST = 1e15  # clipping a coordinate here only shortens distances, and its square is finite
+_HUGE = 1e37
+_ZERO = np.float32(0)
+
+
+class Frame(NamedTuple):
+    """Tiles work on (x - centre) * shrink, where float32 loses least."""
+
+    centre: Floats
+    shrink: float
+    unit: float  # bounds are in costs times this
+    error: float  # the worst round-off of a sum, as a share of the sizes of its parts
+    own_share: float  # a point adds its size times this to each of its sums
+    largest_size: float  # a point beyond this has no bound
+
+    @staticmethod
+    def of(formula: Formula, points: Floats) -> "Frame":
+        # Medians, so that one far point does not cost the others their precision.
+        some, d = points[:: len(points) // 128 + 1], points.shape[1]
+        is_product = isinstance(formula, Products)
+        centre = np.zeros(d) if is_product else np.median(some, axis=0)
+        shrink = _inverse_size(np.abs(some - centre).max(axis=1))
+        is_linear = formula.root or isinstance(formula, AbsoluteDifferences)
+        error = (d + 12) * ROUND_OFF
+        own_share = isinstance(formula, SquaredDifferences) - error
+        largest_size = _LARGEST**2 / 2 if is_product else np.inf  # clipping can raise a product
+        unit = shrink if is_linear else shrink**2
+        return Frame(centre, shrink, unit, error, own_share, largest_size)
+
+    def narrow(self, formula: Formula, points: Floats) -> tuple[Array, Floats]:
+        """The columns' points as a tile multiplies by them, and each one's own part of a sum."""
+        y = np.clip((points - self.centre) * self.shrink, -_LARGEST, _LARGEST)
+        sizes = size(formula, y).sum(axis=1)
+        own = np.where(sizes > self.largest_size, -np.inf, self.own_share * sizes - _UNDERFLOW)
+        return (-2 * y if isinstance(formula, SquaredDifferences) else y).astype(np.float32), own
 
 
 class Tile(NamedTuple):
-    """Rows are x and columns y. See `bound` for how the terms make a bound."""
+    """The columns by price, the last repeated to fill its band, and space for some rows."""
 
-    unit: float  # bounds are in costs times this
-    root: bool
-    x: Array
-    x_term: Array
+    column: Ints
     y: Array
-    y_term: Array
-    g: Array
-    entries: Array
+    y_term: Array  # what each sum starts from
+    squared: Array  # p^2, under a root
+    price: Array  # what is subtracted from a column's root
+    bands: Array  # under a root, each band's lowest p, highest p and highest offset
+    x: Array  # features x rows, and then the rows' own parts of their sums
+    sums: Array  # columns x rows
     lows: Array  # bands x rows
 
-
-@kernel
-def new_tile(columns: Columns, prices: Floats) -> Tile:
-    kind, exact, _, shrink = columns
-    (m, d), bands = exact.shape, -(-len(exact) // BAND)
-    unit = shrink**2 if kind in (SQEUCLIDEAN, PRODUCT) else shrink
-    x, x_term = np.zeros((ROWS, d), np.float32), np.zeros(ROWS, np.float32)
-    y, y_term = np.zeros((bands * BAND, d), np.float32), np.zeros(bands * BAND, np.float32)
-    g = np.full(len(y), -np.inf, np.float32)  # no row wants the padding
-    g[:m] = prices * unit + 4 * ROUND_OFF * np.abs(prices * unit) + _UNDERFLOW
-    if kind != STORED:
-        _narrow_points(exact, columns, y, y_term)
-    if kind in (EUCLIDEAN, SQEUCLIDEAN):
-        y *= np.float32(-2)
-    entries, lows = np.zeros((len(y), ROWS), np.float32), np.empty((bands, ROWS), np.float32)
-    return Tile(unit, kind == EUCLIDEAN, x, x_term, y, y_term, g, entries, lows)
-
-
-@kernel
-def fill(tile: Tile, rows: Floats, columns: Columns) -> None:
-    _, root, x, x_term, y, y_term, g, entries, lows = tile
-    if columns.kind == STORED:
-        _fill_stored(rows, columns.shrink, entries[: rows.shape[1]])
-    else:
-        _narrow_points(rows, columns, x, x_term)
-    for j in range(0, len(y), _PANEL):
-        panel = entries[j : j + _PANEL]
-        if columns.kind == CITYBLOCK:
-            _fill_cityblock(y[j : j + _PANEL], x, panel)
-        elif columns.kind != STORED:
-            np.dot(y[j : j + _PANEL], x.T, panel)
-        _band_lows(root, panel, x_term, y_term[j:], g[j:], lows[j // BAND :])
+    @staticmethod
+    def of(formula: Formula, frame: Frame, y: Array, own: Floats, prices: Floats) -> "Tile":
+        order = np.argsort(prices, kind="stable")
+        order = np.append(order, np.repeat(order[-1], -len(order) % BAND))
+        with np.errstate(over="ignore"):  # to an infinite price, and a bound of minus infinity
+            prices = np.maximum(prices[order] * frame.unit, -_HUGE) + _UNDERFLOW
+            p = _carried(prices, y.shape[1])
+            offset = prices - p + 4 * ROUND_OFF * (np.abs(prices) + p)
+            by_band = p[::BAND], p[BAND - 1 :: BAND], offset.reshape(-1, BAND).max(axis=1)
+            bands = np.column_stack(by_band)
+            bands[:, 2] += 4 * ROUND_OFF * bands[:, 1]
+            riding = p**2 if formula.root else prices
+            y_term = own[order] - (riding + frame.error * np.abs(riding))
+            terms = [each.astype(np.float32) for each in (y_term, p**2, p + offset, bands)]
+        space = map(empty_vectors, (y.shape[1] + 1, len(order), len(bands)))
+        return Tile(order, y[order], *terms, *space)
 
 
-@vector_kernel
-def bound(tile: Tile, i: int, j: int) -> float:
-    return _bound(tile.root, tile.entries[j, i], tile.x_term[i], tile.y_term[j], tile.g[j])
+def _carried(prices: Floats, d: int) -> Floats:
+    """The part p of each sorted price. Its square must not swamp the squared distances."""
+    offset = max(prices[len(prices) // 16] - 2 * math.sqrt(d), 0.0)
+    return np.clip(prices - min(offset, _HUGE), 0, _LARGEST).astype(np.float32).astype(np.float64)
 
 
-@vector_kernel
-def lowest_columns(tile: Tile, m: int) -> Ints:
-    """Each row's column of lowest bound."""
-    lows, low, lowest = tile.lows, np.full(ROWS, np.inf, np.float32), np.zeros(ROWS, np.int32)
-    for band in range(len(lows)):
-        for i in range(ROWS):
-            here, least, first = lows[band, i], low[i], lowest[i]
-            lowest[i] = np.int32(band * BAND) if here < least else first
-            low[i] = here if here < least else least
-    for i in range(ROWS):
-        least, best = np.inf, lowest[i]
-        for j in range(best, min(best + BAND, m)):
-            here = bound(tile, i, j)
-            least, best = (here, j) if here < least else (least, best)
-        lowest[i] = best
-    return lowest
+def _inverse_size(sizes: Floats) -> float:
+    """A power of two that brings a typical size to about 1."""
+    sizes = sizes[sizes > 0]
+    return float(2.0 ** -np.clip(np.frexp(np.median(sizes))[1], -500, 500)) if len(sizes) else 1.0
 
 
-@vector_kernel
-def sift(lows: Array, limit: Array, bands: Ints) -> tuple[Ints, Array]:
-    """Write the `bands` that reach each row's limit. Gives their count, and the others' lowest."""
-    count, beyond = np.zeros(ROWS, np.int32), np.full(ROWS, np.inf, np.float32)
-    hit = np.empty(ROWS, np.uint8)
-    hits_by_eight = hit.view(np.uint64)
-    for band in range(len(lows)):
-        for i in range(ROWS):
-            low, nearest = lows[band, i], beyond[i]
-            inside = low <= limit[i]
-            beyond[i] = low if (low < nearest) & ~inside else nearest
-            hit[i] = inside
-        for group in range(len(hits_by_eight)):
-            if hits_by_eight[group]:
-                for i in range(8 * group, 8 * group + 8):
-                    bands[i, count[i]] = band
-                    count[i] += hit[i]
-    return count, beyond
+@step
+def place_rows(formula: Formula, frame: Frame, tile: Tile, rows: Array, first: int) -> None:
+    """Take in a vector of rows. Lanes past the last row repeat it."""
+    d, last, total = rows.shape[1], len(rows) - 1, spread(0.0)
+    for start in range(0, d, 16):  # a cache line of each row at a time
+        for i in range(LANES):
+            row = min(first + i, last)
+            for k in range(np.uint64(start), np.uint64(min(start + 16, d))):
+                tile.x[k, i] = (rows[row, k] - frame.centre[k]) * frame.shrink
+    for k in range(d):
+        x = lesser(load(tile.x, k), spread(_LARGEST))
+        x = where(x < -_LARGEST, -_LARGEST, x)
+        store(tile.x, k, x)
+        total = total + size(formula, x)
+    store(tile.x, d, where(total <= frame.largest_size, total * frame.own_share, -np.inf))
 
 
-@vector_kernel
-def _bound(root: bool, entry: float, row_term: float, column_term: float, price: float) -> float:
-    cost = entry + row_term + column_term
-    return (math.sqrt(max(cost, _ZERO)) if root else cost) - price
+@step
+def fill(formula: Formula, tile: Tile) -> Vector:
+    """Write the sums and each band's lowest bound. Gives each row's band of lowest bound."""
+    x, y, y_term, d = tile.x, tile.y, tile.y_term, tile.y.shape[1]
+    lowest, lowest_band = spread(np.inf), spread(0.0)
+    for band in range(len(tile.lows)):
+        j = band * BAND
+        s0, s1, s2 = spread(y_term[j]), spread(y_term[j + 1]), spread(y_term[j + 2])
+        s3, s4, s5 = spread(y_term[j + 3]), spread(y_term[j + 4]), spread(y_term[j + 5])
+        for k in range(d):
+            xk = load(x, k)
+            s0 = s0 + tile_term(formula, xk, y[j, k])
+            s1 = s1 + tile_term(formula, xk, y[j + 1, k])
+            s2 = s2 + tile_term(formula, xk, y[j + 2, k])
+            s3 = s3 + tile_term(formula, xk, y[j + 3, k])
+            s4 = s4 + tile_term(formula, xk, y[j + 4, k])
+            s5 = s5 + tile_term(formula, xk, y[j + 5, k])
+        store(tile.sums, j, s0)
+        store(tile.sums, j + 1, s1)
+        store(tile.sums, j + 2, s2)
+        store(tile.sums, j + 3, s3)
+        store(tile.sums, j + 4, s4)
+        store(tile.sums, j + 5, s5)
+        low = lesser(lesser(lesser(s0, s1), lesser(s2, s3)), lesser(s4, s5)) + load(x, d)
+        if formula.root:
+            least, most, offset = tile.bands[band, 0], tile.bands[band, 1], tile.bands[band, 2]
+            p = where(low < 0.0, least, most)
+            square = low + p * p
+            low = where(square < 0.0, -most, math.sqrt(square) - p) - offset
+        store(tile.lows, band, low)
+        lowest_band = where(low < lowest, band, lowest_band)
+        lowest = lesser(low, lowest)
+    return lowest_band
 
 
-@vector_kernel
-def _band_lows(
-    root: bool, panel: Array, x_term: Array, y_term: Array, g: Array, lows: Array
-) -> None:
-    """Each row's lowest bound in each band of columns."""
-    for band in range(len(panel) // BAND):
-        first = band * BAND
-        entries, terms, prices = panel[first:], y_term[first:], g[first:]
-        low = lows[band]
-        for i in range(ROWS):
-            least = _INFINITY
-            for k in range(BAND):
-                here = _bound(root, entries[k, i], x_term[i], terms[k], prices[k])
-                least = here if here < least else least
-            low[i] = least
-
-
-@vector_kernel
-def _narrow_points(points: Floats, columns: Columns, out: Array, term: Array) -> None:
-    """Write float32 points, and each one's own term of the bound, less its worst round-off."""
-    kind, _, centre, shrink = columns
-    error = (points.shape[1] + 8) * ROUND_OFF
-    for i in range(len(points)):
-        norm = 0.0
-        if kind == CITYBLOCK:
-            for k in range(points.shape[1]):
-                norm += abs(points[i, k] - centre[k]) * shrink
-        else:
-            for k in range(points.shape[1]):
-                norm += min(abs(points[i, k] - centre[k]) * shrink, _LARGEST) ** 2
-        for k in range(points.shape[1]):
-            out[i, k] = min(max((points[i, k] - centre[k]) * shrink, -_LARGEST), _LARGEST)
-        is_squared_distance = kind in (EUCLIDEAN, SQEUCLIDEAN)
-        term[i] = (is_squared_distance - error) * min(norm, 1e37) - _UNDERFLOW
-
-
-@vector_kernel
-def _fill_cityblock(y: Array, x: Array, panel: Array) -> None:
-    by_feature = np.ascontiguousarray(x.T)
-    panel[:] = 0
-    for j in range(len(y)):
-        for k in range(y.shape[1]):
-            coordinate = y[j, k]
-            for i in range(panel.shape[1]):
-                panel[j, i] += abs(by_feature[k, i] - coordinate)
-
-
-@vector_kernel
-def _fill_stored(costs: Floats, shrink: float, panel: Array) -> None:
-    for first in range(0, len(panel), 16):  # a cache line of each row at a time
-        for i in range(len(costs)):
-            for j in range(first, min(first + 16, len(panel))):
-                cost = min(costs[i, j] * shrink, 1e37)
-                panel[j, i] = cost - 2 * ROUND_OFF * abs(cost)
+@step
+def bound(formula: Formula, tile: Tile, i: int, j: int) -> float:
+    """For lane i and the tile's column j."""
+    total = tile.sums[j, i] + tile.x[tile.y.shape[1], i]
+    if formula.root:
+        return math.sqrt(-lesser(-(total + tile.squared[j]), _ZERO)) - tile.price[j]
+    return total

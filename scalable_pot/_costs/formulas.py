@@ -1,0 +1,110 @@
+"""Costs of the form C[i, j] = sum_k term(x[i, k], y[j, k]), or the root of that, in float64.
+
+A kernel takes one of these formulas and is compiled for it alone. A tile sums `tile_term` in place
+of `term`, and its round-off is in proportion to the sum of both points' `size`.
+"""
+
+import math
+from typing import NamedTuple
+
+from scalable_pot._numerics.jit import bare_kernel, by_class, step, vector_step
+from scalable_pot._numerics.simd import Vector
+from scalable_pot._types import Array, Floats, Ints
+
+
+class SquaredDifferences(NamedTuple):
+    """A tile expands these into x^2 + y^2 - 2 x y."""
+
+    root: bool
+
+    def term(self, x: float, y: float) -> float:
+        return (x - y) * (x - y)
+
+    def tile_term(self, x: Vector, minus_twice_y: float) -> Vector:
+        return x * minus_twice_y
+
+    def size(self, x: Vector) -> Vector:
+        return x * x
+
+
+class AbsoluteDifferences(NamedTuple):
+    root: bool = False
+
+    def term(self, x: float, y: float) -> float:
+        return abs(x - y)
+
+    def tile_term(self, x: Vector, y: float) -> Vector:
+        return abs(x - y)
+
+    def size(self, x: Vector) -> Vector:
+        return abs(x)
+
+
+class Products(NamedTuple):
+    root: bool = False
+
+    def term(self, x: float, y: float) -> float:
+        return x * y
+
+    def tile_term(self, x: Vector, y: float) -> Vector:
+        return x * y
+
+    def size(self, x: Vector) -> Vector:
+        return x * x
+
+
+Formula = SquaredDifferences | AbsoluteDifferences | Products
+
+METRICS: dict[str, Formula] = {
+    "euclidean": SquaredDifferences(root=True),
+    "sqeuclidean": SquaredDifferences(root=False),
+    "cosine": SquaredDifferences(root=False),  # between points of length sqrt(1/2)
+    "cityblock": AbsoluteDifferences(),
+}
+
+
+@by_class
+def term(formula: Formula, x: float, y: float) -> float:
+    return formula.term(x, y)
+
+
+@by_class
+def tile_term(formula: Formula, x: Vector, y: float) -> Vector:
+    return formula.tile_term(x, y)
+
+
+@by_class
+def size(formula: Formula, x: Vector) -> Vector:
+    return formula.size(x)
+
+
+@step
+def finish(formula: Formula, total: float) -> float:
+    return math.sqrt(total) if formula.root else total
+
+
+@vector_step
+def pair_cost(formula: Formula, x: Array, i: int, y: Floats, j: int) -> float:
+    total = 0.0
+    for k in range(x.shape[1]):
+        total += term(formula, x[i, k], y[j, k])
+    return finish(formula, total)
+
+
+@bare_kernel
+def fill_pairs(formula: Formula, x: Floats, y: Floats, column: Ints, costs: Floats) -> None:
+    """C[i, column[i]] for each row."""
+    for i in range(len(x)):
+        costs[i] = pair_cost(formula, x, i, y, column[i])
+
+
+@bare_kernel
+def fill_matrix(formula: Formula, x: Floats, y_by_feature: Floats, costs: Floats) -> None:
+    """Every cost, into zeros. A feature at a time, which vectorises over the columns."""
+    for i in range(len(x)):
+        for k in range(x.shape[1]):
+            coordinate = x[i, k]
+            for j in range(costs.shape[1]):
+                costs[i, j] += term(formula, coordinate, y_by_feature[k, j])
+        for j in range(costs.shape[1]):
+            costs[i, j] = finish(formula, costs[i, j])

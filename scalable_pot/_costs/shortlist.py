@@ -1,0 +1,117 @@
+"""Shortlists, and the last step of every scan: from a row's candidates to its list.
+
+With prices g and windows w, a column's ceiling is h = g + w. Row i can choose column j, while each
+price stays within its window, only if C[i, j] - h[j] is at most the row's threshold,
+min(0, min_k C[i, k] - (g[k] - w[k])), where 0 is the reduced cost of staying.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._numerics.hashing import mix
+from scalable_pot._numerics.jit import bare_kernel, step
+from scalable_pot._numerics.simd import lesser
+from scalable_pot._types import Floats, Ints
+
+
+class Shortlist(NamedTuple):
+    """Some columns for each row, in compressed sparse row form. A list's best comes first."""
+
+    start: Ints
+    column: Ints
+    cost: Floats
+    floor: Floats  # per row: C[i, j] - h[j] is at least this for each column left out
+
+    @staticmethod
+    def empty(room: Ints, m: int) -> "Shortlist":
+        """With space for any row's candidates too. Pages that stay untouched take no memory."""
+        n, most = len(room), len(room) + int(np.minimum(room, m).sum()) + m
+        column = np.empty(most, np.int32)
+        return Shortlist(np.zeros(n + 1, np.int64), column, np.empty(most), np.empty(n))
+
+    def trimmed(self) -> "Shortlist":
+        size = self.start[-1]
+        return self._replace(column=self.column[:size].copy(), cost=self.cost[:size].copy())
+
+
+class Request(NamedTuple):
+    """What a scan is asked, as kernels read it."""
+
+    prices: Floats
+    ceilings: Floats  # g + w
+    bottoms: Floats  # g - w
+    room: Ints
+    salt: np.uint64
+    draws: Floats  # scratch, one per column
+
+    @staticmethod
+    def of(prices: Floats, windows: Floats | float, room: Ints, salt: int) -> "Request":
+        prices = np.array(prices, np.float64)
+        scratch = np.empty(len(prices))
+        return Request(prices, prices + windows, prices - windows, room, np.uint64(salt), scratch)
+
+
+@bare_kernel
+def close_list(out: Shortlist, row: int, end: int, floor: float, request: Request) -> None:
+    """Cut a row's candidates, which lie in `out` up to `end`, down to its list.
+
+    They include all columns within the threshold, and the lowest at the ceilings. `floor` holds
+    for the columns that are not among them.
+    """
+    first, column, cost = out.start[row], out.column, out.cost
+    threshold, lowest, lowest_at = 0.0, np.inf, first
+    for k in range(first, end):
+        threshold = lesser(threshold, cost[k] - request.bottoms[column[k]])
+        if cost[k] - request.ceilings[column[k]] < lowest:
+            lowest, lowest_at = cost[k] - request.ceilings[column[k]], k
+
+    kept, best, best_at = first, np.inf, first
+    for k in range(first, end):
+        if cost[k] - request.ceilings[column[k]] <= threshold or k == lowest_at:
+            if cost[k] - request.prices[column[k]] < best:
+                best, best_at = cost[k] - request.prices[column[k]], kept
+            _swap(out, kept, k)
+            kept += 1
+    _swap(out, first, best_at)
+    if kept - first - 1 > request.room[row]:
+        _thin(out, row, first + 1, kept, best, request)
+        kept = first + 1 + request.room[row]
+    for k in range(kept, end):
+        floor = lesser(floor, cost[k] - request.ceilings[column[k]])
+    out.start[row + 1], out.floor[row] = kept, floor
+
+
+@step
+def _thin(out: Shortlist, row: int, first: int, end: int, best: float, request: Request) -> None:
+    """Move as many columns as there is room for to the front, at random but for small regrets.
+
+    Keeping just the cheapest would give all rows of a near-tie the same few columns, and leave the
+    other columns with nothing to choose from.
+    """
+    room, draws, count = request.room[row], request.draws, end - first
+    if not room:
+        return
+    total, salt = 1e-300, mix(request.salt, np.uint64(row))
+    for k in range(count):
+        draws[k] = out.cost[first + k] - request.prices[out.column[first + k]] - best
+        total += draws[k]
+    for k in range(count):
+        luck = mix(mix(salt, np.uint64(out.column[first + k])), salt) >> np.uint64(11)
+        draws[k] = (draws[k] * count / total + 1e-4) * luck
+
+    low, high = 0, count - 1  # quickselect
+    while low < high:
+        pivot, below = draws[high], low
+        for k in range(low, high + 1):
+            if draws[k] <= pivot:
+                draws[below], draws[k] = draws[k], draws[below]
+                _swap(out, first + below, first + k)
+                below += 1
+        low, high = (below, high) if below <= room else (low, below - 2)
+
+
+@step
+def _swap(out: Shortlist, a: int, b: int) -> None:
+    out.column[a], out.column[b] = out.column[b], out.column[a]
+    out.cost[a], out.cost[b] = out.cost[b], out.cost[a]

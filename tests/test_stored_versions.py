@@ -44,7 +44,7 @@ def test_a_refined_store_keeps_its_transport_ids_and_report(opened):
     result = opened("refined")
     assert_allclose(result.plan().toarray()[::2], np.eye(12) / 24, atol=1e-12)
     assert (result.cost, result.lower_bound) == pytest.approx((0.05, 0.05))
-    assert np.asarray(result._ids).tolist() == [f"r{row}" for row in range(24)]
+    assert np.asarray(result.ids).tolist() == [f"r{row}" for row in range(24)]
     swapped = pd.DataFrame({"y": NEW_ROWS[:, 1], "x": NEW_ROWS[:, 0]})
     assert result.transport.predict(swapped).tolist() == [1, 0]
     assert "12 of 24 rows" in result._repr_html_()

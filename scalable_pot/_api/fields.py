@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from scalable_pot._errors import InputError
+
 Fields = Mapping[str, Any]
 
 _CSR_PARTS = "data", "indices", "indptr", "shape"
@@ -41,6 +43,9 @@ def join_sparse(fields: Fields) -> dict[str, Any]:
     joined = dict(fields)
     for path in [path.removesuffix("/csr/shape") for path in fields if path.endswith("/csr/shape")]:
         *arrays, shape = (joined.pop(f"{path}/csr/{part}") for part in _CSR_PARTS)
-        joined[path] = scipy.sparse.csr_array(tuple(arrays), shape=tuple(shape.tolist()))
-        joined[path].check_format()  # kernels trust the indices
+        try:
+            joined[path] = scipy.sparse.csr_array(tuple(arrays), shape=tuple(shape.tolist()))
+            joined[path].check_format()  # kernels trust the indices
+        except ValueError as error:
+            raise InputError(f"the store is damaged: cannot read {path!r} ({error})") from error
     return joined

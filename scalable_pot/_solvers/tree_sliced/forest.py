@@ -110,18 +110,19 @@ class TrainingSet(NamedTuple):
     frame: Frame
     points: Points
     m: int
+    prior: float
 
     @staticmethod
-    def of(sample: Any, positives: Any, metric: str) -> "TrainingSet":
+    def of(sample: Any, positives: Any, metric: str, prior: float) -> "TrainingSet":
         frame = Frame.around(positives, sample, metric)
         if scipy.sparse.issparse(sample):
             rows = scipy.sparse.vstack([scipy.sparse.csr_array(positives), sample], format="csr")
         else:
             rows = np.vstack([positives, sample])
-        return TrainingSet(frame, frame.points(rows), positives.shape[0])
+        return TrainingSet(frame, frame.points(rows), positives.shape[0], prior)
 
     def grow(self, rng: np.random.Generator) -> Tree:
-        return grow_tree(self.points, self.m, self.frame.is_cityblock, rng)
+        return grow_tree(self.points, self.m, self.prior, self.frame.is_cityblock, rng)
 
     def forest(self, trees: Sequence[Tree]) -> Forest:
         """It keeps only the points that are pivots, in the order that the trees first use them."""

@@ -13,19 +13,24 @@ from scalable_pot._solvers.tree_sliced.routing import (
 from scalable_pot._types import Floats, Ints
 
 _FEW_POSITIVES = 2
+_GOOD_PART = 0.25
 _MOST_LEVELS = (
     128  # reached where most points are equally far from all others, as sparse ones can be
 )
 _NONE = -1
 
 
-def grow_tree(points: Points, m: int, is_cityblock: bool, rng: np.random.Generator) -> Tree:
+def grow_tree(
+    points: Points, m: int, prior: float, is_cityblock: bool, rng: np.random.Generator
+) -> Tree:
     """The first m points are positives. Pivots are numbered as the points are.
 
     A node is split between one of its positives and one of its unlabeled rows, both at random. It
     is a leaf if it lacks either, or has few positives among no greater a share of the rows.
+    At a low prior it must also be small enough for those positives to take a good part of it.
     """
     size, marks = points.shape[0], _marks(points, rng)
+    rows_per_positive = (size - m) / m * min(prior / _GOOD_PART, 1)
     tree, level = np.zeros((1, 3), np.uint32), slice(0, 1)
     members, nodes = np.arange(size, dtype=np.uint32), np.zeros(size, np.uint32)
     for depth in range(_MOST_LEVELS + 1):
@@ -40,7 +45,7 @@ def grow_tree(points: Points, m: int, is_cityblock: bool, rng: np.random.Generat
         tree[level, POSITIVE][positive != _NONE] = positive[positive != _NONE]
 
         known, sampled = (np.bincount(own, minlength=count) for own in (of_positives, of_rows))
-        is_mixed = (known > _FEW_POSITIVES) | (sampled * m > known * (size - m))
+        is_mixed = (known > _FEW_POSITIVES) | (sampled > known * rows_per_positive)
         splits = is_mixed & (positive != _NONE) & (unlabeled != _NONE)
         if depth == _MOST_LEVELS or not splits.any():
             break
@@ -57,7 +62,7 @@ def grow_tree(points: Points, m: int, is_cityblock: bool, rng: np.random.Generat
 
 def _marks(points: Points, rng: np.random.Generator) -> Floats:
     """A number for each point, which only its copies share."""
-    weights = np.random.default_rng(rng.integers(2**63)).random(points.shape[1])
+    weights = rng.spawn(1)[0].random(points.shape[1])  # the width must not shift later draws
     if isinstance(points, np.ndarray):  # BLAS could round two copies differently
         return np.asarray(np.einsum("ij,j->i", points, weights))
     return np.asarray(points @ weights)

@@ -1,4 +1,4 @@
-"""The tree-sliced method's score: over the trees, the mean share of a row's leaf that moved."""
+"""The tree-sliced method's score: how much of a row's leaves moved, and how near positives are."""
 
 from typing import Any, NamedTuple
 
@@ -9,11 +9,12 @@ from scalable_pot._solvers.tree_sliced.routing import Points, Tree
 from scalable_pot._solvers.tree_sliced.transport import moved_shares
 from scalable_pot._types import Floats, Ints
 
-_GRADE = 2.0**-10  # the most that nearness to a positive adds to a score
+_NEARNESS = 0.5  # the most that it adds to a score
+_TYPICAL_ROWS = 2048
 
 
 class TreeScorer(NamedTuple):
-    """A forest's fields, and the share of each leaf that moved."""
+    """A forest's fields, and what the solve adds to them."""
 
     metric: str
     centre: Floats
@@ -21,14 +22,19 @@ class TreeScorer(NamedTuple):
     pivots: Points
     nodes: Tree
     roots: Ints
-    shares: Floats
+    shares: Floats  # of each leaf, that moved
+    typical_distance: float
 
     @staticmethod
-    def solve(forest: Forest, supply: Floats, demand: Floats, mass: float) -> "TreeScorer":
-        """From the weight of the rows, and of the positives, in each node."""
+    def solve(
+        forest: Forest, supply: Floats, demand: Floats, mass: float, sample: Any
+    ) -> "TreeScorer":
+        """From the weight of the rows and of the positives in each node, and some scaled rows."""
         problems = zip(*map(forest.by_tree, (forest.nodes, supply, demand)), strict=True)
         shares = np.concatenate([moved_shares(*problem, mass) for problem in problems])
-        return TreeScorer(*forest.frame, forest.pivots, forest.nodes, forest.roots, shares)
+        distance = forest.route(sample[:: sample.shape[0] // _TYPICAL_ROWS + 1]).distance
+        typical = float(np.median(distance[distance > 0])) if distance.any() else 1.0
+        return TreeScorer(*forest.frame, *forest[1:], shares, typical)
 
     @property
     def forest(self) -> Forest:
@@ -36,15 +42,17 @@ class TreeScorer(NamedTuple):
         return Forest(frame, self.pivots, self.nodes, self.roots)
 
     def __call__(self, rows: Any) -> Floats:
-        return score(self.forest.route(rows), self.forest.by_tree(self.shares))
+        return score(
+            self.forest.route(rows), self.forest.by_tree(self.shares), self.typical_distance
+        )
 
 
-def score(routed: Routed, shares: list[Floats]) -> Floats:
-    """From the shares of each tree's nodes."""
+def score(routed: Routed, shares: list[Floats], typical_distance: float) -> Floats:
+    """The square root lets several trees that move some of a leaf outweigh one that moves all."""
     total = np.zeros(len(routed.distance))
     for leaves, own in zip(routed.leaves, shares, strict=True):
-        total += own.take(leaves)
-    return total / len(shares) + _GRADE / (1 + routed.distance)
+        total += np.sqrt(own.take(leaves))
+    return total / len(shares) + _NEARNESS / (1 + routed.distance / typical_distance)
 
 
 def fit_trees(
@@ -56,8 +64,8 @@ def fit_trees(
     metric: str = "euclidean",
 ) -> TreeScorer:
     """The whole method in this process, for scaled rows that are in memory."""
-    training = TrainingSet.of(unlabeled, positives, metric)
+    training = TrainingSet.of(unlabeled, positives, metric, prior)
     forest = training.forest([training.grow(rng) for _ in range(trees)])
     rows, known = (forest.count(forest.route(some).leaves) for some in (unlabeled, positives))
     supply, demand = rows / unlabeled.shape[0], known * (prior / positives.shape[0])
-    return TreeScorer.solve(forest, supply, demand, prior)
+    return TreeScorer.solve(forest, supply, demand, prior, unlabeled)

@@ -31,7 +31,9 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     """For features, with equal row weights and equal column weights."""
     features = problem.features
     assert features is not None
-    forest = _grow_forest(problem, features, options.trees, runner)
+    sample, positives = _draw_samples(problem, features, runner)
+    training = TrainingSet.of(sample, positives, features.metric, problem.mass)
+    forest = _grow_forest(training, options.trees, problem.seed, runner)
     shared = runner.share(forest)
     routed = problem.rows.values.map(_route, shared, runner.share(features.scaling))
     routed = runner.saved(routed, "leaves", Routed)
@@ -39,8 +41,10 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
 
     known = forest.route(features.positives).leaves
     demand = forest.count(known) * capacities(problem).mean()
-    scorer = TreeScorer.solve(forest, supply, demand, moving_rows(problem))
-    scored = routed.map(_score, runner.share(forest.by_tree(scorer.shares)))
+    scorer = TreeScorer.solve(forest, supply, demand, moving_rows(problem), sample)
+    scored = routed.map(
+        _score, runner.share(forest.by_tree(scorer.shares)), scorer.typical_distance
+    )
     scored = runner.saved(scored, "tree-scores", Scored)
 
     tree = forest.by_tree(forest.nodes)[0]  # the plan follows the first
@@ -49,15 +53,17 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     return Solution(answers, cost, scorer)
 
 
-def _grow_forest(problem: Problem, features: Features, trees: int, runner: Runner) -> Forest:
-    most = max(_SAMPLE_CELLS // problem.rows.width, _LEAST_SAMPLE)
+def _draw_samples(problem: Problem, features: Features, runner: Runner) -> tuple[Any, Any]:
+    """The scaled rows and positives that the trees are grown on."""
+    most = max(_SAMPLE_CELLS // problem.rows.cells, _LEAST_SAMPLE)
     rng = np.random.default_rng([problem.seed, _STREAM])
     chosen = rng.permutation(len(problem.costs))[: min(_MOST_POSITIVES, most)]
     size = min(max(_LEAST_ROWS, _ROWS_PER_POSITIVE * len(chosen)), most)
-    sample = features.scaling(problem.rows.sample(size, runner).values)
-    training = TrainingSet.of(sample, features.positives[chosen], features.metric)
+    return features.scaling(problem.rows.sample(size, runner).values), features.positives[chosen]
 
-    grown = Blocks.of(range(trees)).map(_grow, runner.share(training), problem.seed)
+
+def _grow_forest(training: TrainingSet, trees: int, seed: int, runner: Runner) -> Forest:
+    grown = Blocks.of(range(trees)).map(_grow, runner.share(training), seed)
     grown = runner.saved(grown, "trees", _Grown)
     return training.forest([tree for (tree,) in runner.gather("Growing trees", grown)])
 
@@ -70,5 +76,5 @@ def _route(values: Any, forest: Forest, scaling: Scaling) -> Routed:
     return forest.route(scaling(values))
 
 
-def _score(routed: Routed, shares: list[Floats]) -> Scored:
-    return Scored(score(routed, shares), routed.leaves[0].copy())
+def _score(routed: Routed, shares: list[Floats], typical_distance: float) -> Scored:
+    return Scored(score(routed, shares, typical_distance), routed.leaves[0].copy())

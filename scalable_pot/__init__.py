@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from scalable_pot._api.solve import solve_pu
     from scalable_pot._api.wasserstein import Transport, partial_wasserstein
     from scalable_pot._data.tables import Columns
-    from scalable_pot._estimator import PUTransportClassifier
+    from scalable_pot._estimator import PUTransportClassifier, pu_scorer
+    from scalable_pot._learning.quality import Quality
     from scalable_pot._report import write_report
     from scalable_pot._solvers.exact import Exact
     from scalable_pot._solvers.gromov import Gromov
@@ -30,6 +31,7 @@ __all__ = [
     "MiniBatch",
     "PUTransportClassifier",
     "PriorEstimate",
+    "Quality",
     "Result",
     "RunError",
     "Sliced",
@@ -39,6 +41,7 @@ __all__ = [
     "estimate_prior",
     "open_result",
     "partial_wasserstein",
+    "pu_scorer",
     "solve_pu",
     "solve_pu_from_costs",
     "write_report",
@@ -52,6 +55,7 @@ _HOMES = {
     "MiniBatch": "_solvers.minibatch",
     "PUTransportClassifier": "_estimator",
     "PriorEstimate": "_api.prior",
+    "Quality": "_learning.quality",
     "Result": "_api.result",
     "Sliced": "_solvers.sliced",
     "Transport": "_api.wasserstein",
@@ -59,6 +63,7 @@ _HOMES = {
     "estimate_prior": "_api.prior",
     "open_result": "_api.result",
     "partial_wasserstein": "_api.wasserstein",
+    "pu_scorer": "_estimator",
     "solve_pu": "_api.solve",
     "solve_pu_from_costs": "_api.costs",
     "write_report": "_report",

@@ -16,7 +16,7 @@ def test_imports_point_one_way():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("scalable_pot."):
                 other = node.module.split(".")[1]
-                if layer in HEIGHT and other != layer and HEIGHT.get(other, 0) >= HEIGHT[layer]:
+                if layer in HEIGHT and other != layer and HEIGHT.get(other, -1) >= HEIGHT[layer]:
                     upward.append(f"{path.relative_to(PACKAGE)} imports {node.module}")
     # The one exception: a result draws itself in a notebook, and loads the report only then.
     assert upward == ["_api/result.py imports scalable_pot._report"]

@@ -20,7 +20,7 @@ from scalable_pot._api.cost_functions import (
 from scalable_pot._api.inputs import Inputs, fit_scaling, read_inputs
 from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
-from scalable_pot._data.rows import Rows, block_rows, spans_of, split
+from scalable_pot._data.rows import Rows, block_rows, spans_of
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
 from scalable_pot._errors import InputError
@@ -28,7 +28,7 @@ from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.cost_store import CostStore
-from scalable_pot._stores.output import absolute
+from scalable_pot._stores.locations import absolute
 from scalable_pot._types import Array
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def _write_costs(store: CostStore, rows: Rows, costs: CostFunction, runner: Runn
     if spans := [span for chunk, span in enumerate(spans) if chunk not in done]:
         features = rows.values.pick(span.start // block for span in spans)
         writes = features.map(_write_chunk, Blocks.of(spans), block, runner.share(costs), store)
-        runner.persist("Writing costs", writes)
+        runner.run("Writing costs", writes)
 
 
 def _write_chunk(
@@ -143,8 +143,6 @@ def _write_chunk(
 
 
 def _write_ids(store: CostStore, inputs: Inputs, runner: Runner) -> None:
-    if inputs.ids is not None:
-        spans = inputs.rows.spans
-        store.create_ids(len(spans[0]), inputs.ids.dtype)
-        ids = split(inputs.ids, spans, runner)
-        runner.persist("Writing ids", ids.map(store.write_ids, Blocks.of(range(len(spans)))))
+    if inputs.ids is not None and (ids := inputs.rows.ids) is not None:
+        store.create_ids(len(inputs.rows.spans[0]), inputs.ids.dtype)
+        runner.run("Writing ids", ids.map(store.write_ids, Blocks.of(range(len(ids)))))

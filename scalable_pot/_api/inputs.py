@@ -1,15 +1,17 @@
 """From whatever the user passes to surveyed rows, positives in memory and a fitted scaling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
 import numpy as np
+import scipy.sparse
 
 from scalable_pot._api.job import Job
 from scalable_pot._data import tables
 from scalable_pot._data.limits import check_limits
-from scalable_pot._data.matrices import Matrix, dense, open_matrix
+from scalable_pot._data.matrices import Matrix, cells_per_row, dense, open_matrix, sparse, stack
 from scalable_pot._data.rows import (
     BLOCK_CELLS,
     Rows,
@@ -43,7 +45,8 @@ class Inputs:
     def identity(self) -> dict[str, Any]:
         positives = None if self.positives is None else identify(self.positives)
         ids = self.ids_fingerprint
-        return {"unlabeled": self.rows.fingerprint, "positives": positives, "ids": ids}
+        identity = {"unlabeled": self.rows.fingerprint, "positives": positives, "ids": ids}
+        return {**identity, "sparse": True} if self.rows.is_sparse else identity
 
 
 def read_inputs(
@@ -56,6 +59,7 @@ def read_inputs(
     seed: int,
     shared_features: bool = True,
     large_reserve: bool = False,
+    takes_sparse: bool = False,
 ) -> Inputs:
     table, known = _read_pair(unlabeled, positives, columns or Columns(), job, shared_features)
     matrix, known = open_matrix(table.features, "unlabeled"), open_matrix(known, "positives")
@@ -65,12 +69,21 @@ def read_inputs(
             f"unlabeled has {unlabeled_width} columns and positives has {width}; they must match, "
             'unless the method is "gromov"'
         )
-    check_limits(positives=m, columns=max(width, unlabeled_width))
-    check_workers(job, matrix, known, positives=m, positive_cells=m * width)
-    known = check_values(_in_memory(known, job), "positives")
-    moments = scale in ("minmax", "standard")
+    is_sparse = takes_sparse and scipy.sparse.issparse(matrix) and not job.awaits_dense_input()
+    check_limits(positives=m, columns=max(width, unlabeled_width), is_sparse=is_sparse)
+    cells = m * (cells_per_row(known) if is_sparse else width)
+    check_workers(job, matrix, known, positives=m, positive_cells=cells, is_sparse=is_sparse)
+    known = check_values(_in_memory(known, job, sparse if is_sparse else dense), "positives")
     rows = survey(
-        matrix, "unlabeled", job.runner, seed=seed, moments=moments, large_reserve=large_reserve
+        job.within_reach(matrix, "unlabeled"),
+        "unlabeled",
+        job.runner,
+        seed=seed,
+        ids=table.ids,
+        fingerprints=job.out is not None,
+        moments=scale in ("minmax", "standard"),
+        large_reserve=large_reserve,
+        keep_sparse=is_sparse,
     )
     ids_fingerprint = identify_ids(table, rows, job)
     return Inputs(rows, known, table.layout, table.ids, table.id_name, ids_fingerprint)
@@ -78,24 +91,22 @@ def read_inputs(
 
 def identify_ids(table: Table, rows: Rows, job: Job) -> str | None:
     """So that a store with yesterday's ids is not taken for today's, where features are equal."""
-    if table.ids is None or job.out is None:
-        return None
-    blocks = split(table.ids, rows.spans, job.runner).map(_identify_ids)
-    return digest(table.id_name, job.runner.fold("Reading ids", blocks, digest))
-
-
-def _identify_ids(ids: Array) -> str:
-    return digest(ids if ids.dtype.kind in "iu" else repr(ids.tolist()).encode())
+    return rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
 
 
 def check_workers(
-    job: Job, matrix: Matrix, *others: Matrix, positives: int, positive_cells: int
+    job: Job,
+    matrix: Matrix,
+    *others: Matrix,
+    positives: int,
+    positive_cells: int,
+    is_sparse: bool = False,
 ) -> None:
-    n, width = matrix.shape
+    n, cells = matrix.shape[0], cells_per_row(matrix) if is_sparse else matrix.shape[1]
     tile_bytes = 1024 * positives  # each thread scans with its own
     job.check_workers(
         visible=[each.location for each in (matrix, *others) if isinstance(each, StoredMatrix)],
-        block_bytes=8 * min(n, block_rows(n, width)) * width + tile_bytes,
+        block_bytes=8 * min(n, block_rows(n, cells)) * cells + tile_bytes,
         shared_bytes=12 * positive_cells,  # in two precisions
     )
 
@@ -143,8 +154,8 @@ def _read_pair(
     return table, as_table(positives, theirs, job, like=like, ids_optional=True).features
 
 
-def _in_memory(matrix: Matrix, job: Job) -> Array:
+def _in_memory(matrix: Matrix, job: Job, convert: Callable[[Any], Array]) -> Array:
     if not isinstance(matrix, da.Array):
-        return dense(matrix[:])
+        return convert(matrix[:])
     blocks = split(matrix, spans_of(len(matrix), block_rows(*matrix.shape)), job.runner)
-    return np.concatenate(job.runner.gather("Reading positives", blocks.map(dense)))
+    return convert(stack(job.runner.gather("Reading positives", blocks.map(convert))))

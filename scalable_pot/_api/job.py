@@ -7,18 +7,28 @@ import os
 import sys
 import tempfile
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+import dask.array as da
+import fsspec
+import numpy as np
+
+from scalable_pot._data.blocking import bytes_of
+from scalable_pot._data.matrices import Matrix
 from scalable_pot._errors import InputError, RunError
 from scalable_pot._execute.blas import one_blas_thread
 from scalable_pot._execute.checkpoint import Checkpoint
 from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._execute.threads import ThreadRunner
+from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.output import absolute, lies_in
+from scalable_pot._stores.locations import absolute, lies_in, outages_as_os_errors
+from scalable_pot._stores.output import own_attributes
+from scalable_pot._stores.overlap import Sources
 from scalable_pot._stores.workspace import MARKER, Workspace, short_hash
 from scalable_pot._version import __version__
 
@@ -29,6 +39,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 
+_RELAYED_BYTES = 2**26
 _DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _SHARE_IT = "use a disk that all workers share, or an object store that they have credentials for"
 
@@ -42,10 +53,10 @@ def start_job(
     client: Client | None,
     inputs: Sequence[object] = (),
 ) -> Iterator[Job]:
-    """Claim `out` for the length of the block. Paths among `inputs` must lie outside it."""
+    """Claim `out` for the length of the block. Stored `inputs` must lie outside it."""
     job = Job(out, workdir, _cluster_runner(client))
     try:
-        with one_blas_thread, ExitStack() as cleanup:
+        with outages_as_os_errors(), one_blas_thread, ExitStack() as cleanup:
             cleanup.push(lambda _, error, __: job._close(error))
             job._open(overwrite, inputs)
             yield job
@@ -53,7 +64,8 @@ def start_job(
         if error.errno in _DISK_FULL:
             then = "to resume" if job.out else "with a larger workdir"
             raise RunError(f"the disk is full ({error}); make room and run again {then}") from error
-        raise RunError(f"cannot read or write: {str(error) or repr(error)}") from error
+        then = "; run the same command again to resume" if job.out else ""
+        raise RunError(f"cannot read or write: {str(error) or repr(error)}{then}") from error
 
 
 class Job:
@@ -64,6 +76,7 @@ class Job:
         self._scratch_parent = None if workdir is None else absolute(workdir)
         self._scratch: Folder | None = None
         self._workspace: Workspace | None = None
+        self._overwrite = False
         self._cluster = cluster
         self.runner: Runner = cluster or ThreadRunner()
 
@@ -76,17 +89,41 @@ class Job:
 
     def workdir(self) -> str:
         """A scratch folder that all workers see. It is deleted on success."""
-        if self._scratch is None:
-            self._scratch = self._choose_scratch()
-            self._scratch.write(MARKER, {"note": "Scratch data, deleted when its run succeeds."})
-            advice = "set --workdir (workdir=) to a folder or URL that all workers share"
-            self._require({(self._scratch / MARKER).url: advice})
-        return self._scratch.url
+        advice = "set --workdir (workdir=) to a folder or URL that all workers share"
+        self._require({(self._made_scratch() / MARKER).url: advice})
+        return self._made_scratch().url
+
+    def within_reach(self, matrix: Matrix, name: str) -> Matrix:
+        """A large array in memory as a file, since the scheduler keeps a copy of what it relays."""
+        is_lazy = isinstance(matrix, StoredMatrix | da.Array)
+        if self._cluster is None or is_lazy or bytes_of(matrix) <= _RELAYED_BYTES:
+            return matrix
+        is_plain = isinstance(matrix, np.ndarray) and not np.ma.isMaskedArray(matrix)
+        if is_plain and self._cluster.all_see((self._made_scratch() / MARKER).url):
+            location = f"{self.workdir()}/{name}.npy"
+            with fsspec.open(location, "wb") as file:
+                np.save(file, matrix)
+            return StoredMatrix.at(location)
+        remedy = "set workdir= to a folder or URL that all workers share, or " * is_plain
+        warnings.warn(
+            f"{name} is {bytes_of(matrix) / 1e6:.0f} MB in this process, and the scheduler holds a "
+            f"copy until the run ends; to avoid that, {remedy}pass a Zarr array or a file's path",
+            stacklevel=2,
+        )
+        return matrix
 
     def check_workers(self, *, visible: Sequence[str], block_bytes: int, shared_bytes: int) -> None:
         """Every worker must see these inputs, and hold one block per thread beside shared data."""
-        self._refuse_overlap(visible)
         self._require({absolute(path): _SHARE_IT for path in visible}, (block_bytes, shared_bytes))
+        if isinstance(self.runner, ThreadRunner):
+            self.runner.require_memory(block_bytes, shared_bytes)
+
+    def awaits_dense_input(self) -> bool:
+        """Whether `out` holds a finished run to compare with, which read its input as dense."""
+        if self._workspace is None or self._overwrite:
+            return False
+        finished = own_attributes(self._workspace.out)
+        return finished is not None and "sparse" not in finished.get("identity", {})
 
     def begin(self, identity: dict[str, Any]) -> bool:
         """Whether `out` already holds the finished store of these inputs and settings."""
@@ -110,29 +147,37 @@ class Job:
     def _open(self, overwrite: bool, inputs: Sequence[object]) -> None:
         if self.out is None:
             return
-        self._refuse_overlap(inputs)
+        sources = Sources.of(inputs)
+        sources.refuse_store(self.out)
         if self._scratch_parent and lies_in(self._scratch_parent, self.out):
             raise InputError(f"workdir={self._scratch_parent} must lie outside out={self.out}")
-        workspace = Workspace(self.out, overwrite)
+        workspace = Workspace(self.out, overwrite, sources)
         try:
             workspace.open()
         except OSError as error:
             if error.errno in _DISK_FULL:
                 raise
             raise InputError(f"cannot write out={self.out}: {error}") from error
-        self._workspace = workspace
+        self._workspace, self._overwrite = workspace, overwrite
         self._require({workspace.root.url: _SHARE_IT})
 
     def _close(self, error: BaseException | None) -> None:
         self.runner.close()
         # Bad input leaves no litter, unless there are checkpoints to lose.
         resumable = bool(self.out) and error is not None and not isinstance(error, InputError)
-        with suppress(OSError):  # neither hide the first error, nor fail a finished run
+        # Neither hide the first error, nor fail a finished run.
+        with suppress(OSError), outages_as_os_errors():
             if self._workspace is not None:
                 self._workspace.close(resumable=resumable)
                 resumable = resumable or self._workspace.has_run()
             if self._scratch is not None and not resumable:
                 self._scratch.delete_all()
+
+    def _made_scratch(self) -> Folder:
+        if self._scratch is None:
+            self._scratch = self._choose_scratch()
+            self._scratch.write(MARKER, {"note": "Scratch data, deleted when its run succeeds."})
+        return self._scratch
 
     def _choose_scratch(self) -> Folder:
         if self._scratch_parent is not None:
@@ -145,11 +190,6 @@ class Job:
     def _require(self, paths: dict[str, str], memory: tuple[int, int] = (0, 0)) -> None:
         if self._cluster is not None:
             self._cluster.require(paths, memory)
-
-    def _refuse_overlap(self, inputs: Sequence[object]) -> None:
-        for path in inputs if self.out else ():
-            if isinstance(path, str | os.PathLike) and lies_in(absolute(path), str(self.out)):
-                raise InputError(f"out={self.out} holds the input {path}; choose another output")
 
 
 def _cluster_runner(client: Client | None) -> ClusterRunner | None:

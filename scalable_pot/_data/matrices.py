@@ -1,17 +1,21 @@
-"""Two-dimensional inputs: arrays in memory, `.npy` files, Zarr arrays and Dask arrays."""
+"""Two-dimensional inputs: arrays in memory, `.npy` and `.npz` files, Zarr and Dask arrays."""
 
 import os
+import zipfile
+import zlib
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import dask.array as da
+import fsspec
 import numpy as np
 import scipy.sparse
 import zarr
 from zarr.storage import LocalStore, MemoryStore
 
 from scalable_pot._errors import InputError
-from scalable_pot._stores.arrays import StoredMatrix
-from scalable_pot._stores.output import absolute
+from scalable_pot._stores.arrays import StoredMatrix, read_handle
+from scalable_pot._stores.locations import absolute
 from scalable_pot._types import Array
 
 Matrix: TypeAlias = Array | scipy.sparse.csr_array | StoredMatrix | da.Array
@@ -38,13 +42,60 @@ def dense(block: Any) -> Array:
     return values.astype(native, copy=False)
 
 
+def sparse(block: Any) -> Any:
+    """A block of any input as a CSR array, with sorted columns and no repeated entry."""
+    if not scipy.sparse.issparse(block):
+        return scipy.sparse.csr_array(dense(block).astype(np.float64))
+    block = scipy.sparse.csr_array(block, dtype=np.float64)
+    if not block.has_canonical_format:
+        block = block.copy()  # the caller's own arrays stay as they are
+        block.sum_duplicates()
+    return block
+
+
+def stack(blocks: Sequence[Any]) -> Any:
+    """The rows of all blocks, which may be sparse or masked."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if scipy.sparse.issparse(blocks[0]):
+        return scipy.sparse.vstack(blocks, format="csr")
+    return (np.ma if any(map(np.ma.isMaskedArray, blocks)) else np).concatenate(blocks)
+
+
+def cells_per_row(matrix: Any) -> int:
+    """What an average row takes in memory. A sparse entry is a value and a column."""
+    return (
+        2 * matrix.nnz // matrix.shape[0] + 1 if scipy.sparse.issparse(matrix) else matrix.shape[1]
+    )
+
+
+def _read_sparse(location: str) -> Any:
+    try:
+        with fsspec.open(location) as file:
+            matrix = scipy.sparse.csr_array(scipy.sparse.load_npz(file))
+        matrix.check_format()
+    except FileNotFoundError as error:
+        raise InputError(f"{location} does not exist") from error
+    except (ValueError, KeyError, EOFError, TypeError, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{location} is not a sparse matrix from scipy.sparse.save_npz ({error}); "
+            "save a dense array as .npy"
+        ) from error
+    return matrix
+
+
 def _as_matrix(source: Any, name: str) -> Matrix:
     if isinstance(source, zarr.Array) and isinstance(source.store, LocalStore):
         source = source.store.root / source.path
     if isinstance(source, str | os.PathLike):
-        return StoredMatrix.at(absolute(source))
-    if isinstance(source, zarr.Array) and not isinstance(source.store, MemoryStore):
-        source = da.from_array(source, chunks=source.chunks, name=False)
+        location = absolute(source)
+        is_sparse = location.lower().endswith(".npz")
+        return _read_sparse(location) if is_sparse else StoredMatrix.at(location)
+    if isinstance(source, zarr.Array):
+        reader, meta = read_handle(source, name), np.empty((0,) * source.ndim)
+        if isinstance(source.store, MemoryStore):
+            return reader[...]
+        return da.from_array(reader, reader.chunks, name=False, meta=meta.astype(reader.dtype))
     if isinstance(source, da.Array):
         return source.copy().compute_chunk_sizes() if np.isnan(source.shape).any() else source
     if scipy.sparse.issparse(source):

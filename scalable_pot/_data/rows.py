@@ -1,31 +1,33 @@
-"""An input as row blocks, and the one pass that checks, fingerprints and samples it."""
+"""An input prepared once, by the pass that checks, fingerprints and samples it."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
-import dask.array as da
-import dask.config
 import numpy as np
+import scipy.sparse
 
-from scalable_pot._data.matrices import Matrix, dense
+from scalable_pot._data.blocking import BLOCK_CELLS, block_rows, spans_of, split
+from scalable_pot._data.matrices import Matrix, cells_per_row, dense, sparse, stack
 from scalable_pot._data.scaling import Moments
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import fingerprint, lottery
-from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Ints
 
-BLOCK_CELLS = 2**22
+__all__ = ["BLOCK_CELLS", "block_rows", "spans_of", "split"]
+
 _RESERVE_CELLS = 2**25
-_RESERVE_ROWS = 34_000  # enough to draw the sample for rank scaling
 _LARGE_RESERVE = 0.25  # of the rows
-_SMALL_ROWS = 2**15
+_NEARBY_CELLS = 2**21
+_NEARBY_ROWS = 34_000  # enough to draw the sample for rank scaling
 _LARGEST_VALUE = 1e100  # sums of squares stay finite
 _SAMPLE_STREAM = 1
+_DIGEST_FAN_IN = 8
 
 
 class Part(NamedTuple):
@@ -35,67 +37,43 @@ class Part(NamedTuple):
     values: Array
 
 
-def block_rows(n: int, width: int) -> int:
-    """Depends on the shape alone, so that answers do not depend on workers or input chunks."""
-    if chosen := dask.config.get("scalable-pot.block-rows", None):
-        return int(chosen)
-    rows = min(BLOCK_CELLS // width, max(n // 8, _SMALL_ROWS), 2**18)
-    return 1 << max(rows, 1).bit_length() - 1  # a power of two, as chunks often are
-
-
-def spans_of(n: int, size: int) -> list[range]:
-    return [range(first, min(first + size, n)) for first in range(0, n, size)]
-
-
-def split(array: Any, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
-    """Any array, along its rows. Workers read it themselves unless it is in this process."""
-    slices = [slice(span.start, span.stop) for span in spans]
-    if isinstance(array, StoredMatrix):
-        return Blocks.of(slices).map(array.__getitem__)
-    if isinstance(array, da.Array):
-        return Blocks.of_chunks(array.rechunk((tuple(map(len, spans)), *array.shape[1:])))
-    return Blocks(tuple(runner.share(array[rows]).node for rows in slices))
-
-
-def check_values(values: Array, name: str, first_row: int = 0) -> Array:
-    if (
-        values.dtype.kind == "f"
-        and not max(float(values.max()), -float(values.min())) <= _LARGEST_VALUE
-    ):
-        row, column = np.argwhere(~(np.abs(values.astype(np.float64)) <= _LARGEST_VALUE))[0]
-        raise InputError(
-            f"{name} has {values[row, column]} at row {first_row + row}, column {column} "
-            f"(counted from 0); values must be finite and within {_LARGEST_VALUE:g}"
-        )
-    return values
-
-
 @dataclass(frozen=True)
 class Rows:
-    """A surveyed input."""
+    """A surveyed input. Its random subsets nest: a smaller one lies within every larger one."""
 
-    values: Blocks[Array]  # read anew by each pass
+    values: Blocks[Array]  # read anew by each pass; dense, or CSR if `is_sparse`
     spans: Sequence[range]
     width: int
-    fingerprint: str
+    is_sparse: bool
+    cells: int  # what an average row takes in memory: its width, unless it is sparse
+    ids: Blocks[Array] | None
+    fingerprint: str | None  # where it was asked for
+    ids_fingerprint: str | None
     moments: Moments | None
     seed: int
     reserve: Blocks[Part]  # a bounded sample in the workers' memory, which saves reading again
     reserve_rate: float
+    nearby: Part  # a smaller one on the coordinator, which saves a round
+    nearby_rate: float
 
     def __len__(self) -> int:
         return self.spans[-1].stop
 
     def subset(self, rate: float) -> Blocks[Part]:
-        """About this share of the rows, at random. Smaller subsets lie within larger ones."""
+        """About this share of the rows, at random."""
         if rate > self.reserve_rate:
             return self.values.map(_draw, Blocks.of(self.spans), rate, self.seed)
         return self.reserve.map(_thin, rate, self.seed)
 
+    def gathered(self, rate: float, runner: Runner) -> Part:
+        """`subset(rate)`, on the coordinator."""
+        if rate <= self.nearby_rate:
+            return _thin(self.nearby, rate, self.seed)
+        return join_parts(runner.gather("Sampling", self.subset(rate)))
+
     def sample(self, size: int, runner: Runner) -> Part:
         """A random `size` rows (or all), in input order, on the coordinator."""
-        rate = (size + 5 * math.sqrt(size) + 10) / len(self)
-        part = join_parts(runner.gather("Sampling", self.subset(min(rate, 1.0))))
+        part = self.gathered(min((size + 5 * math.sqrt(size) + 10) / len(self), 1.0), runner)
         kept = np.sort(np.argsort(lottery(part.index, self.seed, _SAMPLE_STREAM))[:size])
         return Part(part.index[kept], part.values[kept])
 
@@ -106,45 +84,125 @@ def survey(
     runner: Runner,
     *,
     seed: int,
+    ids: Any = None,
+    fingerprints: bool = True,
     moments: bool = False,
     large_reserve: bool = False,
+    keep_sparse: bool = False,
+    allow_inf: bool = False,
 ) -> Rows:
-    n, width = matrix.shape
-    spans = spans_of(n, block_rows(n, width))
-    values = split(matrix, spans, runner).map(dense)
-    wanted = max(_RESERVE_ROWS / n, _LARGE_RESERVE if large_reserve else 0)
-    rate = min(_RESERVE_CELLS / (n * width), wanted, 1.0)
-    surveyed = values.map(_survey_block, Blocks.of(spans), name, rate, seed, moments)
-    surveyed = runner.persist("Reading", surveyed)
-    summaries = surveyed.map(lambda pair: pair[0])
-    summary = runner.fold("Summarising", summaries, _Summary.merge, one_per_task=True)
-    reserve = surveyed.map(lambda pair: pair[1])
-    return Rows(values, spans, width, summary.fingerprint, summary.moments, seed, reserve, rate)
+    """One pass. With `keep_sparse`, a sparse matrix gives sparse blocks."""
+    (n, width), is_sparse = matrix.shape, keep_sparse and scipy.sparse.issparse(matrix)
+    cells = cells_per_row(matrix) if is_sparse else width
+    spans = spans_of(n, block_rows(n, cells))
+    values = split(matrix, spans, runner).map(sparse if is_sparse else dense)
+    id_blocks = None if ids is None else split(ids, spans, runner)
+
+    wanted = max(_NEARBY_ROWS / n, _LARGE_RESERVE if large_reserve else 0)
+    rate = min(_RESERVE_CELLS / (n * cells), wanted, 1.0)
+    nearby_rate = min(_NEARBY_CELLS / (n * cells), _NEARBY_ROWS / n, 1.0)
+    checked = values.map(_checked, Blocks.of(spans), name, allow_inf)
+    reserve = checked.map(_draw, Blocks.of(spans), rate, seed).held()
+    findings = checked.map(
+        _Findings.of,
+        id_blocks if fingerprints else None,
+        reserve.map(_thin, nearby_rate, seed),
+        fingerprints,
+        moments,
+    )
+    found = runner.fold("Reading", findings, _Findings.merge)
+    return Rows(
+        values=values,
+        spans=spans,
+        width=width,
+        is_sparse=is_sparse,
+        cells=cells,
+        ids=id_blocks,
+        fingerprint=_combined(found.digests),
+        ids_fingerprint=_combined(found.id_digests),
+        moments=found.moments,
+        seed=seed,
+        reserve=reserve,
+        reserve_rate=rate,
+        nearby=found.nearby,
+        nearby_rate=nearby_rate,
+    )
 
 
 def join_parts(parts: Sequence[Part]) -> Part:
-    return Part(*map(np.concatenate, zip(*parts, strict=True)))
+    index, values = zip(*parts, strict=True)
+    return Part(np.concatenate(index), stack(values))
 
 
-class _Summary(NamedTuple):
-    fingerprint: str
-    moments: Moments | None
+def check_values(values: Array, name: str, first_row: int = 0, allow_inf: bool = False) -> Array:
+    """`allow_inf` lets positive infinity through, which as a cost forbids its pair."""
+    given: Any = values
+    cells = given.data if scipy.sparse.issparse(given) else given
+    if cells.dtype.kind != "f" or not cells.size:
+        return values
+    if max(float(cells.max()), -float(cells.min())) <= _LARGEST_VALUE:
+        return values
+    is_fine = np.abs(cells.astype(np.float64)) <= _LARGEST_VALUE
+    bad = np.nonzero(~(is_fine | (allow_inf & (cells == np.inf))))
+    if not len(bad[0]):
+        return values
+    if scipy.sparse.issparse(given):
+        bad = tuple(axis[bad] for axis in given.tocoo().coords)
+    row, column = (int(axis[0]) for axis in bad)
+    raise InputError(
+        f"{name} has {values[row, column]} at row {first_row + row}, column {column} "
+        f"(counted from 0); values must be finite and within {_LARGEST_VALUE:g}"
+    )
 
-    def merge(self, other: "_Summary") -> "_Summary":
-        moments = self.moments and other.moments and self.moments.merge(other.moments)
-        return _Summary(digest(self.fingerprint, other.fingerprint), moments)
 
-
-def _survey_block(
-    values: Array, span: range, name: str, rate: float, seed: int, moments: bool
-) -> tuple[_Summary, Part]:
-    check_values(values, name, span.start)
-    summary = _Summary(identify(values), Moments.of(values) if moments else None)
-    return summary, _draw(values, span, rate, seed)
-
-
-def identify(values: Array) -> str:
+def identify(values: Any) -> str:
+    """Finished stores record this, so for a given input it may never change."""
+    if scipy.sparse.issparse(values):
+        places = (each.astype(np.int64) for each in (values.indptr, values.indices))
+        return digest(values.shape, *(identify(each[:, None]) for each in (*places, values.data)))
     return digest(np.uint64(fingerprint(values)), values.shape, values.dtype.str)
+
+
+class _Findings(NamedTuple):
+    digests: list[str]  # one per block
+    id_digests: list[str]
+    moments: Moments | None
+    nearby: Part
+
+    @staticmethod
+    def of(
+        values: Array, ids: Array | None, nearby: Part, fingerprints: bool, moments: bool
+    ) -> "_Findings":
+        return _Findings(
+            [identify(values)] if fingerprints else [],
+            [] if ids is None else [_identify_ids(ids)],
+            Moments.of(values) if moments else None,
+            nearby,
+        )
+
+    def merge(self, other: "_Findings") -> "_Findings":
+        return _Findings(
+            self.digests + other.digests,
+            self.id_digests + other.id_digests,
+            self.moments and other.moments and self.moments.merge(other.moments),
+            join_parts([self.nearby, other.nearby]),
+        )
+
+
+def _identify_ids(ids: Array) -> str:
+    return digest(ids if ids.dtype.kind in "iu" else repr(ids.tolist()).encode())
+
+
+def _combined(digests: list[str]) -> str | None:
+    """In the tree by which finished stores are recognised."""
+    while len(digests) > 1:
+        groups = spans_of(len(digests), _DIGEST_FAN_IN)
+        digests = [reduce(digest, digests[group.start : group.stop]) for group in groups]
+    return digests[0] if digests else None
+
+
+def _checked(values: Array, span: range, name: str, allow_inf: bool) -> Array:
+    return check_values(values, name, span.start, allow_inf)
 
 
 def _draw(values: Array, span: range, rate: float, seed: int) -> Part:

@@ -1,17 +1,21 @@
-"""One lazy value per row block, as pieces of a Dask graph."""
+"""One lazy value per row block. An expression of these declares a pass."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from itertools import chain
+from typing import Any, Generic, TypeVar
 
-import dask.array as da
-from dask.task_spec import DataNode, GraphNode, List, Task, TaskRef
+from dask.task_spec import DataNode, List, Task
+
+from scalable_pot._errors import RunError
+from scalable_pot._execute.checkpoint import SavedBlocks
+from scalable_pot._execute.program import Evaluation, Node, Program, Slot, Step
 
 T = TypeVar("T", covariant=True)
 R = TypeVar("R")
-Node = GraphNode | TaskRef
-Graph = Mapping[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -21,68 +25,186 @@ class Shared(Generic[T]):
     node: Node
 
 
-@dataclass(frozen=True)
-class Blocks(Generic[T]):
-    """Nothing runs until a runner is given these. Chained maps fuse into one task per block."""
+class Blocks(ABC, Generic[T]):
+    """Nothing runs until a runner folds these. A task then evaluates them block by block."""
 
-    nodes: tuple[Node, ...]
-    graph: Graph = field(default_factory=dict)  # the tasks that the nodes refer to
+    def __new__(cls, *arguments):  # type: ignore
+        if cls is Blocks:
+            return object.__new__(_Bridge)
+        return object.__new__(cls)
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
 
     @staticmethod
     def of(values: Iterable[R]) -> "Blocks[R]":
-        """Small values, which travel inside the tasks."""
-        return Blocks(tuple(DataNode(None, value) for value in values))
-
-    @staticmethod
-    def of_chunks(array: da.Array) -> "Blocks[Any]":
-        """The chunks of an array that is split along its rows only."""
-        graph = array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__())
-        rest = (0,) * (array.ndim - 1)
-        keys = [(array.name, index, *rest) for index in range(array.numblocks[0])]
-        return Blocks(tuple(map(TaskRef, keys)), dict(graph))
-
-    @staticmethod
-    def chain(parts: Sequence["Blocks[R]"]) -> "Blocks[R]":
-        nodes = tuple(node for part in parts for node in part.nodes)
-        return Blocks(nodes, _merged(part.graph for part in parts))
-
-    def __len__(self) -> int:
-        return len(self.nodes)
-
-    def pick(self, indices: Iterable[int]) -> "Blocks[T]":
-        return Blocks(tuple(self.nodes[index] for index in indices), self.graph)
+        """Small values, which travel inside the tasks of every pass."""
+        return _Values(values if isinstance(values, range) else list(values))
 
     def map(self, function: Callable[..., R], *arguments: object) -> "Blocks[R]":
         """Call `function(block, *arguments)`. An argument that is `Blocks` goes block by block."""
-        everything = (self, *arguments)
-        columns = [self._per_block(argument) for argument in everything]
-        nodes = tuple(Task(None, function, *row) for row in zip(*columns, strict=True))
-        return Blocks(nodes, _merged(each.graph for each in everything if isinstance(each, Blocks)))
-
-    def grouped(self, groups: Iterable[Iterable[int]]) -> "Blocks[list[T]]":
-        """One block per group: the list of its members' values."""
-        nodes = tuple(List(*(self.nodes[index] for index in group)) for group in groups)
-        return Blocks(nodes, self.graph)
+        return _Mapped(function, self, *arguments)
 
     def deferred(self) -> "Blocks[Callable[[], T]]":
-        """For a task that may not need its block. One that reads for itself then reads nothing."""
-        if any(isinstance(node, TaskRef) or node.dependencies for node in self.nodes):
-            return self.map(_constant)
-        return Blocks.of(partial(cast(GraphNode, node), {}) for node in self.nodes)
+        """For a step that may not need its block, which is then neither read nor computed."""
+        return _Deferred(self)
 
-    def _per_block(self, argument: object) -> Sequence[Node]:
-        if isinstance(argument, Blocks):
-            return argument.nodes
-        node = argument.node if isinstance(argument, Shared) else DataNode(None, argument)
-        return [node] * len(self)
+    def held(self) -> "Blocks[T]":
+        """The first pass that uses these leaves them in the workers' memory."""
+        return Kept(self)
+
+    def regrouped(self, groups: Iterable[range]) -> "Blocks[list[T]]":
+        """One block per group: the list of its members. Groups ascend, and may overlap."""
+        return _Regrouped(self, list(groups))
+
+    def grouped(self, size: int) -> "Blocks[list[T]]":
+        if isinstance(size, list):
+            return self.regrouped(range(g[0], g[-1] + 1) for g in size)
+        return self.regrouped(range(len(self))[i : i + size] for i in range(0, len(self), size))
+
+    def pick(self, indices: Iterable[int]) -> "Blocks[T]":
+        """Some of the blocks, in ascending order."""
+        return self.regrouped(range(index, index + 1) for index in indices).map(_only)
+
+    @abstractmethod
+    def step(self, program: Program) -> Step:
+        """How a task gets one block's value."""
 
 
-def _constant(value: R) -> Callable[[], R]:
-    return lambda: value
+class Kept(Blocks[T]):
+    """Computed by the first pass that needs it, and read by later ones."""
+
+    def __init__(self, origin: Blocks[T], files: SavedBlocks | None = None) -> None:
+        super().__init__(len(origin))
+        self.files = files  # None for the workers' memory
+        self._origin, self._is_done = origin, False
+
+    def done(self, copy: Blocks[T]) -> None:
+        """Read from the copy from now on, which also frees whatever the values were made from."""
+        self._origin, self._is_done = copy, True
+
+    def step(self, program: Program) -> Step:
+        if self._is_done:
+            return self._origin.step(program)
+        program.to_keep.append(self)
+        origin = program.slot(self._origin)
+        return partial(_load_or_save, origin, self.files) if self.files else partial(_same, origin)
 
 
-def _merged(graphs: Iterable[Graph]) -> Graph:
-    distinct = list({id(graph): graph for graph in graphs if graph}.values())
-    if len(distinct) == 1:
-        return distinct[0]
-    return {key: task for graph in distinct for key, task in graph.items()}
+class Pieces(Blocks[T]):
+    """Values that are on the workers already. Each piece is the list for a run of blocks."""
+
+    def __init__(self, runs: Sequence[range], pieces: Sequence[Node]) -> None:
+        super().__init__(runs[-1].stop if runs else 0)
+        self._pieces = list(zip(runs, pieces, strict=True))
+
+    def step(self, program: Program) -> Step:
+        return program.reading(self._reader)
+
+    def _reader(self, run: range) -> Node:
+        mine = [(own, at) for own, at in self._pieces if own[0] <= run[-1] and run[0] <= own[-1]]
+        return Task(None, _indexed, mine[0][0].start, *(piece for _, piece in mine))
+
+
+class _Bridge(Pieces[T]):
+    def __init__(self, nodes):  # type: ignore
+        super().__init__([range(1)], [List(*nodes)])
+
+
+class _Values(Blocks[T]):
+    def __init__(self, values: Sequence[T]) -> None:
+        super().__init__(len(values))
+        self._values = values
+
+    def step(self, program: Program) -> Step:
+        return program.reading(self._reader)
+
+    def _reader(self, run: range) -> Node:
+        return DataNode(None, _indexed(run.start, self._values[run.start : run.stop]))
+
+
+class _Mapped(Blocks[T]):
+    def __init__(self, function: Callable[..., T], first: Blocks[Any], *others: object) -> None:
+        super().__init__(len(first))
+        if any(len(other) != len(first) for other in others if isinstance(other, Blocks)):
+            raise ValueError(f"the arguments of {function} differ in their number of blocks")
+        self._function, self._arguments = function, (first, *others)
+
+    def step(self, program: Program) -> Step:
+        def bound(argument: object) -> object:
+            if isinstance(argument, Shared):
+                return program.constant(argument.node)
+            return program.slot(argument) if isinstance(argument, Blocks) else argument
+
+        return partial(_call, self._function, tuple(map(bound, self._arguments)))
+
+
+class _Deferred(Blocks[Callable[[], T]]):
+    def __init__(self, origin: Blocks[T]) -> None:
+        super().__init__(len(origin))
+        self._origin = origin
+
+    def step(self, program: Program) -> Step:
+        return partial(_defer, program.slot(self._origin))
+
+
+class _Regrouped(Blocks[list[T]]):
+    """The members have block numbers of their own, so a nested program evaluates them."""
+
+    def __init__(self, members: Blocks[T], groups: Sequence[range]) -> None:
+        super().__init__(len(groups))
+        self._members, self._groups = members, groups
+
+    def step(self, program: Program) -> Step:
+        nested = Program(program.graph)
+        members = nested.slot(self._members)
+
+        def reader(run: range) -> Node:
+            groups = self._groups[run.start : run.stop]
+            inputs = List(*nested.inputs(range(groups[0].start, groups[-1].stop)))
+            evaluation = Task(None, Evaluation, nested.steps, inputs)
+            return Task(None, partial, _read_group, evaluation, members, groups, run.start)
+
+        return program.reading(reader)
+
+
+def _call(
+    function: Callable[..., R], arguments: Sequence[object], evaluation: Evaluation, block: int
+) -> R:
+    return function(*(evaluation.value(a, block) if isinstance(a, Slot) else a for a in arguments))
+
+
+def _same(origin: Slot, evaluation: Evaluation, block: int) -> Any:
+    return evaluation.value(origin, block)
+
+
+def _defer(origin: Slot, evaluation: Evaluation, block: int) -> Callable[[], Any]:
+    return partial(evaluation.value, origin, block)
+
+
+def _load_or_save(origin: Slot, files: SavedBlocks, evaluation: Evaluation, block: int) -> Any:
+    if files.has(block):
+        with suppress(RunError):  # a damaged file is made again
+            return files.load(block)
+    return files.save(evaluation.value(origin, block), block)
+
+
+def _read_group(
+    evaluation: Evaluation, members: Slot, groups: Sequence[range], first: int, block: int
+) -> list[Any]:
+    return [evaluation.value(members, member) for member in groups[block - first]]
+
+
+def _indexed(first: int, *pieces: Sequence[R]) -> Callable[[int], R]:
+    return partial(_item, pieces[0] if len(pieces) == 1 else list(chain(*pieces)), first)
+
+
+def _item(values: Sequence[R], first: int, block: int) -> R:
+    return values[block - first]
+
+
+def _only(values: list[R]) -> R:
+    return values[0]

@@ -1,9 +1,11 @@
 """Finished work on a disk that all workers see, as named tuples of arrays in `.npz` files."""
 
 import hashlib
+import io
 import uuid
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,8 +16,6 @@ from fsspec.implementations.local import LocalFileSystem
 from scalable_pot._errors import RunError
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
-
-_READ_AHEAD = 2**17  # bytes; an object store's default would fetch a whole file for one field
 
 
 def digest(*values: Any) -> str:
@@ -30,39 +30,65 @@ def digest(*values: Any) -> str:
 class Checkpoint:
     folder: str  # an absolute path or a URL
 
-    def saved(self, name: str) -> set[int]:
-        """The blocks that are stored under this name."""
-        fs, path = fsspec.url_to_fs(f"{self.folder}/{name}")
-        fs.invalidate_cache(path)
-        files = [file.rsplit("/", 1)[-1] for file in fs.find(path)]
-        return {int(file.removesuffix(".npz")) for file in files if file.endswith(".npz")}
+    def blocks(self, name: str, kind: Callable[..., Any]) -> "SavedBlocks":
+        return SavedBlocks(f"{self.folder}/{name}", kind)
 
-    def save(self, record: Record, name: str, block: int) -> Record:
-        fs, path = fsspec.url_to_fs(f"{self.folder}/{name}/{block}.npz")
+    def saved(self, name):  # type: ignore
+        return range(self.blocks(name, tuple).count())
+
+    def load(self, block, name, kind):  # type: ignore
+        return self.blocks(name, kind).load(block)
+
+    def delete(self, name: str) -> None:
+        fs, path = fsspec.url_to_fs(f"{self.folder}/{name}")
+        fs.invalidate_cache()
+        with suppress(FileNotFoundError):
+            fs.rm(path, recursive=True)
+
+
+@dataclass(frozen=True)
+class SavedBlocks:
+    """A file per block, so that a rerun on any cluster finds exactly what was finished."""
+
+    folder: str
+    kind: Callable[..., Any]
+
+    def count(self) -> int:
+        fs, path = fsspec.url_to_fs(self.folder)
+        fs.invalidate_cache()
+        return sum(file.endswith(".npz") for file in fs.find(path))
+
+    def has(self, block: int) -> bool:
+        fs, path = self._file(block)
+        return bool(fs.isfile(path))
+
+    def save(self, record: Record, block: int) -> Record:
+        fs, path = self._file(block)
         # An object store writes a key atomically. A local disk only renames atomically.
         is_local = isinstance(fs, LocalFileSystem)
         draft = f"{path}.{uuid.uuid4().hex}" if is_local else path
         if is_local:
             fs.makedirs(path.rsplit("/", 1)[0], exist_ok=True)
         with fs.open(draft, "wb") as file:
-            np.savez(file, *record, allow_pickle=False)
+            np.savez(file, *record)
         if is_local:
             fs.mv(draft, path)
         return record
 
-    def load(
-        self, block: int, name: str, kind: Callable[..., Record], part: slice = slice(None)
-    ) -> Record:
-        """The record, or one made from a `part` of its fields, with the others left unread."""
-        fs, path = fsspec.url_to_fs(f"{self.folder}/{name}/{block}.npz")
-        fs.invalidate_cache()
+    def load(self, block: int) -> Any:
+        fs, path = self._file(block)
         try:
-            with fs.open(path, "rb", block_size=_READ_AHEAD) as file, np.load(file) as arrays:
-                fields = [arrays[key] for key in arrays.files[part]]
+            with np.load(io.BytesIO(fs.cat_file(path)), allow_pickle=False) as arrays:
+                fields = list(arrays.values())
         except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile) as error:
             if fs.exists(path):
                 fs.rm_file(path)
             raise RunError(
                 f"the checkpoint {path} is missing or damaged; run again to redo that part"
             ) from error
-        return kind(*(field.item() if field.ndim == 0 else field for field in fields))
+        return self.kind(*(field.item() if field.ndim == 0 else field for field in fields))
+
+    def _file(self, block: int) -> tuple[Any, str]:
+        fs, path = fsspec.url_to_fs(f"{self.folder}/{block}.npz")
+        fs.invalidate_cache()
+        return fs, path

@@ -1,28 +1,31 @@
 """Runs tasks on a Dask cluster, and leaves nothing behind on it."""
 
+from __future__ import annotations
+
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
-import dask.config
+import dask
+from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, get_worker, worker_client
 from distributed.comm.core import CommClosedError
 
 from scalable_pot._errors import RunError
-from scalable_pot._execute import health
-from scalable_pot._execute.allocator import reuse_memory
-from scalable_pot._execute.blocks import Graph, Node, Shared
+from scalable_pot._execute import health, monitor
+from scalable_pot._execute.blocks import Blocks, Pieces, Shared
+from scalable_pot._execute.program import Graph, Node
 from scalable_pot._execute.progress import log
-from scalable_pot._execute.runner import Runner, name_tasks
+from scalable_pot._execute.runner import MESSAGE_BYTES, Monitor, Round, Runner, new_keys
 
 T = TypeVar("T")
 
-_RETRIES = 2
 _POLL_SECONDS = 0.5
 _WAIT_SECONDS = 60
 
@@ -33,69 +36,121 @@ def patience() -> float:
 
 
 class ClusterRunner(Runner):
+    is_remote = True
+
     def __init__(self, client: Client) -> None:
         super().__init__()
         self.client = client
         self._patience = patience()
+        self._confined = dask.config.get("scalable-pot.workers", None)
+        self._roster = health.Roster(client)
         self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
-        self._paths: dict[str, str] = {}
-        self._memory = (0, 0)
-        self._checked: set[str] = set()
         self._alone_since: float | None = None
+        self._cleanup = ExitStack()
         with self._explained():
             self._check_connection()
             health.check_scheduler(client)
+        if _is_in_a_task():  # whose thread the passes may need, so give it up while waiting
+            self._cleanup.enter_context(worker_client())
 
     @property
     def threads(self) -> int:
-        with self._explained():
-            return sum(self.client.nthreads().values())
+        return len(self._seats())
 
     def require(self, paths: Mapping[str, str], memory: tuple[int, int] = (0, 0)) -> None:
-        """Hold every worker to this, also those that join later. See `health`."""
-        self._paths.update(paths)
-        self._memory = max(self._memory[0], memory[0]), max(self._memory[1], memory[1])
-        self._checked.clear()
+        """Hold every worker to this, also those that join later. See `health.Roster`."""
+        self._roster.require(paths, memory)
         with self._explained():
             self._watch_workers()
 
+    def all_see(self, path: str) -> bool:
+        self._seats()
+        return self._roster.all_see(path)
+
     def share(self, value: T) -> Shared[T]:
-        # Scattered data dies with its worker, whereas a task's result is made again.
-        tasks = name_tasks("share", [DataNode(None, value)])
-        with self._explained():
-            (future,) = self._submit(tasks, list(tasks))
-        return Shared(future)
+        return Shared(self._send(value, self._seats()[0]))
+
+    def spread(self, values: Sequence[T]) -> Blocks[T]:
+        tasks, runs, pieces = self.runs(len(values)), [], []
+        for task, worker in zip(tasks, self._deal(len(tasks)), strict=True):
+            size = max(MESSAGE_BYTES // max(sizeof(values[block]) for block in task), 1)
+            for run in (task[first : first + size] for first in range(0, len(task), size)):
+                runs.append(run)
+                pieces.append(self._send(list(values[run.start : run.stop]), worker))
+        return Pieces(runs, pieces)
 
     def close(self) -> None:
-        for future in list(self._futures):  # a traceback may still refer to them
-            future.release()
-        if self._checked and self.client.status == "running":
-            self._set_allocators(reuse=False)
-        super().close()
+        with self._cleanup:
+            for future in list(self._futures):  # a traceback may still refer to them
+                future.release()
+            if self.client.status == "running":
+                self._roster.close()
+            super().close()
 
-    def _set_allocators(self, reuse: bool) -> None:
-        with suppress(OSError):  # only speed depends on it
-            self.client.run(reuse_memory, reuse, on_error="ignore")
+    def _monitor(self) -> Monitor:
+        return monitor.WorkerMonitor()
 
-    def _submit(self, graph: Graph, keys: Sequence[Any]) -> list[Future[Any]]:
+    def _send(self, value: object, worker: str) -> Node:
+        # Scattered data dies with its worker, whereas a task's result is made again.
+        (key,) = new_keys("share", 1)
+        with self._explained():
+            return self._submit({key: DataNode(key, value)}, [key], {key: worker})[0]
+
+    def _start(self, round: Round) -> Sequence[Node]:
+        stage, graph, wanted, work, retries = round
+        homes = dict(zip(work, self._deal(len(work)), strict=True))
+        with (
+            self._explained(),
+            self.progress.stage(stage, total := sum(work.values())) as report,
+            monitor.listening(self.client, work) as blocks_done,
+        ):
+            pending = self._submit(graph, list(dict.fromkeys([*wanted, *work])), homes, retries)
+            results = pending[: len(wanted)]
+            while pending := self._unfinished(pending):
+                running = [future.key for future in pending if future.key in work]
+                report(total - sum(work[key] - blocks_done[key] for key in running))
+            report(total)
+        return results
+
+    def _submit(
+        self, graph: Graph, keys: Sequence[Any], homes: dict[Any, str], retries: int = 0
+    ) -> list[Future[Any]]:
         self._check_connection()
-        # Shared values and the core's flows travel in graphs on purpose, and are bounded.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            futures = self.client.get(dict(graph), list(keys), sync=False, retries=_RETRIES)
+        placement: dict[str, Any] = {}
+        if "workers" not in dask.get_annotations():  # the caller's own choice comes first
+            placement = self._placement(graph, homes)
+        with dask.annotate(**placement):
+            futures = self.client.get(graph, list(keys), sync=False, retries=retries)
         self._futures.update(futures)
         return list(futures)
 
-    def _start(
-        self, stage: str, graph: Graph, keys: Sequence[Any], counted: Sequence[Any]
-    ) -> Sequence[Node]:
-        wanted = list(dict.fromkeys([*keys, *counted]))
-        with self._explained(), self.progress.stage(stage, len(counted)) as report:
-            pending = self._submit(graph, wanted)
-            results = pending[: len(keys)]
-            while pending := self._unfinished(pending):
-                report(max(len(counted) - len(pending), 0))
-            report(len(counted))
-        return results
+    def _placement(self, graph: Graph, homes: dict[Any, str]) -> dict[str, Any]:
+        """Left alone, Dask sends most tasks to whichever worker holds a shared value."""
+        fit = list(self._roster.threads)
+        if self._roster.has_silent:  # a frozen worker looks idle, and would steal tasks
+            return {"workers": fit}
+
+        def workers(key: Any) -> list[str]:
+            needs = getattr(graph[key], "dependencies", ()) if key not in homes else [key]
+            return [homes[own] for own in needs if own in homes]
+
+        anywhere = fit if self._confined else []
+        lookup = {key: workers(key) or anywhere for key in graph}
+        return {"workers": partial(_workers_of, lookup), "allow_other_workers": not self._confined}
+
+    def _deal(self, tasks: int) -> list[str]:
+        """A worker for each task. The same in every pass, so that held blocks need not move."""
+        seats = self._seats()
+        return [seats[task % len(seats)] for task in range(tasks)]
+
+    def _seats(self) -> list[str]:
+        """A worker's address for each thread, once there is one."""
+        with self._explained():
+            while not self._roster.threads:
+                self._watch_workers()
+                time.sleep(0 if self._roster.threads else _POLL_SECONDS)
+        threads = self._roster.threads
+        return [w for turn in range(max(threads.values())) for w in threads if turn < threads[w]]
 
     def _fetch(self, nodes: Sequence[Node]) -> list[Any]:
         futures: list[Any] = list(nodes)
@@ -116,14 +171,13 @@ class ClusterRunner(Runner):
     def _watch_workers(self) -> None:
         self._check_connection()
         try:
-            workers = set(self.client.nthreads())
+            present = set(self.client.nthreads())
         except OSError as error:
             raise CommClosedError(error) from error
-        if newcomers := workers - self._checked:
-            health.check_workers(self.client, newcomers, self._paths, self._memory)
-            self._checked |= newcomers
-            self._set_allocators(reuse=True)
-        if workers:
+        if gone := set(self._confined or ()) - present:
+            raise RunError(f"worker {min(gone)}, which scalable-pot.workers names, is not there")
+        self._roster.update(self._confined or present)
+        if self._roster.threads:
             self._alone_since = None
         elif self._alone_since is None:
             self._alone_since = time.monotonic()
@@ -147,6 +201,17 @@ class ClusterRunner(Runner):
         except (CancelledError, CommClosedError) as error:
             cause = " ".join(str(error).split())
             raise RunError(f"lost the scheduler, or it cancelled the run: {cause}") from error
+
+
+def _workers_of(lookup: Mapping[Any, list[str]], key: Any) -> list[str]:
+    return lookup.get(key, [])
+
+
+def _is_in_a_task() -> bool:
+    try:
+        return get_worker() is not None
+    except ValueError:
+        return False
 
 
 def _wait(futures: Sequence[Future[Any]], seconds: float) -> None:

@@ -1,23 +1,30 @@
 """Whether a cluster can do its part: the same versions, the same files and enough memory."""
 
-from collections.abc import Collection, Mapping
+import asyncio
+import sys
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, wait
 from functools import cache
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import dask.config
 import fsspec
+from dask.utils import parse_timedelta
 from distributed import Client, Worker
 
 from scalable_pot import _version
 from scalable_pot._errors import InputError, RunError
+from scalable_pot._execute.allocator import reuse_memory
 
 _USABLE_MEMORY = 0.8  # Dask pauses a worker above this share of its limit
+_CHECK_SECONDS, _CLOSING_SECONDS = 10, 1
 _ALIGN = "install the same version everywhere"
 
 
 class Checkup(NamedTuple):
     versions: dict[str, str]
-    unseen: list[str]
+    sees: dict[str, bool]
     threads: int
     memory_limit: int | None
 
@@ -31,15 +38,62 @@ def check_scheduler(client: Client) -> None:
     _compare_versions("the scheduler", versions)
 
 
-def check_workers(
-    client: Client, workers: Collection[str], paths: Mapping[str, str], memory: tuple[int, int]
-) -> None:
-    """`paths` maps each to advice for when it is not seen. `memory` is per task and per worker."""
-    for worker, checkup in _examine_all(client, workers, list(paths)).items():
+class Roster:
+    """The workers that have been found fit. Each is asked once, and never waited on for long."""
+
+    def __init__(self, client: Client) -> None:
+        self.threads: dict[str, int] = {}  # of the fit workers that are still there
+        self.has_silent = False  # a worker has not answered, and may be frozen
+        self._client = client
+        self._paths: dict[str, str] = {}
+        self._memory = (0, 0)
+        self._checkups: dict[str, Future[Any]] = {}
+
+    def require(self, paths: Mapping[str, str], memory: tuple[int, int]) -> None:
+        """`paths` maps each to advice for when it is not seen. `memory` is per task and worker."""
+        self._paths.update(paths)
+        self._memory = max(self._memory[0], memory[0]), max(self._memory[1], memory[1])
+
+    def update(self, present: Collection[str]) -> None:
+        """Raises if a worker is unfit."""
+        asked = {w: self._ask(w, _examine, [*self._paths]) for w in present if self._is_due(w)}
+        wait(asked.values(), _patience())
+        self._checkups = {w: asked.get(w) or self._checkups[w] for w in sorted(present)}
+        replies = {w: _reply(w, asked) for w, asked in self._checkups.items() if asked.done()}
+        checkups = {worker: checkup for worker, checkup in replies.items() if checkup}
+        for worker, checkup in checkups.items():
+            self._judge(worker, checkup)
+        self.threads = {worker: checkup.threads for worker, checkup in checkups.items()}
+        self.has_silent = len(checkups) < len(present)
+
+    def close(self) -> None:
+        """Undo what the checkups have set on the workers."""
+        for checkup in self._checkups.values():
+            checkup.cancel()
+        wait([self._ask(w, reuse_memory, False) for w in self._checkups], _CLOSING_SECONDS)
+
+    def _is_due(self, worker: str) -> bool:
+        if (asked := self._checkups.get(worker)) is None:
+            return True
+        if not asked.done():
+            return False
+        checkup = _reply(worker, asked)
+        return checkup is None or checkup.sees.keys() != self._paths.keys()
+
+    def _ask(self, worker: str, function: Callable[..., Any], argument: object) -> Future[Any]:
+        # `Client.run` has no time-out, but on the client's own event loop it is a coroutine.
+        async def ask() -> Any:
+            replies = self._client.run(function, argument, workers=[worker], on_error="return")
+            return (await replies)[worker]
+
+        return asyncio.run_coroutine_threadsafe(ask(), self._client.loop.asyncio_loop)
+
+    def _judge(self, worker: str, checkup: Checkup) -> None:
         _compare_versions(f"worker {worker}", checkup.versions)
-        for path in checkup.unseen:
-            raise RunError(f"worker {worker} cannot see {path}; {paths[path]}")
-        needed = checkup.threads * memory[0] + memory[1]
+        for path, is_seen in checkup.sees.items():
+            if not is_seen:
+                raise RunError(f"worker {worker} cannot see {path}; {self._paths[path]}")
+        needed = checkup.threads * self._memory[0] + self._memory[1]
         if checkup.memory_limit and needed > _USABLE_MEMORY * checkup.memory_limit:
             raise InputError(
                 f"this job needs {needed / _USABLE_MEMORY / 1e9:.2g} GB on worker {worker}, which "
@@ -47,20 +101,29 @@ def check_workers(
                 "give each worker more memory or fewer threads"
             )
 
+    def all_see(self, path: str) -> bool:
+        """For a path that the run can do without."""
+        asked = [self._ask(worker, _exists, path) for worker in self.threads]
+        wait(asked, _patience())
+        return all(answer.done() and answer.result() is True for answer in asked)
 
-def _examine_all(client: Client, workers: Collection[str], paths: list[str]) -> dict[str, Checkup]:
-    replies = client.run(_examine, paths, workers=list(workers), on_error="return")
-    for worker, reply in replies.items():
-        # An OSError means that the worker has just left, which a run survives.
-        if isinstance(reply, Exception) and not isinstance(reply, OSError):
-            raise _cannot_run(f"worker {worker}", reply) from reply
-    return {worker: reply for worker, reply in replies.items() if isinstance(reply, Checkup)}
+
+def _patience() -> float:
+    return float(parse_timedelta(dask.config.get("scalable-pot.check-seconds", _CHECK_SECONDS)))
+
+
+def _reply(worker: str, asked: Future[Any]) -> Checkup | None:
+    reply = asked.exception() or asked.result()
+    # An OSError means that the worker has just left, which a run survives.
+    if isinstance(reply, Exception) and not isinstance(reply, OSError):
+        raise _cannot_run(f"worker {worker}", reply) from reply
+    return reply if isinstance(reply, Checkup) else None
 
 
 def _examine(paths: list[str], dask_worker: Worker) -> Checkup:
-    unseen = [path for path in paths if not _exists(path)]
+    reuse_memory(True)
     threads, limit = dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
-    return Checkup(_versions(), unseen, threads, limit)
+    return Checkup(_versions(), {path: _exists(path) for path in paths}, threads, limit)
 
 
 def _compare_versions(who: str, versions: Mapping[str, str]) -> None:
@@ -75,7 +138,8 @@ def _cannot_run(who: str, error: Exception) -> RunError:
 
 def _versions() -> dict[str, str]:
     libraries = {name: _minor_version(name) for name in ("zarr", "numba")}
-    return {"scalable-pot": _version.__version__, **libraries}
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"  # pickled code needs the same
+    return {"scalable-pot": _version.__version__, "Python": python, **libraries}
 
 
 @cache

@@ -1,26 +1,51 @@
-"""The passes that methods are built from. Subclasses say where the tasks run."""
+"""The one kind of pass that methods are built from. Subclasses say where its tasks run."""
 
 import operator
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
-from scalable_pot._execute.blocks import Blocks, Graph, Node, Shared
-from scalable_pot._execute.checkpoint import Checkpoint, Record
-from scalable_pot._execute.progress import Progress
+from scalable_pot._errors import InputError
+from scalable_pot._execute import fold
+from scalable_pot._execute.blocks import Blocks, Kept, Pieces, Shared
+from scalable_pot._execute.checkpoint import Checkpoint, Record, SavedBlocks
+from scalable_pot._execute.program import Evaluation, Graph, Node, Program, Slot, Step
+from scalable_pot._execute.progress import Progress, log
 
 T = TypeVar("T")
+Key = tuple[str, int]
 
-_FAN_IN = 8
-_TASKS_PER_THREAD = 4
+MESSAGE_BYTES = 2**23  # Dask warns of a graph above 10 MB
+_FAN_IN = 16
+_RETRIES = 2
+# More tasks even out slow workers, but each costs the scheduler a millisecond or two.
+_LEAST_TASKS_PER_THREAD, _MOST_TASKS_PER_THREAD, _CHEAP_TASKS = 2, 4, 64
+
+
+class Monitor(Protocol):
+    """Travels in a task. It reports progress, and raises once the pass has been abandoned."""
+
+    def __call__(self, key: Key, blocks_done: int) -> None: ...
+
+
+class Round(NamedTuple):
+    """One graph, submitted at once."""
+
+    stage: str
+    graph: Graph
+    wanted: Sequence[Any]  # the keys whose values are to stay where they are
+    work: Mapping[Any, int]  # the keys that do the work, in order, with the blocks of each
+    retries: int = _RETRIES
 
 
 class Runner(ABC):
+    is_remote = False  # whether values have to be sent to the tasks
+
     def __init__(self) -> None:
         self.progress = Progress()
         self.checkpoint: Checkpoint | None = None
@@ -32,13 +57,18 @@ class Runner(ABC):
 
     @abstractmethod
     def share(self, value: T) -> Shared[T]:
-        """Hand a value of size O(m), or one block, to the workers."""
+        """Hand a value of size O(m) to the workers."""
 
     @abstractmethod
-    def _start(
-        self, stage: str, graph: Graph, keys: Sequence[Any], counted: Sequence[Any]
-    ) -> Sequence[Node]:
-        """Compute `keys` and leave them where they are. Progress follows `counted`."""
+    def spread(self, values: Sequence[T]) -> Blocks[T]:
+        """Hand the workers one value per block."""
+
+    @abstractmethod
+    def _monitor(self) -> Monitor: ...
+
+    @abstractmethod
+    def _start(self, round: Round) -> Sequence[Node]:
+        """Compute the wanted keys, and leave them where they are."""
 
     @abstractmethod
     def _fetch(self, nodes: Sequence[Node]) -> list[Any]:
@@ -47,73 +77,94 @@ class Runner(ABC):
     def close(self) -> None:
         self.progress.close()
 
-    def persist(self, stage: str, blocks: Blocks[T]) -> Blocks[T]:
-        """Compute the blocks and hold them in the workers' memory."""
-        tasks = name_tasks(stage, blocks.nodes)
-        return Blocks(tuple(self._start(stage, {**blocks.graph, **tasks}, [*tasks], [*tasks])))
-
-    def gather(self, stage: str, blocks: Blocks[T]) -> list[T]:
-        """Every block's value, on the coordinator. Only for values that are small."""
-        return self._fetch(self.persist(stage, blocks).nodes)
-
     def fold(
         self,
         stage: str,
-        blocks: Blocks[T],
+        summaries: Blocks[T],
         combine: Callable[[T, T], T] = operator.add,
-        *,
         one_per_task: bool = False,
     ) -> T:
-        """Combine the blocks on the workers, in a tree that their number alone decides.
+        """One pass, in one round: compute each block, keep what is marked, and combine the rest.
 
-        Many blocks are computed several to a task, which brings what they need to one worker.
-        `one_per_task` forbids that, for values that are too large to move.
+        A task streams a run of neighbouring blocks, so their number follows the cluster.
         """
-        nodes: Sequence[Node] = blocks.nodes
-        are_many = len(nodes) >= _FAN_IN * _TASKS_PER_THREAD * self.threads
-        if are_many and not one_per_task and not blocks.graph:
-            nodes = _folded(nodes, combine)  # the same tree, with its lowest level in fewer tasks
-        leaves = name_tasks(stage, nodes)
-        graph, level = {**blocks.graph, **leaves}, list(leaves)
-        while len(level) > 1:
-            graph.update(tasks := name_tasks("fold", _folded([*map(TaskRef, level)], combine)))
-            level = list(tasks)
-        (total,) = self._fetch(self._start(stage, graph, level, list(leaves)))
-        return total  # type: ignore[no-any-return]
+        program = Program({})
+        summary = program.slot(summaries)
+        held = [kept for kept in program.to_keep if kept.files is None]
+        saved = [kept for kept in program.to_keep if kept.files is not None]
+        if saved and all(kept.files.count() == len(kept) for kept in saved):
+            stage = "Restoring"
+        held_slots, saved_slots = ([*map(program.slot, some)] for some in (held, saved))
+        stream = _Stream(program.steps, summary, held_slots, saved_slots, combine, self._monitor())
+
+        graph, runs = program.graph, self.runs(len(summaries))
+        keys = new_keys(stage, len(runs))
+        for key, run in zip(keys, runs, strict=True):
+            graph[key] = Task(key, stream, run, List(*program.inputs(run)), key)
+        # Held values must stay on their workers, so a task beside each takes the summary out.
+        roots = _add_tasks(graph, "summary", operator.getitem, keys, 0) if held else keys
+        while len(roots) > _FAN_IN:
+            groups = [roots[first : first + _FAN_IN] for first in range(0, len(roots), _FAN_IN)]
+            roots = _add_tasks(graph, "fold", _join, groups, combine)
+
+        work = dict(zip(keys, map(len, runs), strict=True))
+        nodes = self._start(Round(stage, graph, [*roots, *(keys if held else ())], work, 0))
+        for place, kept in enumerate(held, 1):
+            pieces = [Task(None, operator.getitem, node, place) for node in nodes[len(roots) :]]
+            kept.done(Pieces(runs, pieces))
+        for kept in saved:
+            kept.done(Blocks.of(range(len(kept))).map(kept.files.load))
+        return fold.total(combine, *self._fetch(nodes[: len(roots)]))  # type: ignore[no-any-return]
+
+    def gather(self, stage: str, blocks: Blocks[T]) -> list[T]:
+        """Every block's value, on the coordinator. Only for values that are small."""
+        return self.fold(stage, blocks.map(_listed)) if len(blocks) else []
+
+    def run(self, stage: str, blocks: Blocks[T]) -> Blocks[T]:
+        """A pass for the sake of what it keeps or writes."""
+        if len(blocks):
+            self.fold(stage, blocks.map(_nothing))
+        return blocks
+
+    def hold(self, stage: str, graph: Graph, keys: Sequence[Any], runs: list[range]) -> Blocks[Any]:
+        """Compute a graph in which each key is the list of values for one run of blocks."""
+        own = _add_tasks(graph, stage, _same, keys)
+        work = dict(zip(own, map(len, runs), strict=True))
+        return Pieces(runs, self._start(Round(stage, graph, own, work)))
 
     def compute(self, stage: str, tasks: Sequence[Delayed]) -> list[Any]:
-        parts = [Blocks[Any]((TaskRef(task.key),), dict(task.dask)) for task in tasks]
-        return self.gather(stage, Blocks.chain(parts)) if parts else []
+        """A round of tasks that do not follow the blocks, such as one for each file."""
+        if not tasks:
+            return []
+        graph = {key: value for task in tasks for key, value in task.dask.items()}
+        keys = _add_tasks(graph, stage, _same, [task.key for task in tasks])
+        return self._fetch(self._start(Round(stage, graph, keys, dict.fromkeys(keys, 1))))
 
-    def keep(
-        self, stage: str, name: str, blocks: Blocks[Record], kind: Callable[..., Record]
+    def runs(self, blocks: int) -> list[range]:
+        """The blocks of each task."""
+        threads = self.threads
+        each = min(max(_CHEAP_TASKS // threads, _LEAST_TASKS_PER_THREAD), _MOST_TASKS_PER_THREAD)
+        tasks = min(blocks, each * threads)
+        return [range(*ends) for ends in pairwise(blocks * k // tasks for k in range(tasks + 1))]
+
+    def saved(
+        self, blocks: Blocks[Record], name: str, kind: Callable[..., Record]
     ) -> Blocks[Record]:
-        """Like `persist`, but on disk if there is a checkpoint, where a rerun finds the work done.
+        """Like `blocks.held()`, but in the checkpoint if there is one, where a rerun finds them.
 
         `name` must differ wherever the values could, within one run.
         """
-        return self.keep_and_summarise(stage, name, blocks, kind, _nothing)[0]
+        return Kept(blocks, self.checkpoint and self.checkpoint.blocks(name, kind))
 
-    def keep_and_summarise(
-        self,
-        stage: str,
-        name: str,
-        blocks: Blocks[Record],
-        kind: Callable[..., Record],
-        summary: Callable[[Record], T],
-    ) -> tuple[Blocks[Record], Blocks[T]]:
-        """`keep`, and a small value per block, taken before the block leaves memory."""
-        if self.checkpoint is None:
-            kept = self.persist(stage, blocks)
-            return kept, kept.map(summary)
-        indices = Blocks.of(range(len(blocks)))
-        kept = indices.map(self.checkpoint.load, name, kind)
-        summaries = list(kept.map(summary).nodes)
-        if missing := sorted(set(range(len(blocks))) - self.checkpoint.saved(name)):
-            saving = blocks.map(self.checkpoint.save, name, indices).map(summary).pick(missing)
-            for index, node in zip(missing, self.persist(stage, saving).nodes, strict=True):
-                summaries[index] = node
-        return kept, Blocks(tuple(summaries))
+    def restored(self, name: str, kind: Callable[..., Record], count: int) -> Blocks[Record]:
+        """The blocks that an earlier attempt has saved, all of them."""
+        assert self.checkpoint is not None
+        return Blocks.of(range(count)).map(self.checkpoint.blocks(name, kind).load)
+
+    def forget(self, name: str) -> None:
+        """Delete saved blocks that neither this attempt nor a later one will read."""
+        if self.checkpoint is not None:
+            self.checkpoint.delete(name)
 
     def remember(
         self, name: str, work: Callable[[], Record], kind: Callable[..., Record]
@@ -121,24 +172,89 @@ class Runner(ABC):
         """The outcome of some work on the coordinator, from the checkpoint if it is there."""
         if self.checkpoint is None:
             return work()
-        if self.checkpoint.saved(name):
-            return self.checkpoint.load(0, name, kind)
-        return self.checkpoint.save(work(), name, 0)
+        files: SavedBlocks = self.checkpoint.blocks(name, kind)
+        return files.load(0) if files.has(0) else files.save(work(), 0)  # type: ignore[no-any-return]
+
+    def persist(self, stage: str, blocks: Blocks[T]) -> Blocks[T]:
+        return self.run(stage, blocks.held())
+
+    def keep_and_summarise(self, stage, name, blocks, kind, summary):  # type: ignore
+        kept = self.keep(stage, name, blocks, kind)
+        return kept, kept.map(summary)
+
+    def keep(
+        self, stage: str, name: str, blocks: Blocks[Record], kind: Callable[..., Record]
+    ) -> Blocks[Record]:
+        return self.run(stage, self.saved(blocks, name, kind))
 
 
-def _folded(nodes: Sequence[Node], combine: Callable[[T, T], T]) -> list[Task]:
-    groups = (nodes[first : first + _FAN_IN] for first in range(0, len(nodes), _FAN_IN))
-    return [Task(None, reduce, combine, List(*group)) for group in groups]
+class _Stream(NamedTuple):
+    """What each task of a pass does."""
+
+    steps: Sequence[Step]
+    summary: Slot
+    held: Sequence[Slot]
+    saved: Sequence[Slot]
+    combine: fold.Combine
+    monitor: Monitor
+
+    def __call__(self, run: range, inputs: Sequence[Any], key: Key) -> Any:
+        evaluation = Evaluation(self.steps, inputs)
+        slots = [self.summary, *self.held, *self.saved]
+        held: list[list[Any]] = [[] for _ in self.held]
+
+        def leaves() -> Iterator[fold.Subtree]:
+            for block in run:
+                self.monitor(key, block - run.start)
+                summary, *kept = _values(evaluation, slots, block)
+                for values, value in zip(held, kept, strict=False):
+                    values.append(value)
+                yield fold.Subtree(block, 1, summary)
+                evaluation.clear()
+
+        summary = fold.join(self.combine, leaves())
+        return (summary, *held) if held else summary
 
 
-def name_tasks(stage: str, nodes: Sequence[Node]) -> dict[tuple[str, int], Task]:
+def _values(evaluation: Evaluation, slots: Sequence[Slot], block: int) -> list[Any]:
+    """A passing failure repeats one block, where Dask's retries would repeat the whole task."""
+    for _ in range(_RETRIES):
+        try:
+            return [evaluation.value(slot, block) for slot in slots]
+        except InputError:
+            raise
+        except Exception as error:
+            log.debug("Trying block %d again after %r", block, error)
+    return [evaluation.value(slot, block) for slot in slots]
+
+
+def new_keys(stage: str, count: int) -> list[Key]:
     # Keys are never reused, since they would not notice that a store has been rewritten.
     name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
-    return {(name, i): Task((name, i), _same, node) for i, node in enumerate(nodes)}
+    return [(name, index) for index in range(count)]
 
 
-def _nothing(_: object) -> None:
-    return None
+def _add_tasks(
+    graph: Graph, name: str, function: Callable[..., Any], inputs: Sequence[Any], *rest: object
+) -> list[Key]:
+    """One task for each key, or each list of keys, in `inputs`."""
+    keys = new_keys(name, len(inputs))
+    for key, own in zip(keys, inputs, strict=True):
+        value = List(*map(TaskRef, own)) if isinstance(own, list) else TaskRef(own)
+        graph[key] = Task(key, function, value, *rest)
+    return keys
+
+
+def _join(runs: list[list[fold.Subtree]], combine: fold.Combine) -> list[fold.Subtree]:
+    return fold.join(combine, *runs)
+
+
+def _listed(value: T) -> list[T]:
+    return [value]
+
+
+def _nothing(_: object) -> int:
+    return 0
 
 
 def _same(value: T) -> T:

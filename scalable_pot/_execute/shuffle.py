@@ -17,7 +17,8 @@ from dask.task_spec import List, Task, TaskRef
 
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import Checkpoint, Record
-from scalable_pot._execute.runner import Runner, name_tasks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._execute.runner import new_keys as name_tasks
 from scalable_pot._types import Array, Ints
 
 WAVE_BLOCKS = 128

@@ -2,7 +2,7 @@
 
 A row's key is the complex number score + i * ticket, which NumPy orders by score and then by
 ticket. Each pass counts the keys above a bracket and samples those inside, and the sample gives a
-narrower bracket. Three passes serve a hundred million rows.
+narrower bracket. Two passes serve twenty million rows, and three serve two billion.
 """
 
 import math
@@ -16,7 +16,7 @@ from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import lottery
 from scalable_pot._types import Array, Floats
 
-SAMPLE_KEYS = 2**16
+SAMPLE_KEYS = 2**18
 _TIE_STREAM, _SAMPLE_STREAM = 2, 3
 _BOTTOM, _TOP = complex(-math.inf), complex(math.inf)
 
@@ -41,7 +41,7 @@ def find_cut(
     rank = max(k, 1)
     low, high, expected = _BOTTOM, _TOP, float(spans[-1].stop)
     for attempt in range(100):
-        rate = min(SAMPLE_KEYS / expected, 1.0)
+        rate = 1.0 if expected <= 2 * SAMPLE_KEYS else SAMPLE_KEYS / expected
         census = scores.map(_census, Blocks.of(spans), low, high, rate, seed, attempt)
         above, inside, keys = runner.fold("Choosing labels", census, _Census.merge)
         keys = np.sort(keys)[::-1]
@@ -53,11 +53,11 @@ def find_cut(
             key = keys[rank - above - 1]
             return Cut(float(key.real if k else np.nextafter(key.real, math.inf)), key.imag, seed)
         else:
-            place, doubt = (rank - above) * len(keys) / inside, 2.5 * math.sqrt(len(keys)) + 1
-            first, last = int(place - doubt), int(place + doubt)
+            place, margin = (rank - above) * len(keys) / inside, 2.5 * math.sqrt(len(keys)) + 1
+            first, last = int(place - margin), int(place + margin)
             high = keys[first] if first > 0 else high
             low = keys[last] if last < len(keys) else low
-            expected = inside * min(2 * doubt / max(len(keys), 1), 1.0)
+            expected = inside * min(2 * margin / max(len(keys), 1), 1.0)
     raise AssertionError("the scores changed between passes")
 
 
@@ -77,9 +77,16 @@ def _census(
     """Of the keys in (low, high]."""
     if not np.isfinite(scores).all():
         raise FloatingPointError(f"a score in rows {span.start} to {span.stop} is not finite")
-    near = np.flatnonzero((scores >= low.real) & (scores <= high.real))
-    keys = scores[near] + 1j * lottery(near + span.start, seed, _TIE_STREAM)
-    above = np.count_nonzero(scores > high.real) + np.count_nonzero(keys > high)
-    inside = (keys > low) & (keys <= high)
-    drawn = lottery(near + span.start, seed + attempt, _SAMPLE_STREAM) < rate
-    return _Census(int(above), int(inside.sum()), keys[inside & drawn])
+    above, above_low = (_exceeds(scores, span, key, seed) for key in (high, low))
+    inside = np.flatnonzero(above_low & ~above)
+    drawn = inside[lottery(inside + span.start, seed + attempt, _SAMPLE_STREAM) < rate]
+    keys = scores[drawn] + 1j * lottery(drawn + span.start, seed, _TIE_STREAM)
+    return _Census(int(np.count_nonzero(above)), len(inside), keys)
+
+
+def _exceeds(scores: Floats, span: range, key: complex, seed: int) -> Array:
+    """Only rows that tie with the key's score need their tickets."""
+    exceeds = scores > key.real
+    tied = np.flatnonzero(scores == key.real)
+    exceeds[tied] = lottery(tied + span.start, seed, _TIE_STREAM) > key.imag
+    return exceeds

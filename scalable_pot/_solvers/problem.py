@@ -41,6 +41,14 @@ class Problem:
         return float(np.mean(self.row_weights)) * len(self.rows)
 
 
+class Entries(NamedTuple):
+    """The entries of a plan, or of a part of one: T[row[k], column[k]] = flow[k]."""
+
+    row: Ints
+    column: Ints
+    flow: Floats
+
+
 class Answer(NamedTuple):
     """A method's answer for one block: its scores, and the entries of its part of the plan."""
 
@@ -69,6 +77,7 @@ class Solution:
     lower_bound: float | None = None
     gap: float | None = None
     history: list[dict[str, float]] = field(default_factory=list)  # one entry per iteration
+    longest_plan: int | None = None  # no block's answer has more entries
 
 
 def moved_share(answer: Answer, row_weight: float) -> Array:

@@ -1,0 +1,84 @@
+from collections import Counter
+from contextlib import closing
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+
+from scalable_pot._data import blocking
+from scalable_pot._data.blocking import spans_of, split
+from scalable_pot._execute.cluster import ClusterRunner
+from scalable_pot._execute.threads import ThreadRunner
+from scalable_pot._stores.arrays import StoredMatrix
+
+VALUES = np.arange(1500.0).reshape(500, 3)
+SPANS = spans_of(len(VALUES), 4)
+CHUNKS = [(500, 3), (500, 1), (4, 3), (3, 2), (7, 3), (28, 1), (170, 3)]
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def runner(request):
+    is_local = request.param == "threads"
+    runner = ThreadRunner() if is_local else ClusterRunner(request.getfixturevalue("client"))
+    with closing(runner):
+        yield runner
+
+
+def read(array, runner):
+    blocks = runner.gather("Reading", split(array, SPANS, runner))
+    assert list(map(len, blocks)) == list(map(len, SPANS))
+    return np.concatenate(blocks)
+
+
+@pytest.mark.parametrize("held_bytes", [0, 2**31])
+def test_any_chunks_give_the_same_blocks(runner, tmp_path, monkeypatch, held_bytes):
+    monkeypatch.setattr(blocking, "_HELD_BYTES", held_bytes)
+    for number, chunks in enumerate([CHUNKS[1], *CHUNKS[4:]] if runner.is_remote else CHUNKS):
+        zarr.create_array(path := str(tmp_path / str(number)), data=VALUES, chunks=chunks)
+        for array in StoredMatrix.at(path), da.from_array(VALUES, chunks):
+            np.testing.assert_array_equal(read(array, runner), VALUES)
+
+
+def test_empty_chunks_and_small_messages(runner, monkeypatch):
+    monkeypatch.setattr(blocking, "MESSAGE_BYTES", 60)
+    np.testing.assert_array_equal(read(VALUES, runner), VALUES)
+    lazy = da.from_array(VALUES, ((0, 4, 0, 0, *[31] * 16, 0), 3))
+    np.testing.assert_array_equal(read(lazy, runner), VALUES)
+
+
+def test_persisted_arrays_and_scattered_arguments(client):
+    lazy = da.from_array(VALUES, (50, 3))
+    with closing(ClusterRunner(client)) as runner:
+        np.testing.assert_array_equal(read(client.persist(lazy + 0), runner), VALUES)
+        shifted = lazy.map_blocks(np.add, client.scatter(7.0), meta=VALUES[:0])
+        np.testing.assert_array_equal(read(shifted, runner), VALUES + 7)
+
+
+@pytest.mark.parametrize("chunks", [(500, 3), (500, 1), (30, 3)])
+def test_a_tall_chunk_is_decoded_about_once(chunks, tmp_path, monkeypatch):
+    def counting(matrix, selection):
+        rows = selection[0] if isinstance(selection, tuple) else selection
+        values = original(matrix, selection)
+        if values.size:
+            touched = (rows.stop - 1) // chunks[0] - rows.start // chunks[0] + 1
+            decoded.append(touched * chunks[0] * values.shape[1])
+        return values
+
+    decoded, original = [], StoredMatrix.__getitem__
+    monkeypatch.setattr(StoredMatrix, "__getitem__", counting)
+    zarr.create_array(tmp_path, data=VALUES, chunks=chunks)
+    monkeypatch.setattr(ThreadRunner, "threads", 2)
+    read(StoredMatrix.at(str(tmp_path)), ThreadRunner())
+    assert VALUES.size <= sum(decoded) <= 1.5 * VALUES.size
+
+
+def test_a_reduction_over_all_rows_is_not_repeated_by_each_task(monkeypatch):
+    def make(block_id):
+        made[block_id] += 1
+        return VALUES[4 * block_id[0] :][:4]
+
+    made = Counter()
+    lazy = da.map_blocks(make, chunks=((4,) * 125, (3,)), meta=VALUES[:0])
+    np.testing.assert_allclose(read(lazy - lazy.mean(0), ThreadRunner()), VALUES - VALUES.mean(0))
+    assert set(made.values()) == {2}

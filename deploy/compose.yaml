@@ -24,7 +24,10 @@ services:
 
   worker:
     <<: *role
-    command: dask worker --nthreads 1 --no-dashboard --dashboard-address 127.0.0.1:0
+    # Without a limit of its own, Dask would divide the container's by the host's cores.
+    command: >-
+      dask worker --nthreads 1 --memory-limit ${WORKER_MEMORY:-4g}
+      --no-dashboard --dashboard-address 127.0.0.1:0
     depends_on: [scheduler]
     restart: on-failure
     scale: ${WORKERS:-2}
@@ -32,7 +35,7 @@ services:
 
   label:
     <<: *role
-    entrypoint: scalable-pot label
+    entrypoint: sh /source/deploy/with-kernels scalable-pot label
     command: --help
     depends_on: [worker]
     profiles: [job]

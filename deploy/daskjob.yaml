@@ -59,8 +59,16 @@ spec:
           containers:
             - <<: *container
               name: worker
-              # Dask serves plain HTTP even without a dashboard, so that stays on loopback.
-              args: [dask, worker, --name=$(DASK_WORKER_NAME), --nthreads=1, --no-dashboard, "--dashboard-address=127.0.0.1:0"]
+              args:
+                - dask
+                - worker
+                - --name=$(DASK_WORKER_NAME)
+                - --nthreads=1
+                # The container's limit. Left to itself, Dask would divide it by the node's cores.
+                - --memory-limit=4GiB
+                # Dask serves plain HTTP even without a dashboard, so that stays on loopback.
+                - --no-dashboard
+                - --dashboard-address=127.0.0.1:0
       scheduler:
         spec:
           automountServiceAccountToken: false

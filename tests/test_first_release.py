@@ -57,7 +57,7 @@ def test_a_corrected_header_is_another_run():
     for name in "rows", "known":
         table = pd.read_csv(f"{name}.csv").rename(columns={"x": "y", "y": "x"})
         table.to_csv(f"swapped-{name}.csv", index=False)
-    with pytest.raises(InputError, match="a finished run.*columns was"):
+    with pytest.raises(InputError, match=r"a finished run.*columns was"):
         program.pot.solve_pu("swapped-rows.csv", "swapped-known.csv", 1 / 3, out="arrays.zarr")
 
 

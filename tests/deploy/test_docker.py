@@ -24,6 +24,10 @@ def copy_build_context(root, target):
             shutil.copy(root / name, target / name)
 
 
+def compiled(cache):
+    return {file.relative_to(cache) for file in cache.rglob("*.nbc")}
+
+
 def test_install_steps_give_a_working_command(need, deploy, tmp_path):
     python = "python" + re.match(r"python:(3\.\d+)", *instructions(deploy, "FROM"))[1]
     need(python)
@@ -32,12 +36,18 @@ def test_install_steps_give_a_working_command(need, deploy, tmp_path):
     shutil.copy(source / "deploy/requirements.txt", source)
     subprocess.run([python, "-m", "venv", venv], check=True)
     environment = os.environ | {"PATH": f"{venv}/bin{os.pathsep}{os.environ['PATH']}"}
+    environment |= (kernels := {"COMPILED_KERNELS": f"{tmp_path}/kernels"})
+    environment.pop("PYTHONPATH", None)
     for step in instructions(deploy, "RUN"):
         subprocess.run(step, shell=True, check=True, cwd=source, env=environment)
     shutil.rmtree(source)
 
-    demo = [venv / "bin/scalable-pot", "demo"]
-    subprocess.run(demo, check=True, cwd=tmp_path, env={"NUMBA_CACHE_DIR": tmp_path / "numba"})
+    demo = ["/bin/sh", deploy / "with-kernels", venv / "bin/scalable-pot", "demo"]
+    environment = kernels | {"NUMBA_CACHE_DIR": f"{tmp_path}/numba", "PATH": os.defpath}
+    subprocess.run(demo, check=True, cwd=tmp_path, env=environment)
+    built, used = (compiled(tmp_path / each) for each in ("kernels", "numba"))
+    assert built
+    assert used == built  # so nothing was compiled
     subprocess.run([venv / "bin/python", "-c", "import s3fs"], check=True)
     shutil.rmtree(venv)
 

@@ -1,6 +1,7 @@
 """The Compose file's commands on hosts that share only a network and an object store."""
 
 import json
+import re
 import shlex
 import sys
 
@@ -39,7 +40,8 @@ class Cluster:
         self.s3(f"mkdir('bucket'), s3.put('{data}/', 'bucket/', recursive=True)")
 
     def _start(self, host, service):
-        return host.start(*OWN_DISK, *shlex.split(service["command"]), **self.environment)
+        command = re.sub(r"\$\{\w+:-(\w+)\}", r"\1", service["command"])  # at its defaults
+        return host.start(*OWN_DISK, *shlex.split(command), **self.environment)
 
     def run(self, *command, check=True, **changes):
         return self.client.run(*command, check=check, **self.environment | changes)

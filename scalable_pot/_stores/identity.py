@@ -11,11 +11,14 @@ _LONGEST_SHOWN = 30
 def differences(old: Identity, new: Identity, values: Mapping[str, Any]) -> list[str]:
     """In words, how an earlier run differs from this one. `values` are those of its store.
 
-    A setting that the earlier version did not have counts as None. Version 0.1 left the names of
-    the columns out of the identity, but a result recorded them for `predict`.
+    A setting that the earlier version did not have counts as None. Version 0.1 took two inputs that
+    it left out of the identity: the names of the columns, which a result did record for `predict`,
+    and the ids of the known positives, which it did not use.
     """
-    if "columns" not in old and "columns" in new:
-        old = {**old, "columns": values.get("model/names", new["columns"])}
+    unknown = {key: new[key] for key in ("columns", "positive_ids") if key in new}
+    if "columns" in new and "model/names" in values:
+        unknown["columns"] = values["model/names"]
+    old = {**unknown, **old}
     return list(_differences(old, new))
 
 

@@ -40,7 +40,7 @@ def create_array(
         chunks=tuple(max(size, 1) for size in chunks),
         dtype=dtype,
         fill_value=_NEVER_A_MATCH if name == "match" else _NEVER_VALID.get(dtype.kind, 0),
-        compressors=[BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+        compressors=[BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle"), Crc32cCodec()],
     )
     return _writing_every_chunk(array)
 

@@ -46,7 +46,7 @@ def test_another_s_store_without_metadata_is_never_replaced(tmp_path, names):
     ("today", "values", "expected"),
     [
         ({"count": None, "columns": ["a"]}, {"model/names": ["a"]}, []),
-        ({"columns": ["a"]}, {}, []),
+        ({"columns": ["a"], "positive_ids": "1f"}, {}, []),
         ({"columns": ["b"]}, {"model/names": ["a"]}, ["columns was ['a'] and is now ['b']"]),
         ({"columns": ["b"]}, {"model/names": None}, ["columns was None and is now ['b']"]),
         ({"count": 5}, {}, ["count was None and is now 5"]),

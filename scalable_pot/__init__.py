@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from scalable_pot._solvers.gromov import Gromov
     from scalable_pot._solvers.minibatch import MiniBatch
     from scalable_pot._solvers.sliced import Sliced
+    from scalable_pot._solvers.tree_sliced import TreeSliced
 
 __all__ = [
     "Columns",
@@ -36,6 +37,7 @@ __all__ = [
     "RunError",
     "Sliced",
     "Transport",
+    "TreeSliced",
     "__version__",
     "cost_matrix",
     "estimate_prior",
@@ -59,6 +61,7 @@ _HOMES = {
     "Result": "_api.result",
     "Sliced": "_solvers.sliced",
     "Transport": "_api.wasserstein",
+    "TreeSliced": "_solvers.tree_sliced",
     "cost_matrix": "_api.cost_matrix",
     "estimate_prior": "_api.prior",
     "open_result": "_api.result",

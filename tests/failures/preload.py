@@ -12,5 +12,5 @@ for _name in "_api.export", "_cli.cluster":
 
 _rows = np.random.default_rng(0).normal(size=(4000, 4))
 with dask.config.set({"scalable-pot.block-rows": 1024}):
-    for _method in "exact", "minibatch", "sliced":
+    for _method in "exact", "minibatch", "sliced", "tree-sliced":
         solve_pu(_rows, _rows[:20] + 1, 0.3, method=_method)

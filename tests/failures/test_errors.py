@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from scalable_pot import InputError, open_result
-from tests.failures.testbed import downgrade, uninstall, until
+from tests.failures.testbed import downgrade, other_python, uninstall, until
 
 
 @pytest.fixture
@@ -51,7 +51,12 @@ def test_a_worker_that_cannot_see_the_store_is_named(bed, label):
 
 
 @pytest.mark.parametrize(
-    ("setup", "words"), [(downgrade, "has scalable-pot 0.0.1"), (uninstall, "cannot run scalable")]
+    ("setup", "words"),
+    [
+        (downgrade, "has scalable-pot 0.0.1"),
+        (other_python, "has Python 3.99"),
+        (uninstall, "cannot run scalable"),
+    ],
 )
 def test_a_worker_of_another_version_is_refused_even_if_late(bed, label, out, setup, words):
     bed.staff(1)

@@ -15,8 +15,14 @@ OPTIONS = {
     "exact": [],
     "minibatch": ["--option", "epochs=2", "--option", "batch_size=200"],
     "sliced": ["--option", "directions=16"],
+    "tree-sliced": ["--option", "trees=4"],
 }
-MAIN_STAGE = {"exact": "Scanning", "minibatch": "Solving batches", "sliced": "Projecting"}
+MAIN_STAGE = {
+    "exact": "Scanning",
+    "minibatch": "Scanning",
+    "sliced": "Projecting",
+    "tree-sliced": "Routing",
+}
 
 
 @dataclass

@@ -15,6 +15,7 @@ from distributed import SchedulerPlugin, Worker
 
 from scalable_pot import _version
 from scalable_pot._cli import main
+from scalable_pot._execute import health
 
 BLOCK_ROWS, BLOCKS = 1024, 4
 TIMEOUT = 180  # only ever reached by a failing test
@@ -139,6 +140,11 @@ class Bed:
 
 def downgrade():
     _version.__version__ = "0.0.1"
+
+
+def other_python():
+    versions = {**health._versions(), "Python": "3.99"}
+    health._versions = lambda: versions
 
 
 def uninstall():

@@ -1,35 +1,28 @@
 """From whatever the user passes to surveyed rows, positives in memory and a fitted scaling."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import scipy.sparse
 
+from scalable_pot._api import scalings
 from scalable_pot._api.job import Job
 from scalable_pot._data import tables
-from scalable_pot._data.limits import check_limits
+from scalable_pot._data.blocking import block_rows, spans_of, split
+from scalable_pot._data.limits import MAX_COLUMNS, check_limits
 from scalable_pot._data.matrices import Matrix, cells_per_row, dense, open_matrix, sparse, stack
-from scalable_pot._data.rows import (
-    BLOCK_CELLS,
-    Rows,
-    block_rows,
-    check_values,
-    identify,
-    spans_of,
-    split,
-    survey,
-)
-from scalable_pot._data.scaling import Moments, Scaling, linear_scaling, rank_scaling
+from scalable_pot._data.rows import Rows, check_values, identify, survey
+from scalable_pot._data.scaling import Scaling
 from scalable_pot._data.tables import Columns, Layout, Table
 from scalable_pot._errors import InputError
 from scalable_pot._execute.checkpoint import digest
+from scalable_pot._execute.progress import log
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array
-
-_RANK_SAMPLE_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -40,12 +33,27 @@ class Inputs:
     ids: Array | da.Array | None = None
     id_name: str = "row"
     ids_fingerprint: str | None = None
+    positive_ids: Array | None = None
+    scaling: Scaling = field(default_factory=Scaling)
+    positive_scaling: Scaling = field(default_factory=Scaling)  # the same, if features are shared
+
+    @property
+    def scale(self) -> str | None:
+        """The scale that is really used, which for a mixed table is "auto" by default."""
+        return self.scaling.kind
 
     @property
     def identity(self) -> dict[str, Any]:
-        positives = None if self.positives is None else identify(self.positives)
-        ids = self.ids_fingerprint
-        identity = {"unlabeled": self.rows.fingerprint, "positives": positives, "ids": ids}
+        layout = self.layout.fields()
+        known_ids = None if self.positive_ids is None else self.positive_ids.tolist()
+        identity = {
+            "unlabeled": self.rows.fingerprint,
+            "positives": None if self.positives is None else identify(self.positives),
+            "ids": self.ids_fingerprint,
+            "positive_ids": _digest_json(known_ids),
+            "columns": layout["names"],
+            "encoding": _digest_json(layout["encodings"] or None),
+        }
         return {**identity, "sparse": True} if self.rows.is_sparse else identity
 
 
@@ -57,36 +65,64 @@ def read_inputs(
     columns: Columns | None,
     scale: str | None,
     seed: int,
+    metric: str | None = None,
     shared_features: bool = True,
     large_reserve: bool = False,
     takes_sparse: bool = False,
 ) -> Inputs:
-    table, known = _read_pair(unlabeled, positives, columns or Columns(), job, shared_features)
-    matrix, known = open_matrix(table.features, "unlabeled"), open_matrix(known, "positives")
-    (m, width), unlabeled_width = known.shape, matrix.shape[1]
-    if shared_features and width != unlabeled_width:
-        raise InputError(
-            f"unlabeled has {unlabeled_width} columns and positives has {width}; they must match, "
-            'unless the method is "gromov"'
-        )
-    is_sparse = takes_sparse and scipy.sparse.issparse(matrix) and not job.awaits_dense_input()
-    check_limits(positives=m, columns=max(width, unlabeled_width), is_sparse=is_sparse)
-    cells = m * (cells_per_row(known) if is_sparse else width)
-    check_workers(job, matrix, known, positives=m, positive_cells=cells, is_sparse=is_sparse)
+    runner = job.runner
+    table, marked = tables.read_pair(
+        unlabeled,
+        positives,
+        columns or Columns(),
+        shared_features=shared_features,
+        workdir=job.workdir,
+        compute=runner.compute,
+    )
+    for line in table.layout.describe():
+        log.info("%s", line)
+    if scale is None and (table.layout.is_mixed or marked.layout.is_mixed):
+        scale = "auto"
+
+    matrix, known = (
+        open_matrix(table.features, "unlabeled"),
+        open_matrix(marked.features, "positives"),
+    )
+    is_sparse = takes_sparse and _stays_sparse(matrix, scale, metric, job)
+    _check_sizes(matrix, known, job, shared_features=shared_features, is_sparse=is_sparse)
     known = check_values(_in_memory(known, job, sparse if is_sparse else dense), "positives")
     rows = survey(
         job.within_reach(matrix, "unlabeled"),
         "unlabeled",
-        job.runner,
+        runner,
         seed=seed,
         ids=table.ids,
         fingerprints=job.out is not None,
-        moments=scale in ("minmax", "standard"),
+        moments=scale in scalings.NEED_MOMENTS and not is_sparse,
         large_reserve=large_reserve,
         keep_sparse=is_sparse,
     )
-    ids_fingerprint = identify_ids(table, rows, job)
-    return Inputs(rows, known, table.layout, table.ids, table.id_name, ids_fingerprint)
+
+    if is_sparse:
+        ours = theirs = scalings.fit_sparse_scaling(scale, sparse(matrix), known)
+    elif shared_features:
+        ours = theirs = scalings.fit_scaling(scale, rows, known, table.layout, runner)
+    else:
+        ours = scalings.fit_scaling(scale, rows, None, table.layout, runner)
+        theirs = scalings.fit_scaling(scale, None, known, marked.layout, runner)
+    if scale is None and table.features is not unlabeled:
+        scalings.warn_of_drowning(rows, table.layout, runner)
+    ids = table.ids, table.id_name, identify_ids(table, rows, job)
+    positive_ids = None if marked.ids is None else np.asarray(marked.ids)
+    return Inputs(rows, known, table.layout, *ids, positive_ids, ours, theirs)
+
+
+def as_table(source: Any, columns: Columns, job: Job, **matching: Any) -> Table:
+    """A table through its reader, or an array as it is."""
+    if tables.is_table(source):
+        compute = job.runner.compute
+        return tables.read_table(source, columns, workdir=job.workdir, compute=compute, **matching)
+    return Table(source, Layout(None))
 
 
 def identify_ids(table: Table, rows: Rows, job: Job) -> str | None:
@@ -112,46 +148,37 @@ def check_workers(
 
 
 def fit_scaling(kind: str | None, rows: Rows | None, positives: Array | None, job: Job) -> Scaling:
-    """One scaling for the unlabeled rows and the positives together, or for either alone."""
-    if kind is None:
-        return Scaling()
-    if kind == "rank":
-        parts = [] if positives is None else [positives]
-        if rows is not None:
-            size = min(_RANK_SAMPLE_ROWS, max(BLOCK_CELLS // rows.width, 256))
-            parts.append(rows.sample(size, job.runner).values)
-        return rank_scaling(np.concatenate(parts))
-    moments = None if rows is None else rows.moments
-    if positives is not None:
-        moments = moments.merge(Moments.of(positives)) if moments else Moments.of(positives)
-    assert moments is not None
-    return linear_scaling(kind, moments)
+    return scalings.fit_scaling(kind, rows, positives, Layout(None), job.runner)
 
 
-def as_table(source: Any, columns: Columns, job: Job, **matching: Any) -> Table:
-    """A table through its reader, or an array as it is."""
-    if tables.is_table(source):
-        compute = job.runner.compute
-        return tables.read_table(source, columns, workdir=job.workdir, compute=compute, **matching)
-    return Table(source, None, None, "row", None)
+def _stays_sparse(matrix: Matrix, scale: str | None, metric: str | None, job: Job) -> bool:
+    if not scipy.sparse.issparse(matrix) or job.awaits_dense_input():
+        return False
+    if not (keeps_zeros := scalings.keeps_zeros(scale, metric)) and matrix.shape[1] > MAX_COLUMNS:
+        cause = "" if scale == "rank" else " under the cosine metric"
+        raise InputError(
+            f'scale="{scale}"{cause} makes sparse features dense, for which the limit is '
+            f'{MAX_COLUMNS:,} columns and not {matrix.shape[1]:,}; use scale="auto" or none'
+        )
+    return keeps_zeros
 
 
-def _read_pair(
-    unlabeled: Any, positives: Any, columns: Columns, job: Job, shared_features: bool
-) -> tuple[Table, Any]:
-    if columns != Columns() and not tables.is_table(unlabeled):
-        raise InputError("column settings apply to tables, and unlabeled is an array")
-    compute = job.runner.compute
-    if (positives is None) != (columns.label_column is not None):
-        raise InputError("give either the known positives or a label column that marks them")
-    if positives is None:
-        return tables.read_marked_table(unlabeled, columns, workdir=job.workdir, compute=compute)
-    theirs = columns
-    if not shared_features and tables.is_table(unlabeled) and tables.is_table(positives):
-        columns, theirs = tables.split_columns(columns, [unlabeled, positives], compute=compute)
-    table = as_table(unlabeled, columns, job)
-    like = table.layout if shared_features else None
-    return table, as_table(positives, theirs, job, like=like, ids_optional=True).features
+def _check_sizes(
+    matrix: Matrix, known: Matrix, job: Job, *, shared_features: bool, is_sparse: bool
+) -> None:
+    (m, width), unlabeled_width = known.shape, matrix.shape[1]
+    if shared_features and width != unlabeled_width:
+        raise InputError(
+            f"unlabeled has {unlabeled_width} columns and positives has {width}; they must match, "
+            'unless the method is "gromov"'
+        )
+    check_limits(positives=m, columns=max(width, unlabeled_width), is_sparse=is_sparse)
+    cells = m * (cells_per_row(known) if is_sparse else width)
+    check_workers(job, matrix, known, positives=m, positive_cells=cells, is_sparse=is_sparse)
+
+
+def _digest_json(value: object) -> str | None:
+    return None if value is None else digest(json.dumps(value).encode())
 
 
 def _in_memory(matrix: Matrix, job: Job, convert: Callable[[Any], Array]) -> Array:

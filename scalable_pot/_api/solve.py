@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, Literal
 
-from scalable_pot._api.inputs import fit_scaling, read_inputs
+from scalable_pot._api.inputs import read_inputs
 from scalable_pot._api.job import start_job
 from scalable_pot._api.result import Result
 from scalable_pot._api.run import run
@@ -105,12 +105,12 @@ def solve_pu(
             columns=columns,
             scale=scale,
             seed=seed,
+            metric=metric,
             shared_features=shared,
             large_reserve=METHODS[settings.method].solves_by_levels,
         )
         assert inputs.positives is not None
-        scaling = fit_scaling(scale, inputs.rows, inputs.positives if shared else None, job)
-        theirs = scaling if shared else fit_scaling(scale, None, inputs.positives, job)
+        scaling, theirs = inputs.scaling, inputs.positive_scaling
         costs = point_costs(inputs.positives, metric, theirs)
         return run(
             inputs, costs, Features(theirs(inputs.positives), scaling, metric), settings, job

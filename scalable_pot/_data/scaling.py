@@ -1,13 +1,17 @@
 """Column scalings, fitted from sums over blocks and from a sample."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import scipy.sparse
 
-from scalable_pot._types import Array, Floats
+from scalable_pot._types import Array, Bools, Floats, Ints
 
-SCALES = ("minmax", "standard", "rank")
+SCALES = ("auto", "minmax", "standard", "rank")
 _RANK_KNOTS = 1024
+_NORMAL_SPAN = 3.29  # standard deviations from the 5th to the 95th percentile
+_MOST_WEIGHT = 1.5
+_KNEE = 4  # standard deviations, within which "auto" is all but linear
 
 
 class Moments(NamedTuple):
@@ -19,6 +23,8 @@ class Moments(NamedTuple):
 
     @staticmethod
     def of(values: Array) -> "Moments":
+        if scipy.sparse.issparse(values):
+            return _sparse_moments(values)
         values = values.astype(np.float64)
         mean = values.mean(axis=0)
         squares = ((values - mean) ** 2).sum(axis=0)
@@ -34,31 +40,58 @@ class Moments(NamedTuple):
             self.squares + other.squares + shift**2 * (self.rows * other.rows / rows),
         )
 
+    @property
+    def deviation(self) -> Floats:
+        return np.sqrt(self.squares / self.rows)
+
 
 class Scaling(NamedTuple):
-    """For "rank", the knots x and y of an interpolation. Otherwise (values - x) / y."""
+    """(values - x) / y, with no x where zeros have to stay zeros.
+
+    With a knee, arcsinh((values - x) / knee) / y in the leading columns. For "rank", x and y are
+    the knots of an interpolation.
+    """
 
     kind: str | None = None
     x: Floats = np.empty(0)
     y: Floats = np.empty(0)
+    knee: Floats = np.empty(0)
 
-    def __call__(self, values: Array) -> Floats:
-        """Scaled float64 rows, in the layout that kernels take. They may be `values` itself."""
+    def __call__(self, values: Any) -> Floats:
+        """Scaled float64 rows, in the layout that kernels take. They may be `values` itself.
+
+        Sparse rows come back as CSR, unless the scaling shifts them.
+        """
+        if scipy.sparse.issparse(values):
+            if not self.x.size:
+                return self._divide_sparse(values)
+            values = values.toarray()
         rows: Floats = np.require(values, np.float64, ["C", "W", "E"])
-        if self.kind is None:
+        if not self.y.size:
             return rows
         if self.kind == "rank":
             return np.column_stack(list(map(np.interp, rows.T, self.x, self.y)))
-        return (rows - self.x) / self.y
+        if not (bent := self.knee.size):
+            return (rows - self.x if self.x.size else rows) / self.y
+        scaled: Floats = rows / self.y
+        scaled[:, :bent] = np.arcsinh((rows[:, :bent] - self.x) / self.knee) / self.y[:bent]
+        return scaled
+
+    def _divide_sparse(self, values: Any) -> Floats:
+        rows = scipy.sparse.csr_array(values, dtype=np.float64)
+        if self.y.size:
+            entries = rows.data / self.y[rows.indices], rows.indices, rows.indptr
+            rows = scipy.sparse.csr_array(entries, rows.shape)
+        return cast(Floats, rows)
 
 
-def linear_scaling(kind: str, moments: Moments) -> Scaling:
+def linear_scaling(kind: str, moments: Moments, *, shifts: bool = True) -> Scaling:
     if kind == "minmax":
         offset, spread = moments.low, moments.high - moments.low
     else:
-        offset, spread = moments.mean, np.sqrt(moments.squares / moments.rows)
-    varies = (moments.high > moments.low) & (spread > 0)
-    return Scaling(kind, offset, np.where(varies, spread, 1.0))
+        offset, spread = moments.mean, moments.deviation
+    spread = np.where(varies(moments.low, moments.high) & (spread > 0), spread, 1.0)
+    return Scaling(kind, offset if shifts else np.empty(0), spread)
 
 
 def rank_scaling(sample: Array) -> Scaling:
@@ -70,4 +103,68 @@ def rank_scaling(sample: Array) -> Scaling:
         np.searchsorted(column, at, "left") + np.searchsorted(column, at, "right")
         for column, at in zip(ordered, knots, strict=True)
     ]
-    return Scaling("rank", knots, np.array(ranks) / (2 * size))
+    is_varied = varies(ordered[:, :1], ordered[:, -1:])
+    return Scaling("rank", knots, np.where(is_varied, np.array(ranks) / (2 * size), 0.5))
+
+
+def auto_scaling(sample: Array, moments: Moments, weights: Floats) -> Scaling:
+    """The last columns are multiplied by `weights`, and the others are standardised.
+
+    Their far tails are first bent to a logarithm. So a few huge values do not squeeze the others
+    together, yet stay apart from them, which matters because positives often are the tail.
+    """
+    columns = sample.shape[1] - len(weights)
+    values = sample[:, :columns].astype(np.float64)
+    low, centre, high = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
+    in_sample = varies(values.min(axis=0), values.max(axis=0))
+    anywhere = varies(moments.low, moments.high)[:columns] & (moments.squares[:columns] > 0)
+    spread = np.select(
+        [varies(low, high), in_sample, anywhere],
+        [(high - low) / _NORMAL_SPAN, np.abs(values - centre).mean(0), moments.deviation[:columns]],
+        1.0,
+    )
+    knee = _KNEE * spread
+    deviation = np.arcsinh((values - centre) / knee).std(axis=0)
+    return Scaling(
+        "auto", centre, np.r_[np.where(in_sample, deviation, 1 / _KNEE), 1 / weights], knee
+    )
+
+
+def indicator_weights(rows: Array, positives: Array, owners: Ints) -> Floats:
+    """How many standard deviations of a number an indicator is worth, by the column that owns it.
+
+    No unit tells that, so the data do: from a half, where the known positives are spread over the
+    column's levels like the other rows, to _MOST_WEIGHT, by the chi-squared distance between them.
+    """
+    chance = 1 / len(rows) + 1 / len(positives)
+    variances = np.concatenate([rows, positives]).var(axis=0, dtype=np.float64)
+    shifts = rows.mean(axis=0, dtype=np.float64) - positives.mean(axis=0, dtype=np.float64)
+    squares = np.bincount(owners, shifts**2 / np.where(variances > 0, variances, np.inf))
+    counts = np.bincount(owners, variances > 0)
+    distances = np.sqrt(np.maximum(squares - chance * (counts + np.sqrt(2 * counts)), 0))
+    weights: Floats = np.minimum((1 + distances) / 2, _MOST_WEIGHT)[owners]
+    return weights
+
+
+def varies(low: Floats, high: Floats) -> Bools:
+    """Whether columns with these extremes differ by more than round-off."""
+    span, size = high - low, np.maximum(np.abs(low), np.abs(high))
+    with np.errstate(over="ignore"):
+        was_single = (low.astype(np.float32) == low) & (high.astype(np.float32) == high)
+    # Whole numbers are exact at any size, so a span of 1 or more is always real.
+    noise = np.where(was_single, 8 * 2.0**-23, 64 * 2.0**-52) * size
+    is_noise = (span <= noise) & (span < 1)
+    # Where numbers near 1 cancel, a few of their last bits are left. Small units fill all bits.
+    is_residue = (size <= 2.0**-46) & (low % 2.0**-56 == 0) & (high % 2.0**-56 == 0)
+    return ~(is_noise | is_residue)
+
+
+def _sparse_moments(matrix: Any) -> Moments:
+    (rows, width), columns, entries = matrix.shape, matrix.indices, matrix.data
+    mean = np.bincount(columns, entries, width) / rows
+    zeros = rows - np.bincount(columns, minlength=width)
+    squares = np.bincount(columns, (entries - mean[columns]) ** 2, width) + zeros * mean**2
+    low, high = np.where(zeros, 0, np.inf), np.where(zeros, 0, -np.inf)
+    np.minimum.at(low, columns, entries)
+    np.maximum.at(high, columns, entries)
+    return Moments(rows, low, high, mean, squares)

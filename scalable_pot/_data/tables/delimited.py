@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 
@@ -15,8 +15,15 @@ from scalable_pot._data.tables.dialect import Dialect, detect_dialect
 from scalable_pot._data.tables.files import File
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Batch, Header
-from scalable_pot._data.tables.records import open_quote, split_records, without_blank_lines
-from scalable_pot._data.tables.text import BLOCK_LENGTH, read_blocks
+from scalable_pot._data.tables.text import (
+    BLOCK_LENGTH,
+    guess_encoding,
+    open_quote,
+    read_blocks,
+    split_records,
+    without_blank_lines,
+    without_padding,
+)
 from scalable_pot._errors import InputError
 
 _TOTAL = re.compile(r'\W*(?:(?:grand )?totals?|sum)[:" ]*[,;\t|]', re.IGNORECASE)
@@ -27,42 +34,54 @@ class DelimitedPart:
     file: File
     options: Columns
 
-    @property
-    def version(self) -> str:
-        return self.file.version
-
     def header(self) -> Header | None:
-        return self._dialect.header if self._dialect else None
+        if self._dialect is None:
+            return None
+        header = self._dialect.header
+        is_certain = self.options.encoding or self._encoding.lower().startswith(("utf", "ascii"))
+        return replace(
+            header,
+            columns=[*header.columns, *self.file.key_columns()],
+            assumed_encoding=None if is_certain else self._encoding,
+        )
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         if (dialect := self._dialect) is None:
             return
-        block = None
+        block, width = None, len(dialect.header.columns)
+        stored = [at for at in positions if at < width]
         for block in self._blocks(dialect):
-            table = block.parse(positions)
+            table = block.parse(stored or [0])
             for start in range(0, table.num_rows, rows):
-                columns = (cells.combine_chunks() for cells in table.slice(start, rows).columns)
-                cells = dict(zip(positions, columns, strict=True))
+                piece = table.slice(start, rows)
+                cells = {at: piece.column(i).combine_chunks() for i, at in enumerate(stored)}
+                cells |= self.file.key_cells(positions, width, len(piece))
                 yield Batch(cells, partial(block.locate, start))
         if block is not None:
             block.refuse_total()
 
     @cached_property
+    def _encoding(self) -> str:
+        return self.options.encoding or guess_encoding(self.file)
+
+    @cached_property
     def _dialect(self) -> Dialect | None:
-        with closing(read_blocks(self.file, self.options.encoding)) as blocks:
+        with closing(read_blocks(self.file, self._encoding)) as blocks:
             start = next(blocks, "")
             if len(start) >= BLOCK_LENGTH and start.count("\n") < 5:
                 start += "".join(islice(blocks, 4))
+        if "\0" in start[:4096]:
+            raise InputError(f"{self.file.url} is not a CSV, TSV or Parquet file; save it as one")
         return detect_dialect(start, self.file.url, self.options)
 
     def _blocks(self, dialect: Dialect) -> Iterator["_Block"]:
         """The text below the header, never cut inside a quoted cell."""
         lines, pending = 0, ""
-        for text in read_blocks(self.file, self.options.encoding):
+        for text in read_blocks(self.file, self._encoding):
             if lines < dialect.skip:
                 *skipped, text = text.split("\n", dialect.skip - lines)
                 lines += len(skipped)
-            pending += text
+            pending += without_padding(text) if dialect.padded else text
             quote = open_quote(pending, dialect.delimiter)
             if quote is None and pending:
                 yield _Block(pending, lines, dialect)
@@ -115,7 +134,7 @@ class _Block:
                 return (
                     f"{self._place(record.line)} has {len(record.cells)} cell(s) where {width} "
                     f"are expected, with {delimiter!r} between them; correct the line, or pass "
-                    "--delimiter or --header"
+                    "Columns(delimiter=...) or Columns(header=...)"
                 )
         return f"{self.dialect.header.origin} cannot be read: {str(error).splitlines()[0]}"
 

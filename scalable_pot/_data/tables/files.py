@@ -1,31 +1,40 @@
 """Finding the files behind a path, a glob, a folder or a URL."""
 
+import glob
 import logging
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from fnmatch import fnmatch
+from itertools import product
+from posixpath import basename, dirname
 from typing import IO, Any
+from urllib.parse import unquote
 
-import fsspec
+import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
+from scalable_pot._data.tables.part import Column
 from scalable_pot._errors import InputError
+from scalable_pot._stores.locations import absolute_url, is_url, resolve
 
 logger = logging.getLogger(__name__)
 
 _TABLE_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv)(\.gz)?)$", re.IGNORECASE)
-_CHANGE_MARKS = "mtime", "ETag", "etag", "LastModified", "last_modified", "updated", "created"
-
-_reached: set[type] = set()
+_PART_NAME = re.compile(r"/[^/.]*\d[^/.]*(\.(gz|bz2|zst|csv\.bz2|csv\.zst))?$")  # as 000000_0
+_STORE_MARKS = "zarr.json", ".zarray", "scalable-pot.json"
+_TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
+_FORMAT_DEPTH = 4  # folders from a file up to its table, as in table/2024/01/31
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_WRONG_PATH = FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError
 
 
 @dataclass(frozen=True)
 class File:
     url: str  # Absolute, and free of credentials: each worker brings its own.
     size: int
-    version: str
 
     @contextmanager
     def open(self, *, in_order: bool = True) -> Iterator[IO[bytes]]:
@@ -33,7 +42,7 @@ class File:
         system, path = resolve(self.url)
         try:
             stream = system.open(path, "rb", **({} if in_order else {"cache_type": "none"}))
-        except OSError as error:
+        except _WRONG_PATH as error:
             raise InputError(
                 f"cannot open {self.url} ({error}); every worker must be able to read it"
             ) from error
@@ -42,39 +51,35 @@ class File:
 
     @property
     def is_remote(self) -> bool:
-        return "://" in self.url
+        return is_url(self.url)
 
-    def starts_with(self, *signatures: bytes) -> bool:
+    def signature(self) -> bytes:
         with self.open(in_order=False) as stream:
-            return stream.read(8).startswith(signatures)
+            return stream.read(8)
+
+    def checksum(self) -> int:
+        total = 0
+        with self.open() as stream:
+            while data := stream.read(2**22):
+                total = zlib.crc32(data, total)
+        return total
+
+    def key_columns(self) -> list[Column]:
+        """A column for each folder of the path that is named as Hive does it, like `day=1`."""
+        return [Column(key, on_request=True) for key, _ in self._keys()]
+
+    def key_cells(self, positions: Sequence[int], first: int, rows: int) -> dict[int, pa.Array]:
+        """The cells of those columns, which start at position `first`."""
+        return {at: pa.repeat(self._keys()[at - first][1], rows) for at in positions if at >= first}
+
+    def _keys(self) -> list[tuple[str, str]]:
+        pairs = (folder.split("=", 1) for folder in self.url.split("/")[:-1] if "=" in folder)
+        return [(unquote(key), "" if text == _HIVE_NULL else unquote(text)) for key, text in pairs]
 
 
-def resolve(location: str) -> tuple[Any, str]:
-    """The file system of a path or URL, and the absolute path on it."""
-    try:
-        system, path = fsspec.core.url_to_fs(location)
-    except (ImportError, ValueError) as error:
-        advice = "; install scalable-pot[s3]" if location.startswith("s3") else ""
-        raise InputError(f"cannot open {location}: {error}{advice}") from error
-    if system.async_impl and type(system) not in _reached:
-        _reach(system, path, location)
-    return system, path
-
-
-def _reach(system: Any, path: str, location: str) -> None:
-    """Make first contact with an object store, whose client has errors that are no OSError."""
-    try:
-        with suppress(OSError):  # The store has answered, and the caller knows what that means.
-            system.info(path)
-    except Exception as error:
-        raise InputError(
-            f"cannot reach {location}: {error}; check the credentials and the endpoint"
-        ) from error
-    _reached.add(type(system))
-
-
-def absolute_url(system: Any, path: str) -> str:
-    return path if isinstance(system, LocalFileSystem) else str(system.unstrip_protocol(path))
+def is_damage(error: Exception) -> bool:
+    """Whether Arrow objects to a file's bytes, as opposed to a disk or a network failing."""
+    return isinstance(error, pa.ArrowException) or (type(error) is OSError and error.errno is None)
 
 
 def find_files(location: str) -> list[File]:
@@ -83,7 +88,7 @@ def find_files(location: str) -> list[File]:
     system.invalidate_cache()
     try:
         found = _list(system, path)
-    except OSError as error:
+    except _WRONG_PATH as error:
         raise InputError(f"cannot read {location}: {error}") from error
     if not found:
         what = "holds no CSV, TSV or Parquet file" if system.isdir(path) else "matches no file"
@@ -94,29 +99,59 @@ def find_files(location: str) -> list[File]:
 def _list(system: Any, path: str) -> dict[str, Any]:
     if system.isfile(path):
         return {path: system.info(path)}
-    if system.isdir(path):
-        return _list_folder(system, path)
+    found = _list_folder(system, path) if system.isdir(path) else _list_pattern(system, path)
+    _refuse_table_formats(system, found)
+    return found
+
+
+def _list_pattern(system: Any, pattern: str) -> dict[str, Any]:
+    # A hidden folder is entered only if the pattern spells it, or its first character, out.
+    *folders, _ = pattern.split("/")
+    spelled = [folder for folder in folders if _is_hidden(folder)]
     found = {}
-    for name, info in system.glob(path, detail=True).items():
-        if _is_hidden(PurePosixPath(name).name):
+    for name, info in system.glob(pattern, detail=True).items():
+        *hidden, last = name.split("/")
+        hidden = [f for f in filter(_is_hidden, hidden) if not any(fnmatch(f, s) for s in spelled)]
+        if hidden or _is_hidden(last):
             continue
         if info["type"] != "directory":
             found[name] = info
-        elif "**" not in path:  # A recursive pattern reaches the files by itself.
+        elif "**" not in pattern:  # A recursive pattern reaches the files by itself.
             found.update(_list_folder(system, name))
-    return found
+    return _outside_stores(found)
 
 
 def _list_folder(system: Any, folder: str) -> dict[str, Any]:
     visible = {
         name: info
-        for name, info in system.find(folder, detail=True).items()
+        for name, info in _outside_stores(system.find(folder, detail=True)).items()
         if not any(map(_is_hidden, name.removeprefix(folder).split("/")))
     }
     tables = {name: info for name, info in visible.items() if _TABLE_NAME.search(name)}
+    tables = tables or {name: info for name, info in visible.items() if _PART_NAME.search(name)}
     if tables and (others := sorted(visible.keys() - tables.keys())):
         logger.warning("Skipping %d file(s) not named as tables, like %s", len(others), others[0])
     return tables
+
+
+def _outside_stores(found: dict[str, Any]) -> dict[str, Any]:
+    """Less the files of Zarr stores and of unfinished runs, which may lie among the tables."""
+    stores = tuple(f"{dirname(name)}/" for name in found if basename(name) in _STORE_MARKS)
+    return {name: info for name, info in found.items() if not name.startswith(stores)}
+
+
+def _refuse_table_formats(system: Any, names: Iterable[str]) -> None:
+    """Such a table keeps the files of rows that have since been changed or deleted."""
+    folders = {dirname(name) for name in names if name.lower().endswith(".parquet")}
+    folders = {re.sub("(/[^/]*=[^/]*)+$", "", folder) for folder in folders}
+    roots = {folder.rsplit("/", up)[0] for folder in folders for up in range(_FORMAT_DEPTH)}
+    for root, (name, mark) in product(sorted(filter(None, roots)), _TABLE_FORMATS.items()):
+        with suppress(PermissionError):
+            if system.glob(f"{glob.escape(root)}/{mark}"):
+                raise InputError(
+                    f"{root} is a table in the {name} format, whose files also hold removed rows; "
+                    f"read it with the {name} library and pass the frame, or save it as Parquet"
+                )
 
 
 def _is_hidden(name: str) -> bool:
@@ -134,6 +169,4 @@ def _describe(system: Any, path: str, info: dict[str, Any]) -> File:
         raise InputError(f"{path} is a pipe, a device or a broken link; give a regular file")
     if info.get("islink"):
         info = system.info(path)
-    url, size = absolute_url(system, path), info.get("size") or 0
-    changed = next((info[mark] for mark in _CHANGE_MARKS if mark in info), None)
-    return File(url, size, f"{url} {size} {changed}")
+    return File(absolute_url(system, path), info.get("size") or 0)

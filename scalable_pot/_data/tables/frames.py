@@ -11,9 +11,9 @@ from scalable_pot._data.tables.part import (
     Column,
     Header,
     is_unnamed,
-    list_length,
     locator,
 )
+from scalable_pot._data.tables.vectors import vector_length
 
 SAMPLE_ROWS = 1024
 
@@ -21,7 +21,6 @@ SAMPLE_ROWS = 1024
 @dataclass(frozen=True)
 class ArrowPart:
     table: pa.Table
-    version: str = ""
 
     def header(self) -> Header | None:
         if not self.table.num_rows:
@@ -39,7 +38,6 @@ class ArrowPart:
 class FramePart:
     frame: Any
     origin: str
-    version: str
 
     def header(self) -> Header | None:
         if not len(self.frame):
@@ -59,17 +57,21 @@ class FramePart:
 
 
 def arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
-    """The columns of a schema. `sample` holds the first rows of at least its list columns."""
+    """The columns of a schema. `sample` holds the first rows of those that may hold vectors."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    lengths = dict(zip(sample.column_names, map(list_length, sample.columns), strict=True))
+    lengths = dict(zip(sample.column_names, map(_first_length, sample.columns), strict=True))
     return [
         Column(name, lengths.get(name), on_request=name in index or is_unnamed(name))
         for name in schema.names
     ]
 
 
+def _first_length(cells: pa.ChunkedArray) -> int | None:
+    return vector_length(cells.combine_chunks())
+
+
 def _length(sample: Any, position: int, dtype: Any) -> int | None:
-    return list_length(_cells(sample, position)) if dtype.kind == "O" else None
+    return vector_length(_cells(sample, position)) if dtype.kind in "OU" else None
 
 
 def _cells(frame: Any, position: int) -> pa.Array:
@@ -80,6 +82,8 @@ def _cells(frame: Any, position: int) -> pa.Array:
     try:
         cells = pa.array(dense, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        # Mixed objects go the way of a text file, where the odd one out is reported.
+        cells = None
+    if cells is None or "pandas." in str(cells.type):
+        # Mixed objects, periods and intervals go the way of a text file.
         cells = pa.array([str(value) for value in values], mask=values.isna().__array__())
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells

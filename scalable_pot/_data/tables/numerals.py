@@ -1,28 +1,23 @@
-"""Numbers written as text, with either decimal mark."""
+"""Numbers: typed, or written as text with either decimal mark."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalable_pot._data.tables.part import BadCellError
 from scalable_pot._types import Array
 
-EMPTY_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
+EMPTY_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
 
+_USUAL_GAPS = ["", " ", "?", "NA", "NULL", "null", "\\N"]
 _OTHER = {".": ",", ",": "."}
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _ONE_GROUP = r"^\s*[-+\x{2212}]?[1-9]\d{0,2}[%s]\d{3}\s*$"  # 1,234: a fraction, or thousands?
 _GROUPS = r"^[-+]?[1-9]\d{0,2}([%s]\d{3})+([%s]\d*)?$"
 _FRACTION = r"^[^a-zA-Z%s]*[%s]\d+([eE][-+]?\d+)?\s*$"
 _SPACERS = r" '\x{a0}\x{202f}\x{2009}\x{2019}"
-
-
-class BadCellError(Exception):
-    """A cell that cannot be used. Whoever knows its row and column turns this into a message."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(index, problem)
-        self.index, self.problem = index, problem
 
 
 @dataclass
@@ -38,10 +33,10 @@ class Numerals:
         if self.decimal is None:
             self.decimal = self._detect_mark(cells)
         if self.decimal != "," or not _contains(cells, "."):
-            try:
+            with suppress(pa.ArrowInvalid):
                 return _to_floats(self._with_points(cells))
-            except pa.ArrowInvalid:
-                pass
+            with suppress(pa.ArrowInvalid):
+                return _to_floats(self._with_points(without_usual_gaps(cells)))
         return self._parse_untidy(cells)
 
     def _with_points(self, cells: pa.Array) -> pa.Array:
@@ -63,8 +58,7 @@ class Numerals:
         return self.usual
 
     def _parse_untidy(self, cells: pa.Array) -> Array:
-        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "\u2212", "-")
-        text = pc.if_else(pc.is_in(text, pa.array(EMPTY_WORDS)), None, text)
+        text = pc.replace_substring(tidied(cells), "\u2212", "-")
         for word, digit in ("true", "1"), ("false", "0"):
             text = pc.if_else(pc.equal(text, word), digit, text)
         text = self._without_groups(text)
@@ -96,19 +90,49 @@ class Numerals:
             raise BadCellError(
                 index,
                 f"{cells[index].as_py()!r} could be a fraction or a number in the thousands; "
-                "pass --decimal with the file's decimal mark",
+                "name the file's decimal mark with Columns(decimal=...)",
             )
 
     def _explain(self, cell: str) -> str:
         if self.decimal and _any_match(pa.array([cell]), r"^[-+ ]*\d*[.,]\d+ *$"):
             return (
                 f"{cell!r} does not use the decimal mark {self.decimal!r}; "
-                "use one mark throughout, and name it with --decimal if need be"
+                "use one mark throughout, and name it with Columns(decimal=...) if need be"
             )
         return (
-            f"{cell[:40]!r} is not a number; correct it, or if this column is no feature, "
-            "name it with --exclude or --id-column"
+            f"{cell[:40]!r} is not a number; correct it, or name the column with "
+            "Columns(categorical=...), Columns(exclude=...) or Columns(id_column=...)"
         )
+
+
+def as_floats(cells: pa.Array) -> Array:
+    """Typed numbers as float64, or as float32 if that is what they are."""
+    kind = cells.type
+    if pa.types.is_decimal(kind):
+        # Arrow's direct cast can miss the nearest float. Its own digits do not, under any option.
+        cells = cells.cast(pa.string())
+    elif not _is_numeric(kind):
+        problem = "convert the column, or name it with Columns(exclude=...)"
+        raise BadCellError(0, f"{kind} values are not numbers; {problem}")
+    floats = cells if kind == pa.float32() else cells.cast(pa.float64(), safe=False)
+    values: Array = floats.to_numpy(zero_copy_only=False)
+    return values
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null
+    return any(test(kind) for test in tests)
+
+
+def without_usual_gaps(cells: pa.Array) -> pa.Array:
+    """Null for the common spellings of a gap, which keeps a tidy column on Arrow's fast path."""
+    return pc.if_else(pc.is_in(cells, pa.array(_USUAL_GAPS)), None, cells)
+
+
+def tidied(cells: pa.Array) -> pa.Array:
+    """Text in lower case, without padding, and null for every spelling of a gap."""
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    return pc.if_else(pc.is_in(text, pa.array(EMPTY_WORDS)), None, text)
 
 
 def _contains(cells: pa.Array, mark: str) -> bool:

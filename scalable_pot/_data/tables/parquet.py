@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import unquote
+from itertools import islice, product
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scalable_pot._data.tables.files import File
+from scalable_pot._data.tables.files import File, is_damage
 from scalable_pot._data.tables.frames import SAMPLE_ROWS, arrow_columns
-from scalable_pot._data.tables.part import Batch, Column, Header, is_list, locator
+from scalable_pot._data.tables.part import Batch, Header, locator
 from scalable_pot._errors import InputError
 
 PART_BYTES = 128_000_000
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_COUNTED_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -25,33 +25,48 @@ class ParquetPart:
     share: int
     shares: int
 
-    @property
-    def version(self) -> str:
-        return f"{self.file.version} {self.share}/{self.shares}"
-
     def header(self) -> Header | None:
         with self._open() as reader:
-            if not reader.metadata.num_rows:
+            metadata, schema = reader.metadata, reader.schema_arrow
+            self._check_counts(metadata)
+            if not metadata.num_rows:
                 return None
-            schema = reader.schema_arrow
-            lists = [field.name for field in schema if is_list(field.type)]
-            sample = next(reader.iter_batches(SAMPLE_ROWS, columns=lists, use_threads=False))
-        keys = [Column(key, on_request=True) for key, _ in self._hive_keys()]
-        return Header(self.file.url, arrow_columns(schema, sample) + keys)
+            names = [field.name for field in schema if not pa.types.is_primitive(field.type)]
+            sample = next(reader.iter_batches(SAMPLE_ROWS, columns=names, use_threads=False))
+        columns = arrow_columns(schema, pa.Table.from_batches([sample]))
+        return Header(self.file.url, columns + self.file.key_columns())
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         with self._open(whole=True) as reader:
-            names, keys = reader.schema_arrow.names, self._hive_keys()
+            names = reader.schema_arrow.names
             stored = {at: names[at] for at in positions if at < len(names)}
-            constant = {at: keys[at - len(names)][1] for at in positions if at not in stored}
             groups, start = self._row_groups(reader.metadata)
             if not groups:
                 return
+            stop = start + sum(reader.metadata.row_group(group).num_rows for group in groups)
             for piece in reader.iter_batches(rows, groups, [*stored.values()], use_threads=False):
                 cells = {at: piece.column(name) for at, name in stored.items()}
-                cells |= {at: pa.repeat(value, len(piece)) for at, value in constant.items()}
+                cells |= self.file.key_cells(positions, len(names), len(piece))
                 yield Batch(cells, locator(self.file.url, start))
                 start += len(piece)
+        if start != stop:
+            raise self._miscounted(stop, start)
+
+    def _check_counts(self, metadata: pq.FileMetaData) -> None:
+        """The footer counts rows thrice, and Arrow stops reading at the lowest of the three."""
+        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+        if metadata.num_rows != (total := sum(group.num_rows for group in groups)):
+            raise self._miscounted(metadata.num_rows, total)
+        flat = (at for at, column in enumerate(metadata.schema) if not column.max_repetition_level)
+        for at, group in product(islice(flat, _COUNTED_COLUMNS), groups):
+            if group.column(at).num_values != group.num_rows:
+                raise self._miscounted(group.num_rows, group.column(at).num_values)
+
+    def _miscounted(self, stated: int, found: int) -> InputError:
+        return InputError(
+            f"{self.file.url} is damaged: its metadata says {stated:,} rows where there are "
+            f"{found:,}; write the file again"
+        )
 
     def _row_groups(self, metadata: pq.FileMetaData) -> tuple[list[int], int]:
         """This part's row groups, and the number of rows before them."""
@@ -62,10 +77,6 @@ class ParquetPart:
     def _fits(self, metadata: pq.FileMetaData) -> bool:
         groups = map(metadata.row_group, self._row_groups(metadata)[0])
         return bool(sum(group.total_byte_size for group in groups) <= 2 * PART_BYTES)
-
-    def _hive_keys(self) -> list[tuple[str, str]]:
-        pairs = (folder.split("=", 1) for folder in self.file.url.split("/")[:-1] if "=" in folder)
-        return [(unquote(key), "" if text == _HIVE_NULL else unquote(text)) for key, text in pairs]
 
     @contextmanager
     def _open(self, *, whole: bool = False) -> Iterator[pq.ParquetFile]:
@@ -79,6 +90,8 @@ class ParquetPart:
                     stream, metadata=metadata, buffer_size=1 << 16, pre_buffer=at_once
                 )
             except (pa.ArrowException, OSError) as error:
+                if not is_damage(error):
+                    raise
                 cause = " ".join(str(error).split())
                 raise InputError(f"{self.file.url} cannot be read as Parquet: {cause}") from error
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 PIECE_BYTES = 16_000_000
 
@@ -13,7 +12,7 @@ PIECE_BYTES = 16_000_000
 @dataclass(frozen=True)
 class Column:
     name: str
-    length: int | None = None  # Of each list, in an embedding column.
+    length: int | None = None  # Of each vector, in a column of vectors.
     on_request: bool = False  # An index or a folder's key: used only where the user names it.
 
     @property
@@ -29,6 +28,7 @@ class Header:
     columns: Sequence[Column]
     named: bool = True
     delimiter: str | None = None  # Of a text file, where it hints at the decimal mark.
+    assumed_encoding: str | None = None  # Of a text file that is not Unicode.
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,19 @@ class Batch:
 class Part(Protocol):
     """A run of rows that one task reads in bounded memory."""
 
-    @property
-    def version(self) -> str:
-        """A text that changes whenever the rows may have."""
-
     def header(self) -> Header | None:
         """The columns, or None if there are no rows."""
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         """The columns at `positions`, at most `rows` rows at a time."""
+
+
+class BadCellError(Exception):
+    """A cell that cannot be used. Whoever knows its row and column turns this into a message."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(index, problem)
+        self.index, self.problem = index, problem
 
 
 def rows_per_piece(width: int) -> int:
@@ -59,20 +63,17 @@ def locator(origin: str, start: int) -> Callable[[int], str]:
     return lambda row: f"{origin}, row {start + row + 1:,}"
 
 
-def is_list(kind: pa.DataType) -> bool:
-    tests = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(test(kind) for test in tests)
-
-
-def list_length(cells: pa.Array) -> int | None:
-    """The length of the first list that has entries; None for a column of single values."""
-    if not is_list(cells.type):
-        return None
-    lengths = pc.list_value_length(cells)
-    filled = lengths.filter(pc.greater(lengths, 0))
-    return int(filled[0].as_py()) if len(filled) else 1
-
-
 def is_unnamed(name: str) -> bool:
     """Whether a name is blank, or one that pandas makes up for a blank."""
     return not name.strip() or name.startswith(("Unnamed: ", "__index_level_", "__null_dask_"))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def plain(cells: pa.Array) -> pa.Array:
+    """The values in place of a dictionary's codes, and any kind of text as plain strings."""
+    if pa.types.is_dictionary(cells.type):
+        return plain(cells.dictionary).take(cells.indices)
+    return cells.cast(pa.string()) if is_text(cells.type) else cells

@@ -1,37 +1,35 @@
-"""Reading a whole table: in this process if it is in memory, else staged by the workers."""
+"""Reading a whole table: find its formats, stage its parts, fit its layout, encode it lazily."""
 
 import logging
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate
 
-import dask.array as da
-import numpy as np
+import pyarrow as pa
 from dask.base import tokenize
-from dask.delayed import Delayed, delayed
 
+from scalable_pot._data.blocking import block_rows
 from scalable_pot._data.limits import check_limits
-from scalable_pot._data.tables import sources, staging
-from scalable_pot._data.tables.cells import read_pieces
-from scalable_pot._data.tables.missing import column_means, fill_block, fill_features
+from scalable_pot._data.tables.cells import refuse
+from scalable_pot._data.tables.fitting import fit_layout
+from scalable_pot._data.tables.formats import declared_categories, infer_formats, match_formats
+from scalable_pot._data.tables.layout import Encoding, Layout
+from scalable_pot._data.tables.levels import Tally
 from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import Header, Part
-from scalable_pot._data.tables.selection import Names, Request, Selection, select
-from scalable_pot._data.tables.table import Compute, Layout, Table
+from scalable_pot._data.tables.part import Header
+from scalable_pot._data.tables.pieces import Joined
+from scalable_pot._data.tables.selection import Request, Selection, select
+from scalable_pot._data.tables.sources import Source
+from scalable_pot._data.tables.staging import Staged, Stager, objections
+from scalable_pot._data.tables.table import Compute, Table
 from scalable_pot._errors import InputError
-from scalable_pot._types import Array
+from scalable_pot._stores.folder import Folder
 from scalable_pot._version import __version__
 
 logger = logging.getLogger(__name__)
 
 _ID_NAME = re.compile(r"(?i)^(index|row)$|(^|[ _])id$")
-
-
-@dataclass(frozen=True)
-class _Rows:
-    features: Array | da.Array
-    ids: Array | da.Array | None
-    positives: Array
 
 
 def read_table(
@@ -42,76 +40,103 @@ def read_table(
     compute: Compute,
     like: Layout | None = None,
     ids_optional: bool = False,
+    marked: bool = False,
+    known_ids: pa.Array | None = None,
 ) -> Table:
-    """Read a table, with the features and the means of an earlier one if `like` is given.
+    """Read a table, with the features and the encoding of an earlier one if `like` is given.
 
     With `ids_optional`, the table may lack the id column and some of those that `columns` names.
+    With `marked`, known positives are set apart: by `known_ids`, or else by the label column.
     """
-    like = like or Layout(None)
-    request = Request(
-        columns,
-        None if like.names is None else tuple(like.names),
-        ids_optional=ids_optional,
-        allow_empty=columns.missing == "mean" or like.fill is not None,
-    )
-    return _read(source, request, like.fill, workdir, compute)[0]
+    source = source if isinstance(source, Source) else Source(source, columns, compute)
+    by_label = marked and known_ids is None
+    request = Request(columns, like and like.names, marked=by_label, ids_optional=ids_optional)
+    selection = select(source.header, request)
+    _warn_about_columns(source.header, selection, request)
+    request = _complete(request, source, selection, like)
+
+    doubted = frozenset[int]()
+    if like is None:
+        doubted = frozenset(range(len(request.formats)))
+        doubted -= declared_categories(source, selection, request)
+    prefix = None
+    if not source.is_in_memory:
+        Folder.at(folder := workdir()).create()
+        known = None if known_ids is None else known_ids.to_pylist()
+        prefix = f"{folder}/{tokenize(__version__, source.name, repr((request, marked, known)))}"
+    stager = Stager(selection, request, doubted, known_ids, marked, prefix)
+    whole = _merge(source.map("Reading the table", stager), by_position=selection.id is None)
+    _warn_about_encoding(source, whole)
+    refuse(objections(whole.tallies, doubted, source.header, selection) | whole.faults)
+    _check_counts(source, request, whole)
+
+    layout = _layout(whole, selection, request, like, compute)
+    id_name = "row" if selection.id is None else source.header.columns[selection.id].name
+    table = _table(whole, "features", "ids", layout, id_name)
+    if whole.pieces["positives"]:
+        table = replace(table, marked=_table(whole, "positives", "positive_ids", layout, id_name))
+    return replace(table, known=whole.known)
 
 
-def read_marked_table(
-    source: object, columns: Columns, *, workdir: Callable[[], str], compute: Compute
-) -> tuple[Table, Array]:
-    """Split a table by its label column into the unlabeled rows and the known positives."""
-    if columns.label_column is None:
-        raise InputError("a single table needs --label-column to mark its known positives")
-    request = Request(columns, marked=True, allow_empty=columns.missing == "mean")
-    return _read(source, request, None, workdir, compute)
-
-
-def split_columns(columns: Columns, tables: Sequence[object], *, compute: Compute) -> list[Columns]:
-    """For tables with different features: each one's share of `columns` and `exclude`.
-
-    Every name must be in some table. A table that has none of `columns` keeps all of its own.
-    """
-    found = [Names.of(_first_header(table, columns, compute)) for table in tables]
-    for flag, names in ("--columns", columns.columns or ()), ("--exclude", columns.exclude):
-        for name in names:
-            if not any(table.all(name) for table in found):
-                raise found[0].absent(name, flag)
-    return [
-        replace(
-            columns,
-            columns=[name for name in columns.columns or () if table.all(name)] or None,
-            exclude=[name for name in columns.exclude if table.all(name)],
-        )
-        for table in found
-    ]
-
-
-def _read(
-    source: object,
-    request: Request,
-    fill: Array | None,
-    workdir: Callable[[], str],
-    compute: Compute,
-) -> tuple[Table, Array]:
-    header = _first_header(source, request.options, compute)
-    selection = select(header, request)
-    _warn_about_columns(header, selection, request)
-    if fill is not None and len(fill) != len(selection.order):
-        raise InputError(
-            f"{header.origin} has {len(selection.order)} feature columns, "
-            f"but the other data has {len(fill)}"
-        )
-    if sources.is_in_memory(source):
-        rows = _load(source, header, selection, request)
+def _complete(request: Request, source: Source, first: Selection, like: Layout | None) -> Request:
+    """The request for every part, which must have what the first one has, in whatever order."""
+    request = replace(request, names=first.names or request.names, ids_optional=first.id is None)
+    missing, width = request.options.missing, len(first.order)
+    if like is None:
+        formats = infer_formats(source, first, request)
+    elif like.fill is None or len(like.fill) == width:
+        formats = match_formats(source, first, request, like.encodings or (Encoding(),) * width)
     else:
-        rows = _stage(source, selection, request, workdir(), compute)
-    features, positives = rows.features, rows.positives
-    if request.allow_empty:
-        fill = column_means(features, selection.names, compute) if fill is None else np.array(fill)
-        features, positives = fill_features(features, fill), fill_block(positives, fill)
-    id_name = "row" if selection.id is None else header.columns[selection.id].name
-    return Table(features, selection.names, rows.ids, id_name, fill), positives
+        raise InputError(
+            f"{source.header.origin} has {width} feature columns, "
+            f"but the other data has {len(like.fill)}"
+        )
+    is_mixed = any(form.kind != "number" for form in formats)
+    allow_empty = missing != "error" if is_mixed else missing in ("mean", "indicate")
+    allow_empty |= like is not None and like.fill is not None and not is_mixed
+    return replace(request, formats=formats, allow_empty=allow_empty)
+
+
+def _merge(parts: list[Staged], *, by_position: bool) -> Staged:
+    whole = Staged()
+    for part, start in zip(parts, accumulate((p.rows for p in parts), initial=0), strict=False):
+        for role, pieces in part.pieces.items():
+            if by_position and start and role.endswith("ids"):
+                pieces = [replace(piece, shift=start) for piece in pieces]
+            whole.pieces[role] += pieces
+        for place, tally in part.tallies.items():
+            whole.tallies[place] = whole.tallies.get(place, Tally(0, 0, {}, [])) + tally
+        whole.known += part.known
+        whole.faults |= {
+            name: fault for name, fault in part.faults.items() if name not in whole.faults
+        }
+        whole.assumed_encoding = whole.assumed_encoding or part.assumed_encoding
+    return whole
+
+
+def _layout(
+    whole: Staged, selection: Selection, request: Request, like: Layout | None, compute: Compute
+) -> Layout:
+    if like is not None and like.fill is not None:
+        return like
+    if not request.allow_empty and not any(form.kind != "number" for form in request.formats):
+        return Layout(selection.names)
+    # A later table gets no features of its own.
+    indicate = like is None and request.options.missing in (None, "indicate")
+    rows, formats = Joined(whole.pieces["features"]), request.formats
+    return fit_layout(
+        rows, selection.names, formats, whole.tallies, indicate=indicate, compute=compute
+    )
+
+
+def _table(whole: Staged, role: str, id_role: str, layout: Layout, id_name: str) -> Table:
+    """In the blocks that the solvers use, so that no pass has to cut them anew."""
+    rows = Joined(whole.pieces[role])
+    length, width = rows.shape[0], layout.width(rows.shape[1])
+    check_limits(columns=width)
+    size = block_rows(length, width)
+    ids = Joined(whole.pieces[id_role]).array(size) if whole.pieces[id_role] else None
+    return Table(rows.array(size, layout.encode), layout, ids, id_name)
 
 
 def _warn_about_columns(header: Header, selection: Selection, request: Request) -> None:
@@ -122,91 +147,32 @@ def _warn_about_columns(header: Header, selection: Selection, request: Request) 
         )
     if request.names is None and request.options.columns is None:
         for name in filter(_ID_NAME.search, selection.names or ()):
-            logger.warning(
-                "%s: column %r counts as a feature; if it names rows, pass it to --id-column",
-                header.origin,
-                name,
-            )
+            if name not in request.options.categorical:
+                logger.warning(
+                    "%s: column %r counts as a feature; if it names rows, pass it to "
+                    "Columns(id_column=...)",
+                    header.origin,
+                    name,
+                )
 
 
-def _first_header(source: object, options: Columns, compute: Compute) -> Header:
-    """The header of the first part that has rows."""
-    if sources.is_in_memory(source):
-        headers = iter([sources.memory_part(source).header()])
-    else:
-        tasks = (delayed(_header)(part) for part in sources.lazy_parts(source, options))
-        headers = (compute("Reading the header", [task])[0] for task in tasks)
-    if (header := next(filter(None, headers), None)) is None:
-        raise InputError(f"{sources.source_name(source)} has no rows of data")
-    return header
+def _warn_about_encoding(source: Source, whole: Staged) -> None:
+    if whole.assumed_encoding:
+        logger.warning(
+            "%s is not Unicode and is read as %s; if that is wrong, pass Columns(encoding=...)",
+            source.name,
+            whole.assumed_encoding,
+        )
 
 
-def _header(part: Part) -> Header | None:
-    return part.header()
-
-
-def _load(source: object, header: Header, selection: Selection, request: Request) -> _Rows:
-    pieces = list(read_pieces(sources.memory_part(source), header, selection, request))
-    features = np.concatenate([piece.features for piece in pieces])
-    positives = np.concatenate([piece.positives for piece in pieces])
-    _check_counts(source, request, len(features), len(positives))
-    if not (ids := [piece.ids for piece in pieces if piece.ids is not None]):
-        return _Rows(features, None, positives)
-    dtype = np.result_type(*{piece.dtype for piece in ids})
-    return _Rows(features, np.concatenate([staging.as_dtype(i, dtype) for i in ids]), positives)
-
-
-def _stage(
-    source: object, first: Selection, request: Request, workdir: str, compute: Compute
-) -> _Rows:
-    # Later parts must have what the first one has, in whatever order.
-    request = replace(request, names=first.names or request.names, ids_optional=first.id is None)
-    folder = f"{workdir.rstrip('/')}/table-{tokenize(__version__, repr(request))}"
-    stage = delayed(_PartStager(folder, first, request), traverse=False)
-    tasks: list[Delayed] = [stage(part) for part in sources.lazy_parts(source, request.options)]
-    parts: list[staging.StagedPart] = compute("Reading the table", tasks)
-    unlabeled = [stored for part in parts for stored in part.features]
-    marked = [stored for part in parts for stored in part.positives]
-    _check_counts(source, request, sum(s.rows for s in unlabeled), sum(s.rows for s in marked))
-
-    features = staging.lazy_features(unlabeled, len(first.order))
-    ids = None if first.id is None else staging.lazy_ids(parts)
-    if not request.marked:
-        return _Rows(features, ids, np.empty((0, len(first.order)), features.dtype))
-    blocks = staging.lazy_features(marked, len(first.order)).to_delayed().ravel()
-    positives = np.concatenate(compute("Collecting the positives", list(blocks)))
-    return _Rows(features, staging.lazy_positions(parts) if ids is None else ids, positives)
-
-
-@dataclass(frozen=True)
-class _PartStager:
-    folder: str
-    first: Selection
-    request: Request
-
-    def __call__(self, part: Part) -> staging.StagedPart:
-        url = f"{self.folder}/part-{tokenize(part.version)}"
-        if (staged := staging.find_part(url)) is not None:
-            return staged
-        if (header := part.header()) is None:
-            return staging.StagedPart([], [], [])
-        selection = select(header, self.request)
-        if _outline(selection) != _outline(self.first):
-            raise InputError(
-                f"{header.origin} does not have the same columns as the start of the table; "
-                "choose those that all parts share with --columns"
-            )
-        return staging.write_part(url, read_pieces(part, header, selection, self.request))
-
-
-def _outline(selection: Selection) -> tuple[int, int, bool]:
-    return len(selection.order), len(selection.ignored), selection.id is None
-
-
-def _check_counts(source: object, request: Request, unlabeled: int, positives: int) -> None:
+def _check_counts(source: Source, request: Request, whole: Staged) -> None:
+    positives, label = sum(map(len, whole.pieces["positives"])), request.options.label_column
     check_limits(positives=positives)
-    name, label = sources.source_name(source), request.options.label_column
     if request.marked and not positives:
-        raise InputError(f"{name} has no known positives; mark them with 1 in column {label!r}")
-    if not unlabeled:
-        raise InputError(f"{name} has no {'unlabeled rows' if positives else 'rows of data'}")
+        raise InputError(
+            f"{source.name} has no known positives; mark them with 1 in column {label!r}"
+        )
+    if not whole.pieces["features"]:
+        raise InputError(
+            f"{source.name} has no {'unlabeled rows' if positives else 'rows of data'}"
+        )

@@ -6,11 +6,21 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from scalable_pot._data.limits import check_limits
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Header
 from scalable_pot._errors import InputError
+
+Kind = Literal["number", "category", "date", "time", "duration"]
+
+
+class Format(NamedTuple):
+    """How the cells of one column are read."""
+
+    kind: Kind = "number"
+    date_order: str | None = None
 
 
 @dataclass(frozen=True)
@@ -19,9 +29,10 @@ class Request:
 
     options: Columns
     names: tuple[str, ...] | None = None  # The features of an earlier table.
-    marked: bool = False
+    marked: bool = False  # Whether the label column is read.
     ids_optional: bool = False
     allow_empty: bool = False
+    formats: tuple[Format, ...] = ()  # Of each feature. If none are given, all are numbers.
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Selection:
 
     features: list[int]
     order: list[int]  # Of the features, with embeddings spread out, in the table that results.
+    places: dict[int, int]  # For each of `features`, where its (first) feature is in that table.
     names: tuple[str, ...] | None
     id: int | None
     label: int | None
@@ -65,30 +77,32 @@ class Names:
         found = [at for at in alike if self._names[at] == name] or alike
         return [at for at in found if at not in self._spare] or found
 
-    def one(self, name: str, purpose: str) -> int:
+    def one(self, name: str, field: str | None = None) -> int:
         found = self.all(name)
         if len(found) > 1:
             raise InputError(
                 f"{self._origin} has {len(found)} columns called {name!r}; rename them"
             )
         if not found:
-            raise self.absent(name, purpose)
+            raise self.absent(name, field)
         return found[0]
 
-    def absent(self, name: str, purpose: str) -> InputError:
+    def absent(self, name: str, field: str | None = None) -> InputError:
         close = difflib.get_close_matches(name, self._names, n=1)
         listed = ", ".join(map(repr, self._names[:8])) + (", ..." if len(self._names) > 8 else "")
         hint = f"the closest is {close[0]!r}" if close else f"it has {listed}"
-        return InputError(f"{self._origin} has no column {name!r} ({purpose}); {hint}")
+        purpose = f"named by Columns({field}=...)" if field else "a feature of the other data"
+        return InputError(f"{self._origin} has no column {name!r}, {purpose}; {hint}")
 
 
 def select(header: Header, request: Request) -> Selection:
     options, names = request.options, Names.of(header)
-    id_at = _role(names, options.id_column, "--id-column", required=not request.ids_optional)
-    label_at = _role(names, options.label_column, "--label-column", required=request.marked)
+    id_at = _role(names, options.id_column, "id_column", required=not request.ids_optional)
+    label_at = _role(names, options.label_column, "label_column", required=request.marked)
     if id_at is not None and id_at == label_at:
-        raise InputError(f"{options.id_column!r} cannot be both --id-column and --label-column")
+        raise InputError(f"{options.id_column!r} cannot be both the id and the label column")
     features = [at for at in _candidates(header, names, request) if at not in (id_at, label_at)]
+    check_limits(columns=max((header.columns[at].length or 1 for at in features), default=0))
     spread = [(at, name) for at in features for name in header.columns[at].feature_names]
     wanted, ignored = tuple(name for _, name in spread), tuple[str, ...]()
     order = list(range(len(spread)))
@@ -97,29 +111,32 @@ def select(header: Header, request: Request) -> Selection:
         wanted = request.names
     _check_features(header, wanted, request)
     label_at = label_at if request.marked else None
-    return Selection(features, order, wanted if header.named else None, id_at, label_at, ignored)
+    owners = [at for at in features for _ in range(header.columns[at].length or 1)]
+    places = {owners[feature]: place for place, feature in reversed(list(enumerate(order)))}
+    named = wanted if header.named else None
+    return Selection(features, order, places, named, id_at, label_at, ignored)
 
 
-def _role(names: Names, name: str | None, flag: str, *, required: bool) -> int | None:
+def _role(names: Names, name: str | None, field: str, *, required: bool) -> int | None:
     if name is None or not (required or names.all(str(name))):
         return None
-    return names.one(str(name), flag)
+    return names.one(str(name), field)
 
 
 def _candidates(header: Header, names: Names, request: Request) -> list[int]:
-    """The columns that --columns and --exclude leave. A second table may lack some of those."""
+    """The columns that `columns` and `exclude` leave. A second table may lack some of those."""
     options = request.options
     lenient = request.ids_optional or request.names is not None
     excluded: set[int] = set()
     for name in options.exclude:
         if not (lenient or names.all(name)):
-            raise names.absent(name, "--exclude")
+            raise names.absent(name, "exclude")
         excluded.update(names.all(name))
     if options.columns is None:
         chosen = [at for at, column in enumerate(header.columns) if not column.on_request]
     else:
         present = [name for name in options.columns if names.all(name) or not lenient]
-        chosen = [names.one(name, "--columns") for name in present or options.columns]
+        chosen = [names.one(name, "columns") for name in present or options.columns]
     return [at for at in dict.fromkeys(chosen) if at not in excluded]
 
 
@@ -128,7 +145,7 @@ def _match(
 ) -> tuple[list[int], list[int], tuple[str, ...]]:
     """The columns that hold the wanted features, the order of those, and the other columns."""
     names = Names(header.origin, [name for _, name in spread])
-    found = [names.one(name, "a feature of the other data") for name in wanted]
+    found = [names.one(name) for name in wanted]
     if twice := [at for at, count in Counter(found).items() if count > 1]:
         raise InputError(
             f"{header.origin} has one column {spread[twice[0]][1]!r} where the other data has "
@@ -152,13 +169,13 @@ def _check_features(header: Header, names: tuple[str, ...], request: Request) ->
     if "" in names:
         raise InputError(
             f"{header.origin} has data in a column without a name; "
-            "name it, or choose the features with --columns"
+            "name it, or choose the features with Columns(columns=...)"
         )
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(f"{header.origin} has {count} columns called {name!r}; rename them")
-    if request.names is not None and len(names) != len(request.names):
+    if len(names) != (expected := len(request.names or request.formats or names)):
         raise InputError(
-            f"{header.origin} has no header and {len(names)} feature columns, "
-            f"but the other data has {len(request.names)}"
+            f"{header.origin} has {'' if header.named else 'no header and '}{len(names)} feature "
+            f"columns, but the other data has {expected}"
         )

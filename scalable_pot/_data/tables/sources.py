@@ -3,22 +3,69 @@
 import os
 import re
 import sys
-import uuid
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from posixpath import basename
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
 from scalable_pot._data.tables.delimited import DelimitedPart
-from scalable_pot._data.tables.files import File, find_files, resolve
+from scalable_pot._data.tables.files import File, find_files
 from scalable_pot._data.tables.frames import ArrowPart, FramePart
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.parquet import parquet_parts
-from scalable_pot._data.tables.part import Part
+from scalable_pot._data.tables.part import Header, Part
+from scalable_pot._data.tables.table import Compute
 from scalable_pot._errors import InputError
+from scalable_pot._stores.locations import resolve
+
+T = TypeVar("T")
 
 _ARRAY_NAME = re.compile(r"\.(np[yz]|zarr/*|zarr\.zip)$", re.IGNORECASE)
 _ZARR_MARKS = "zarr.json", ".zarray", ".zgroup"
+
+
+class Source:
+    """A table's parts in row order. A table in memory is read in this process, else by workers."""
+
+    def __init__(self, source: object, options: Columns, compute: Compute) -> None:
+        self.name = str(source) if isinstance(source, str | os.PathLike) else "the table"
+        self.is_in_memory = is_in_memory(source)
+        self.compute = compute
+        self._parts = _parts(source, options)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    @cached_property
+    def header(self) -> Header:
+        """That of the first part that has rows."""
+        for number in range(len(self)):
+            ((header, opened),) = self.map("Reading the header", _inspect, [number])
+            self._parts[number] = opened or self._parts[number]
+            if header is not None:
+                return header
+        raise InputError(f"{self.name} has no rows of data")
+
+    def map(
+        self, stage: str, work: Callable[[Part, int], T], numbers: Sequence[int] | None = None
+    ) -> list[T]:
+        """`work(part, number)` for these parts, or for all.
+
+        Bad input is raised once every task has ended. So the first fault in row order is the one
+        reported, and no task is left to write into a scratch folder that is being deleted.
+        """
+        numbers = range(len(self)) if numbers is None else numbers
+        if self.is_in_memory:
+            return [work(self._parts[at], at) for at in numbers]  # type: ignore[arg-type]
+        shared, attempt = delayed(work, traverse=False), delayed(_attempt)
+        tasks = [attempt(shared, delayed(self._parts[at], traverse=False), at) for at in numbers]
+        results = self.compute(stage, tasks)
+        if error := next((one for one in results if isinstance(one, InputError)), None):
+            raise error
+        return results
 
 
 def is_table(source: object) -> bool:
@@ -48,29 +95,32 @@ def is_in_memory(source: object) -> bool:
     return hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
 
 
-def source_name(source: object) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else "the table"
-
-
-def memory_part(source: Any) -> Part:
+def _parts(source: Any, columns: Columns) -> list[Part | Delayed]:
     if _is_frame(source, "pandas"):
-        return FramePart(source, "the frame", version="")
-    return ArrowPart(pa.table(source))
-
-
-def lazy_parts(source: Any, columns: Columns) -> list[Delayed]:
-    """The parts of a Dask frame or of files, in row order, as inputs to tasks."""
+        return [FramePart(source, "the frame")]
     if _is_frame(source, "dask.dataframe"):
-        run = uuid.uuid4().hex  # Nothing tells whether the data behind a frame has changed.
-        return [
-            delayed(FramePart)(frame, f"partition {number} of the frame", f"{run} {number}")
-            for number, frame in enumerate(source.to_delayed())
-        ]
-    parts = _file_parts(find_files(os.fspath(source)), columns)
-    return [delayed(part, traverse=False) for part in parts]
+        frames = enumerate(source.to_delayed())
+        return [delayed(FramePart)(frame, f"partition {at} of the frame") for at, frame in frames]
+    if is_in_memory(source):
+        return [ArrowPart(pa.table(source))]
+    return [*_file_parts(find_files(os.fspath(source)), columns)]
+
+
+def _attempt(work: Callable[[Part, int], T], part: Part, number: int) -> T | InputError:
+    try:
+        return work(part, number)
+    except InputError as error:
+        return error
+
+
+def _inspect(part: Part, _: int) -> tuple[Header | None, Part | None]:
+    """A text file comes back too, so that its dialect need not be found again."""
+    return part.header(), part if isinstance(part, DelimitedPart) else None
 
 
 def _file_parts(files: list[File], columns: Columns) -> list[Part]:
+    # Hive leaves empty parts with no extension, which are of neither kind.
+    files = [file for file in files if "." in basename(file.url) or file.signature()]
     parquet = [file for file in files if _is_parquet(file)]
     if not parquet:
         return [DelimitedPart(file, columns) for file in files]
@@ -87,7 +137,7 @@ def _is_parquet(file: File) -> bool:
     name = file.url.lower()
     if name.endswith((".csv", ".tsv", ".gz")):
         return False
-    return name.endswith((".parquet", ".parq", ".pq")) or file.starts_with(b"PAR1")
+    return name.endswith((".parquet", ".parq", ".pq")) or file.signature().startswith(b"PAR1")
 
 
 def _is_frame(source: object, library: str) -> bool:

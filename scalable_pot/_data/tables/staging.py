@@ -1,135 +1,138 @@
-"""Parts as Zarr groups in the scratch folder, and those as lazy arrays.
+"""The one pass over a table: each part becomes pieces of numbers, and a summary of what it held."""
 
-Each piece is an array of one chunk, so a part is written without knowing its length. The
-group's attributes come last, and mark the part as complete.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
-import zarr
+import pyarrow as pa
 from dask.base import tokenize
-from zarr.codecs import BloscCodec, Crc32cCodec
 
-from scalable_pot._data.tables.cells import Piece
-from scalable_pot._errors import RunError
+from scalable_pot._data.tables.cells import CellReader
+from scalable_pot._data.tables.delimited import DelimitedPart
+from scalable_pot._data.tables.ids import are_among, read_ids, read_marks
+from scalable_pot._data.tables.levels import Tally
+from scalable_pot._data.tables.part import Header, Part, rows_per_piece
+from scalable_pot._data.tables.pieces import Stored, save
+from scalable_pot._data.tables.selection import Request, Selection, select
+from scalable_pot._errors import InputError
+from scalable_pot._stores.locations import resolve
 from scalable_pot._types import Array
 
-# Zarr reads a missing chunk as the fill value, so ours are values that no piece starts with.
-_NEVER: dict[str, Any] = {"f": np.inf, "i": np.iinfo(np.int64).min, "O": "\uffff"}
-_UNREADABLE = OSError, ValueError, KeyError, TypeError, RuntimeError
+_ROLES = "features", "ids", "positives", "positive_ids"
+_PATIENCE = 500_000  # Rows that a part with a fault still reads, to find those of other columns.
+
+
+@dataclass
+class Staged:
+    """What a part held. The marked rows are `positives`, and are left out of `features`."""
+
+    pieces: dict[str, list[Any]] = field(default_factory=lambda: {role: [] for role in _ROLES})
+    rows: int = 0
+    known: int = 0  # Rows with the id of a known positive.
+    tallies: dict[int, Tally] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+    assumed_encoding: str | None = None
 
 
 @dataclass(frozen=True)
-class Stored:
-    url: str
-    rows: int
-    dtype: str
+class Stager:
+    first: Selection  # In the first part's header.
+    request: Request
+    doubted: frozenset[int]  # The places of the categories that may turn out to be ids.
+    known_ids: pa.Array | None
+    marks_known: bool  # Whether rows with those ids are marked, or only counted.
+    prefix: str | None  # Of the files to write. Without it, pieces stay in memory.
+
+    def __call__(self, part: Part, number: int) -> Staged:
+        if self.prefix is None:
+            return self._read(part, lambda _, values: values)
+        write = partial(_write, f"{self.prefix}-{number}")
+        if not isinstance(part, DelimitedPart):  # Reading it again costs no more than comparing it.
+            return self._read(part, write)
+        listing = f"{self.prefix}-{tokenize(part.file, part.file.checksum())}.json"
+        if (staged := _find(listing)) is None and not (staged := self._read(part, write)).faults:
+            save(listing, json.dumps(asdict(staged)).encode())
+        return staged
+
+    def _read(self, part: Part, keep: Callable[[str, Array], Any]) -> Staged:
+        if (header := part.header()) is None:
+            return Staged()
+        selection = self._select(header)
+        reader = CellReader(header, selection, self.request)
+        staged = Staged(tallies=reader.tallies, faults=reader.faults)
+        staged.assumed_encoding = header.assumed_encoding
+        for batch in part.batches(selection.positions, rows_per_piece(len(selection.order))):
+            features, rows = reader.features(batch), len(batch.cells[selection.features[0]])
+            ids, marked = (
+                None if at is None else reader.read(batch, at, read, batch.cells[at])
+                for at, read in ((selection.id, read_ids), (selection.label, read_marks))
+            )
+            if features is not None and not reader.faults:
+                for role, values in self._split(features, ids, marked, staged).items():
+                    if values is not None and len(values):
+                        staged.pieces[role].append(keep(f"{role}-{staged.rows}", values))
+            staged.rows += rows
+            if staged.rows > _PATIENCE:
+                staged.faults |= objections(reader.tallies, self.doubted, header, selection)
+                if staged.faults:
+                    break
+        return staged
+
+    def _select(self, header: Header) -> Selection:
+        selection = select(header, self.request)
+        if _outline(selection) != _outline(self.first):
+            raise InputError(
+                f"{header.origin} does not have the same columns as the start of the table; "
+                "choose those that all parts share with Columns(columns=...)"
+            )
+        return selection
+
+    def _split(
+        self, features: Array, ids: Array | None, marked: Array | None, staged: Staged
+    ) -> dict[str, Array | None]:
+        if self.known_ids is not None and ids is not None:
+            known = are_among(ids, self.known_ids)
+            staged.known += int(known.sum())
+            marked = known if self.marks_known else marked
+        if marked is None:
+            return {"features": features, "ids": ids}
+        ids = staged.rows + np.arange(len(marked), dtype=np.int64) if ids is None else ids
+        split = features[~marked], ids[~marked], features[marked], ids[marked]
+        return dict(zip(_ROLES, split, strict=True))
 
 
-@dataclass(frozen=True)
-class StagedPart:
-    features: list[Stored]
-    ids: list[Stored]
-    positives: list[Stored]
-
-    @property
-    def rows(self) -> int:
-        return sum(stored.rows for stored in self.features + self.positives)
-
-
-def write_part(url: str, pieces: Iterable[Piece]) -> StagedPart:
-    staged = StagedPart([], [], [])
-    for number, piece in enumerate(pieces):
-        for role, stored in vars(staged).items():
-            values = getattr(piece, role)
-            if values is not None and len(values):
-                stored.append(_write(f"{url}/{role}-{number}", values))
-    zarr.open_group(url, mode="a").attrs["complete"] = asdict(staged)
-    return staged
+def objections(
+    tallies: dict[int, Tally], doubted: frozenset[int], header: Header, selection: Selection
+) -> dict[str, str]:
+    """The faults of the columns that hold ids or free text, by name."""
+    names = {place: header.columns[at].name for at, place in selection.places.items()}
+    return {
+        names[place]: f"{header.origin}, column {names[place]!r}: {problem}"
+        for place, tally in tallies.items()
+        if place in doubted and (problem := tally.objection())
+    }
 
 
-def find_part(url: str) -> StagedPart | None:
-    """The part that an earlier run staged here, if all of it is still there."""
-    try:
-        listing: Any = zarr.open_group(url, mode="r").attrs["complete"]
-        roles = {role: [Stored(**entry) for entry in listing[role]] for role in listing}
-        arrays = (zarr.open_array(one.url, mode="r") for many in roles.values() for one in many)
-        return StagedPart(**roles) if all(a.nchunks_initialized for a in arrays) else None
-    except _UNREADABLE:
-        return None
+def _outline(selection: Selection) -> tuple[int, int, bool]:
+    return len(selection.order), len(selection.ignored), selection.id is None
 
 
-def lazy_features(stored: Sequence[Stored], width: int) -> da.Array:
-    dtype = np.result_type(*{one.dtype for one in stored})
-    return _lazy([partial(_load, one.url, dtype) for one in stored], stored, dtype, (width,))
+def _write(prefix: str, name: str, values: Array) -> Stored:
+    return Stored.write(f"{prefix}-{name}", values)
 
 
-def lazy_ids(parts: Sequence[StagedPart]) -> da.Array:
-    stored = [one for part in parts for one in part.ids]
-    dtype = np.result_type(*{one.dtype for one in stored})
-    return _lazy([partial(_load, one.url, dtype) for one in stored], stored, dtype, ())
-
-
-def lazy_positions(parts: Sequence[StagedPart]) -> da.Array:
-    """Positions in the whole table, from positions within each part."""
-    starts = np.cumsum([0, *(part.rows for part in parts)])
-    loaders = [
-        partial(_load_shifted, one.url, int(start))
-        for part, start in zip(parts, starts, strict=False)
-        for one in part.ids
-    ]
-    return _lazy(loaders, [one for part in parts for one in part.ids], np.dtype(np.int64), ())
-
-
-def as_dtype(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Convert a piece. Where some pieces have text for ids, the integers become text too."""
-    if dtype.kind == "O" and values.dtype.kind == "i":
-        values = values.astype(str)
-    return values.astype(dtype, copy=False)
-
-
-def _write(url: str, values: Array) -> Stored:
-    array = zarr.create_array(
-        url,
-        shape=values.shape,
-        chunks=values.shape,
-        dtype=str if values.dtype.kind == "O" else values.dtype,
-        fill_value=_NEVER[values.dtype.kind],
-        compressors=[BloscCodec(cname="lz4", clevel=1), Crc32cCodec()],
-        overwrite=True,
-    )
-    array[...] = values
-    return Stored(url, len(values), values.dtype.name)
-
-
-def _load(url: str, dtype: np.dtype[Any]) -> Array:
-    advice = "every worker must see the scratch folder; delete it and run again"
-    try:
-        array = zarr.open_array(url, mode="r")
-        values = np.asarray(array[...])
-    except _UNREADABLE as error:
-        raise RunError(f"the staged rows at {url} are missing or damaged; {advice}") from error
-    if values.flat[0] == array.fill_value:
-        raise RunError(f"the staged rows at {url} are missing; {advice}")
-    return as_dtype(values, dtype)
-
-
-def _load_shifted(url: str, start: int) -> Array:
-    return _load(url, np.dtype(np.int64)) + start
-
-
-def _lazy(
-    loaders: Sequence[Callable[[], Array]],
-    stored: Sequence[Stored],
-    dtype: np.dtype[Any],
-    tail: tuple[int, ...],
-) -> da.Array:
-    name = f"staged-{tokenize([one.url for one in stored])}"
-    graph = {(name, at, *(0 for _ in tail)): (load,) for at, load in enumerate(loaders)}
-    chunks = (tuple(one.rows for one in stored), *((size,) for size in tail))
-    return da.Array(graph, name, chunks, meta=np.empty((0, *tail), dtype))
+def _find(listing: str) -> Staged | None:
+    """The part as an earlier attempt staged it, if all of it is still there."""
+    system, path = resolve(listing)
+    with suppress(FileNotFoundError, ValueError):
+        staged = Staged(**json.loads(system.cat_file(path)))
+        staged.pieces = {role: [Stored(**one) for one in staged.pieces[role]] for role in _ROLES}
+        tallies: dict[Any, Any] = staged.tallies
+        staged.tallies = {int(place): Tally(**tally) for place, tally in tallies.items()}
+        if all(piece.is_intact() for pieces in staged.pieces.values() for piece in pieces):
+            return staged
+    return None

@@ -1,91 +1,114 @@
-"""A text file, perhaps gzipped and in any encoding, as blocks of whole lines."""
+"""A text file as blocks of whole lines, made ready for Arrow to split."""
 
-import codecs
-import gzip
+import csv
 import io
-import zlib
-from collections.abc import Generator
-from typing import IO, cast
+import re
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+import chardet
+import pyarrow as pa
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
-from scalable_pot._data.tables.files import File
+from scalable_pot._data.tables.files import File, is_damage
 from scalable_pot._errors import InputError
 
 BLOCK_LENGTH = 8_000_000
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # Before UTF-16, whose mark it starts with.
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+# A table has too few letters to tell one code page from another, so only the commonest is offered.
+_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
+_SAMPLE_BYTES = 2**16
+_BLANK = " \t\x1a"
 
 
-def read_blocks(file: File, encoding: str | None) -> Generator[str]:
+@dataclass(frozen=True)
+class Record:
+    line: int
+    last_line: int
+    cells: list[str]
+
+
+def guess_encoding(file: File) -> str:
+    """What chardet makes of the file's start and of its first bytes beyond ASCII."""
+    with _decompressed(file) as stream:
+        chunks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
+        sample = next(chunks, b"")
+        if sample.isascii():
+            sample += next((chunk for chunk in chunks if not chunk.isascii()), b"")
+        sample += next(chunks, b"")
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+
+def read_blocks(file: File, encoding: str) -> Generator[str]:
     """Blocks whose every line ends in a plain line feed."""
+    with _decompressed(file) as stream:
+        text, lines = io.TextIOWrapper(stream, encoding), 0
+        while block := text.read(BLOCK_LENGTH):
+            if not block.endswith("\n"):
+                block += text.readline(MAX_LINE_LENGTH).removesuffix("\n") + "\n"
+            first, lines = not lines, lines + block.count("\n")
+            if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_LINE_LENGTH:
+                limit = f"the limit of {MAX_LINE_LENGTH:,} characters"
+                raise InputError(f"{file.url}, line {lines:,} is longer than {limit}")
+            yield block.removeprefix("\ufeff") if first else block
+
+
+@contextmanager
+def _decompressed(file: File) -> Iterator[IO[bytes]]:
+    start = file.signature()
+    codec = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
     with file.open() as raw:
-        stream = (
-            cast(IO[bytes], gzip.GzipFile(fileobj=raw, mode="rb"))
-            if _peek(raw).startswith(b"\x1f\x8b")
-            else raw
-        )
         try:
-            yield from _decode(stream, encoding or _announced_encoding(stream, file), file)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{file.url} is damaged or cut short: {error}") from error
+            yield pa.CompressedInputStream(raw, codec) if codec else raw
         except UnicodeError as error:
             raise InputError(
-                f"{file.url} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text "
-                f"throughout ({error}); name its encoding with --encoding"
+                f"{file.url} cannot be read as text ({error}); name its encoding with "
+                "Columns(encoding=...), or if it is a workbook or an archive, save the table as CSV"
             ) from error
+        except OSError as error:
+            if is_damage(error):
+                raise InputError(f"{file.url} is damaged or cut short: {error}") from error
+            raise
 
 
-def _peek(stream: IO[bytes]) -> bytes:
-    start = stream.read(4096)
-    stream.seek(0)
-    return start
+def split_records(text: str, delimiter: str) -> Iterator[Record]:
+    """The records that are not blank. Arrow gives no line numbers, nor rows of unequal length."""
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_LENGTH))
+    reader = csv.reader((line[0] for line in re.finditer(".*\n", text)), delimiter=delimiter)
+    line = 1
+    for cells in reader:
+        if cells == [""] or "".join(cells).strip(_BLANK):
+            yield Record(line, reader.line_num, cells)
+        line = reader.line_num + 1
 
 
-def _announced_encoding(stream: IO[bytes], file: File) -> str | None:
-    """The encoding that the first bytes give away; None leaves UTF-8 and Windows-1252."""
-    start = _peek(stream)
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if start.startswith(_WORKBOOKS):
-        raise InputError(f"{file.url} is a workbook or a zip archive; save the table as CSV")
-    if b"\0" not in start:
+def without_blank_lines(text: str, delimiter: str) -> str:
+    """Less the lines of empty cells, outside quotes. A lone "" is a cell, as pandas writes it."""
+    mark, text = re.escape(delimiter), "\n" + text
+    blank = rf'\n(?!""\n)(?:[{_BLANK}{mark}]|"")*+(?=\n)'
+    if not re.search(blank, text):
+        return text
+    return re.sub(rf'((?<![^{mark}\n])"(?:[^"]++|"")*+")|{blank}', r"\1", text)
+
+
+def without_padding(text: str) -> str:
+    """One space between cells, and none around them."""
+    return re.sub(r'(?m)("[^"\n]*")|^ ++| ++$|( ) ++', r"\1\2", text)
+
+
+def open_quote(text: str, delimiter: str) -> int | None:
+    """Where a quoted cell begins that is never closed, whose rows Arrow would swallow silently.
+
+    A cell of several lines must end at its closing quote, or two stray quotes would do the same.
+    """
+    if '"' not in text:
         return None
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if abs(even - odd) < len(start) / 4:
-        raise InputError(f"{file.url} is not a CSV, TSV or Parquet file")
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _decode(stream: IO[bytes], encoding: str | None, file: File) -> Generator[str]:
-    # Latin-1 keeps the bytes, so the choice can wait for the first one beyond ASCII.
-    undecided = encoding is None
-    text = io.TextIOWrapper(stream, encoding or "latin-1")
-    lines = 0
-    while block := text.read(BLOCK_LENGTH):
-        if not block.endswith("\n"):
-            block += text.readline(MAX_LINE_LENGTH).removesuffix("\n") + "\n"
-        if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_LINE_LENGTH:
-            line = lines + block.count("\n")
-            raise InputError(
-                f"{file.url}, line {line:,} is longer than the limit of "
-                f"{MAX_LINE_LENGTH:,} characters"
-            )
-        if undecided and not block.isascii():
-            data = block.encode("latin-1")
-            encoding = encoding or _utf8_or_windows(data)
-            block = data.decode(encoding)
-        yield block if lines else block.removeprefix("\ufeff")
-        lines += block.count("\n")
-
-
-def _utf8_or_windows(data: bytes) -> str:
-    # Windows-1252 text is next to never valid UTF-8, even in part.
-    return "cp1252" if data.decode("utf-8", "ignore").isascii() else "utf-8"
+    mark = re.escape(delimiter)
+    inside_a_cell = rf'(?<=[^{mark}\n])"'
+    on_one_line = r'"(?:[^"\n]++|"")*+"'
+    on_several = rf'"(?:[^"]++|"")*+"(?=[{mark}\n])'
+    sound = re.match(rf'(?:[^"]++|{inside_a_cell}|{on_one_line}|{on_several})*+', text)
+    return sound.end() if sound and sound.end() < len(text) else None

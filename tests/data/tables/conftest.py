@@ -1,7 +1,7 @@
 import dask
 import pytest
 
-from scalable_pot._data.tables import Columns, read_table
+from scalable_pot._data.tables import Columns, read_pair, read_table
 
 
 @pytest.fixture
@@ -11,11 +11,28 @@ def compute():
 
 @pytest.fixture
 def read(tmp_path, compute):
-    def read(source, reader=read_table, like=None, **options):
-        work, extra = str(tmp_path / "_work"), {"like": like} if like else {}
-        return reader(source, Columns(**options), workdir=lambda: work, compute=compute, **extra)
+    def read(source, like=None, **options):
+        work = str(tmp_path / "_work")
+        columns = Columns(**options)
+        return read_table(source, columns, workdir=lambda: work, compute=compute, like=like)
 
     return read
+
+
+@pytest.fixture
+def read_both(tmp_path, compute):
+    def read_both(unlabeled, positives=None, shared_features=True, **options):
+        place = {"workdir": lambda: str(tmp_path / "_work"), "compute": compute}
+        columns = Columns(**options)
+        return read_pair(unlabeled, positives, columns, shared_features=shared_features, **place)
+
+    return read_both
+
+
+@pytest.fixture
+def log(caplog):
+    caplog.set_level("INFO")  # a quiet cluster raises the level of every handler
+    return caplog
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ EXPECTED = [[1.5, -2], [3, 4000.25]]
 )
 def test_files_as_people_save_them(read, saved, text, encoding):
     table = read(saved(text, encoding=encoding))
-    assert table.names == ("größe", "b")
+    assert table.layout.names == ("größe", "b")
     assert np.asarray(table.features).tolist() == EXPECTED
 
 

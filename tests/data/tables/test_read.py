@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from scalable_pot._data import limits
-from scalable_pot._data.tables import Columns, read_marked_table, split_columns
 from scalable_pot._errors import InputError
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3))
@@ -25,14 +24,14 @@ def test_frames_and_embeddings_keep_every_bit(read):
     np.testing.assert_array_equal(read(pd.DataFrame({"e": list(VALUES)})).features, VALUES)
 
 
-def test_marked_parquet_folder_keeps_natural_order(read, tmp_path):
+def test_marked_parquet_folder_keeps_natural_order(read_both, tmp_path):
     marked = FRAME.assign(known=np.arange(12) % 3 == 0)
     marked[:5].to_parquet(tmp_path / "part-2.parquet")
     marked[5:][["known", "c", "a", "b"]].to_parquet(tmp_path / "part-10.parquet")
-    table, positives = read(tmp_path, read_marked_table, label_column="known")
+    table, positives = read_both(tmp_path, label_column="known")
     np.testing.assert_array_equal(table.ids, np.flatnonzero(~marked.known))
     np.testing.assert_array_equal(table.features, VALUES[~marked.known])
-    np.testing.assert_array_equal(positives, VALUES[::3])
+    np.testing.assert_array_equal(positives.features, VALUES[::3])
 
 
 def test_second_table_takes_the_order_and_means_of_the_first(read, tmp_path):
@@ -48,8 +47,8 @@ def test_second_table_takes_the_order_and_means_of_the_first(read, tmp_path):
     ("text", "message"),
     [
         ("a,b\n1,2\n\n3,x\n5,6\n7,8\n", "line 4, column 'b': 'x'"),
-        ("a;b\n1.234;2\n", "--decimal"),
-        ("2019,2020\n1.5,2.5\n", "--header"),
+        ("a;b\n1.234;2\n", "decimal="),
+        ("2019,2020\n1.5,2.5\n", "header="),
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote"),
     ],
 )
@@ -59,11 +58,11 @@ def test_doubt_is_an_error(read, tmp_path, text, message):
         read(tmp_path / "t.csv")
 
 
-def test_every_spelling_of_a_label(read, saved):
+def test_every_spelling_of_a_label(read_both, saved):
     words = ["1", "0", "TRUE", "-1", " Yes", "false", "1.0", "no", ""]
     path = saved("x,y\n" + "".join(f"{at},{word}\n" for at, word in enumerate(words)))
-    table, positives = read(path, read_marked_table, label_column="y")
-    assert positives.ravel().tolist() == [0, 2, 4, 6]
+    table, positives = read_both(path, label_column="y")
+    assert np.asarray(positives.features).ravel().tolist() == [0, 2, 4, 6]
     assert np.asarray(table.ids).tolist() == [1, 3, 5, 7, 8]
 
 
@@ -71,9 +70,9 @@ def test_every_spelling_of_a_label(read, saved):
     ("labels", "message"),
     [([0, 2], "row 2, column 'y': '2' is not a label"), ([0, 0], "no known"), ([1, 1], "no unl")],
 )
-def test_unusable_labels(read, labels, message):
+def test_unusable_labels(read_both, labels, message):
     with pytest.raises(InputError, match=message):
-        read(pd.DataFrame({"x": [1, 2], "y": labels}), read_marked_table, label_column="y")
+        read_both(pd.DataFrame({"x": [1, 2], "y": labels}), label_column="y")
 
 
 def test_missing_feature_names_the_closest_column(read):
@@ -91,13 +90,12 @@ def test_id_that_counts_as_a_feature_is_pointed_out(read, caplog):
     assert "'user_id' counts as a feature" in caplog.text
 
 
-def test_split_columns_gives_each_table_its_own_names(compute):
-    tables = [FRAME, FRAME.rename(columns={"a": "x", "b": "y"})]
-    first, second = split_columns(Columns(columns=["A"], exclude=["y"]), tables, compute=compute)
-    assert (first.columns, first.exclude) == (("A",), ())
-    assert (second.columns, second.exclude) == (None, ("y",))
-    with pytest.raises(InputError, match=r"no column 'z' \(--exclude\)"):
-        split_columns(Columns(exclude=["z"]), tables, compute=compute)
+def test_tables_with_other_features_each_take_their_own_names(read_both):
+    tables = FRAME, FRAME.rename(columns={"a": "x", "b": "y"}), False
+    first, second = read_both(*tables, columns=["A"], exclude=["y"])
+    assert (first.layout.names, second.layout.names) == (("a",), ("x", "c"))
+    with pytest.raises(InputError, match=r"no column 'z', named by Columns\(exclude="):
+        read_both(*tables, exclude=["z"])
 
 
 def test_column_limit(read):
@@ -106,8 +104,8 @@ def test_column_limit(read):
         read(pd.DataFrame({"e": [np.zeros(100_001)]}))
 
 
-def test_positive_limit(read):
+def test_positive_limit(read_both):
     limits.check_limits(positives=1_000_000)
     frame = pd.DataFrame({"x": 0.0, "y": np.arange(1_000_002) > 0})
     with pytest.raises(InputError, match="1,000,001 known positives"):
-        read(frame, read_marked_table, label_column="y")
+        read_both(frame, label_column="y")

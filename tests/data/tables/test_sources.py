@@ -11,7 +11,7 @@ import pytest
 import zarr
 from scipy import sparse
 
-from scalable_pot._data.tables import is_table, parquet, read_marked_table
+from scalable_pot._data.tables import is_table, parquet
 from scalable_pot._errors import InputError
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3))
@@ -79,14 +79,14 @@ def test_parts_with_other_columns_are_refused(read, saved, tmp_path):
         read(tmp_path)
 
 
-def test_hive_keys_are_used_only_on_request(read, tmp_path):
+def test_hive_keys_are_used_only_on_request(read, read_both, tmp_path):
     day = np.repeat([2, 10, 11], 4)
     FRAME.assign(day=day, known=day == 10).to_parquet(tmp_path, partition_cols=["day", "known"])
     (tmp_path / "_SUCCESS").touch()
     np.testing.assert_array_equal(read(tmp_path).features, VALUES)
-    table, positives = read(tmp_path, read_marked_table, label_column="known", columns=["day"])
+    table, positives = read_both(tmp_path, label_column="known", columns=["day"])
     assert np.asarray(table.features).ravel().tolist() == [2] * 4 + [11] * 4
-    assert positives.ravel().tolist() == [10] * 4
+    assert np.asarray(positives.features).ravel().tolist() == [10] * 4
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -95,9 +95,8 @@ def test_large_parquet_file_is_shared_out_in_order(read, tmp_path, monkeypatch, 
     with fsspec.open(url, "wb") as file:
         FRAME.to_parquet(file, row_group_size=5)
     monkeypatch.setattr(parquet, "PART_BYTES", 500)
-    features = read(url).features
-    assert features.chunks[0] == (5, 5, 2)
-    np.testing.assert_array_equal(features, VALUES)
+    np.testing.assert_array_equal(read(url).features, VALUES)
+    assert len([*tmp_path.glob("_work/*-features-*")]) == 3
 
 
 @pytest.mark.parametrize("kind", [pa.list_, pa.large_list, lambda entry: pa.list_(entry, 2)])
@@ -106,7 +105,7 @@ def test_float32_embeddings_stay_float32(read, tmp_path, kind):
     cells = pa.table({"e": pa.array(list(single[:, :2]), kind(pa.float32())), "c": single[:, 2]})
     pq.write_table(cells, tmp_path / "t.parquet")
     for table in read(cells), read(tmp_path / "t.parquet", missing="mean"):
-        assert table.names == ("e[0]", "e[1]", "c")
+        assert table.layout.names == ("e[0]", "e[1]", "c")
         np.testing.assert_array_equal(np.asarray(table.features), single, strict=True)
 
 
@@ -115,7 +114,7 @@ def test_float32_embeddings_stay_float32(read, tmp_path, kind):
     [
         ([[1, 2], [3, 4], [5]], "row 3, column 'e': the list has 1 entries"),
         ([[1, 2], None], "row 2, column 'e': the cell is empty"),
-        (pd.to_datetime(["2020-01-01"]), "column 'e': timestamp.* not numbers"),
+        ([b"bytes"], "column 'e': binary values are not numbers"),
     ],
 )
 def test_unusable_typed_cells(read, cells, message):

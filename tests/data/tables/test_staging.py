@@ -8,7 +8,7 @@ from scalable_pot._errors import InputError, RunError
 
 def test_second_attempt_keeps_the_parts_that_were_staged(read, saved, tmp_path):
     read(saved("x,y\n1,2\n", "1.csv"))
-    (chunk,) = tmp_path.glob("_work/*/*/features-0/c/0/0")
+    (chunk,) = tmp_path.glob("_work/*-features-*")
     written = chunk.stat().st_mtime_ns
     saved("x,y\n3,4\n5,6\n7,oops\n9,10\n11,12\n", "2.csv")
     with pytest.raises(InputError, match="oops"):
@@ -29,7 +29,7 @@ def test_changed_file_or_flags_are_staged_again(read, saved):
 def test_lost_chunk_is_an_error_and_is_staged_again(read, saved, tmp_path):
     path = saved("x,y\n0,0\n")
     table = read(path)
-    next(tmp_path.glob("_work/*/*/features-0/c/0/0")).unlink()
+    next(tmp_path.glob("_work/*-features-*")).unlink()
     with pytest.raises(RunError, match="missing"):
         table.features.compute()
     assert np.asarray(read(path).features).tolist() == [[0, 0]]

@@ -1,0 +1,161 @@
+"""Telling a text table's header from its titles and its data, and naming the columns."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+from scalable_pot._data.tables.numerals import EMPTY_WORDS
+from scalable_pot._data.tables.options import Columns
+from scalable_pot._data.tables.part import Column, is_unnamed
+from scalable_pot._data.tables.selection import name_key
+from scalable_pot._data.tables.text import Record
+from scalable_pot._data.tables.vectors import VECTOR
+from scalable_pot._errors import InputError
+
+_NUMBER = re.compile(rf"(?i)[-+\u2212]?(?:[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?|inf)|true|false|{VECTOR}")
+
+
+def usual_width(records: list[Record]) -> int:
+    widths = Counter(len(record.cells) for record in reversed(records))
+    return widths.most_common(1)[0][0] if widths else 0
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return not is_number(cell) and cell.strip().lower() not in EMPTY_WORDS
+
+
+def find_header(records: list[Record], origin: str, options: Columns) -> int | None:
+    """The first record with words above the numeric columns, unless data comes before it."""
+    width = usual_width(records)
+    body = [record.cells for record in records[len(records) // 2 :] if len(record.cells) == width]
+    columns = enumerate(zip(*body, strict=True))
+    numeric = [
+        at for at, cells in columns if sum(map(is_number, cells)) > sum(map(_is_word, cells))
+    ]
+    requested = _requested_names(options)
+    for place, record in enumerate(records):
+        below = records[place + 1].cells if place + 1 < len(records) else []
+        if _is_title(record.cells, width) or _is_above_header(record.cells, below, numeric):
+            continue
+        above = [record.cells[at] for at in numeric if at < len(record.cells)]
+        numbers = [cell.strip() for cell in above if is_number(cell)]
+        words = sum(map(_is_word, above))
+        if not numeric or (words and not numbers) or requested & set(map(name_key, record.cells)):
+            return place
+        if _are_default_names(numbers, [row.cells for row in records[place + 1 :]], numeric):
+            return place
+        if numbers and not words and place == 0:
+            if not _may_be_names(numbers, [row.cells for row in records[1:]], numeric):
+                return None
+            break
+        if len(numbers) + words == len(numeric) or len(numbers) > len(numeric) / 2:
+            break
+    if not any(_is_word(cell) for cell in records[0].cells) and "" in records[0].cells[1:]:
+        return None  # Data that starts with empty cells.
+    raise InputError(
+        f"{origin}: cannot tell whether line {records[0].line} ({_excerpt(records[0])}) is a "
+        "header, a title or data; pass Columns(header=...) with its line number, or 0 for none"
+    )
+
+
+def _requested_names(options: Columns) -> set[str]:
+    names = [options.id_column, options.label_column, *(options.columns or ()), *options.exclude]
+    names += options.categorical
+    return {name_key(name) for name in names if name and _is_word(name)}
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    """A line that is too short for the table, or that a spreadsheet padded to its width."""
+    if width > 1 and _is_word(cells[0]) and not "".join(cells[1:]).strip():
+        return True
+    return len(cells) < width - 1 and _is_word(cells[0])
+
+
+def _is_above_header(cells: list[str], below: list[str], numeric: list[int]) -> bool:
+    """A title of several cells, or names of groups: the fuller line below names every column."""
+    if not numeric or len(below) <= max(numeric) or not _is_word(cells[0]):
+        return False
+    fuller = len(below) > sum(map(bool, cells))
+    names = [below[at] for at in numeric if at or below[at]]  # An index has no name.
+    return fuller and bool(names) and all(map(_is_word, names))
+
+
+def _whole_rows(rows: list[list[str]], numeric: list[int]) -> int:
+    return sum(
+        all(row[at].strip().lstrip("-").isdecimal() for at in numeric if at < len(row))
+        for row in rows
+    )
+
+
+def _are_default_names(numbers: list[str], rows: list[list[str]], numeric: list[int]) -> bool:
+    """Whether these are the names 0, 1, 2, ... that pandas writes, and could hardly be data."""
+    counting = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
+    return counting and (len(numbers) >= 8 or not _whole_rows(rows, numeric))
+
+
+def _may_be_names(numbers: list[str], rows: list[list[str]], numeric: list[int]) -> bool:
+    """Whether a first row looks like years or wavelengths: rising, and unlike the other rows."""
+
+    def rises(cells: list[str]) -> bool:
+        try:
+            values = [float(cell.replace(",", ".")) for cell in cells]
+        except ValueError:
+            return False
+        return all(low < high for low, high in pairwise(values))
+
+    whole = all(cell.isdecimal() for cell in numbers)
+    if not rows or not rises(numbers):
+        return False
+    if whole and not _whole_rows(rows, numeric):
+        return True
+    if len(numbers) > 2 and numbers == [str(at) for at in range(len(numbers))]:
+        return True
+    others = ([row[at] for at in numeric if at < len(row)] for row in rows)
+    return len(numbers) >= 8 and not any(map(rises, others))
+
+
+def name_columns(cells: list[str], rows: list[Record]) -> list[Column]:
+    names = [cell.strip() for cell in cells]
+    width = usual_width(rows)
+    names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes a header.
+    if names[0] == "#" and len(names) == width + 1:
+        del names[0]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    if len(names) == width - 1 and not any(row.cells[-1].strip() for row in rows):
+        names.append("")
+    elif len(names) == width - 1 > 1 and _has_row_names(rows):
+        names.insert(0, "")
+    columns = [Column(name) for name in names]
+    filled = [at for at in range(len(names)) if not is_unnamed(names[at]) or _has_data(rows, at)]
+    for at, name in enumerate(names):
+        if is_unnamed(name) and (name or at <= min(filled, default=0) or at not in filled):
+            columns[at] = Column(name or ("index" if at == 0 else ""), on_request=True)
+    return columns
+
+
+def _has_row_names(rows: list[Record]) -> bool:
+    """R writes a name or a number before each row, and no header cell above them."""
+    first = [row.cells[0] for row in rows]
+    return all(map(_is_word, first)) or first == [str(at + 1) for at in range(len(rows))]
+
+
+def _has_data(rows: list[Record], position: int) -> bool:
+    return any(row.cells[position].strip() for row in rows if position < len(row.cells))
+
+
+def number_columns(rows: list[Record]) -> list[Column]:
+    """Columns for a file with no header. The empty ones of trailing delimiters are set aside."""
+    columns = [Column(str(at + 1)) for at in range(len(rows[0].cells))]
+    used = len(columns)
+    while used > 1 and not _has_data(rows, used - 1):
+        used -= 1
+    return columns[:used] + [Column(column.name, on_request=True) for column in columns[used:]]
+
+
+def _excerpt(record: Record) -> str:
+    return ", ".join(repr(cell[:20]) for cell in record.cells[:3])

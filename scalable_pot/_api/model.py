@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from scalable_pot._api.fields import Fields, under, within
-from scalable_pot._data.matrices import dense
+from scalable_pot._data.matrices import Matrix, dense, sparse
 from scalable_pot._data.rows import check_values
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._data.tables import Layout
@@ -26,6 +27,7 @@ class Model:
     scaling: Scaling
     scorer: Scorer
     cut: float
+    is_sparse: bool = False  # whether the scaling and the scorer take sparse rows
     calibration: Calibration | None = None
 
     @property
@@ -38,8 +40,12 @@ class Model:
         if width != self.width:
             raise InputError(f"the new rows have {width} columns and the result has {self.width}")
 
+    def keeps_sparse(self, matrix: Matrix) -> bool:
+        return self.is_sparse and scipy.sparse.issparse(matrix)
+
     def scores(self, block: Any, first_row: int = 0) -> Floats:
-        return self.scorer(self.scaling(check_values(dense(block), NEW_DATA, first_row)))
+        values = sparse(block) if self.is_sparse else dense(block)
+        return self.scorer(self.scaling(check_values(values, NEW_DATA, first_row)))
 
     def labels(self, scores: Floats) -> Array:
         return (scores >= self.cut).astype(np.int8)
@@ -58,6 +64,7 @@ class Model:
             "width": self.width,
             **self.layout.fields(),
             "cut": self.cut,
+            "is_sparse": self.is_sparse,
             **under("scaling/", self.scaling._asdict()),
             **under("scorer/", self.scorer._asdict()),
             **under("calibration/", self.calibration._asdict() if self.calibration else {}),
@@ -72,5 +79,6 @@ class Model:
             Scaling(**within("scaling/", fields)),
             scorer(**within("scorer/", fields)),
             fields["cut"],
+            fields.get("is_sparse", False),
             Calibration(**calibration) if calibration else None,
         )

@@ -11,8 +11,8 @@ from dask.delayed import delayed
 
 from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._data import tables
-from scalable_pot._data.matrices import open_matrix
-from scalable_pot._data.rows import block_rows, spans_of
+from scalable_pot._data.blocking import block_rows, spans_of
+from scalable_pot._data.matrices import cells_per_row, open_matrix
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Floats
 
@@ -30,7 +30,7 @@ def apply_model(model: Model, source: Any, output: Output) -> Array | da.Array:
     matrix = open_matrix(source, NEW_DATA)
     n, width = matrix.shape
     model.check_width(width)
-    rows = block_rows(n, width)
+    rows = block_rows(n, cells_per_row(matrix) if model.keeps_sparse(matrix) else width)
     if isinstance(matrix, StoredMatrix):
         matrix = da.from_array(matrix, (rows, width), name=False, meta=np.empty((0, 0)))
     if isinstance(matrix, da.Array):

@@ -10,16 +10,17 @@ import numpy as np
 
 from scalable_pot._api.delivery import Outline, seal
 from scalable_pot._api.fields import under
-from scalable_pot._api.inputs import as_table, check_workers, identify_ids
+from scalable_pot._api.inputs import as_table, check_workers
 from scalable_pot._api.job import Job, Location, start_job
 from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._api.result import open_result
 from scalable_pot._api.summary import Summary
 from scalable_pot._data.matrices import open_matrix
-from scalable_pot._data.rows import Rows, split, survey
+from scalable_pot._data.rows import Rows, survey
 from scalable_pot._data.tables import Columns, Table, is_table
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.checkpoint import digest
 from scalable_pot._stores import result_store as store
 from scalable_pot._stores.output import read_attributes
 from scalable_pot._types import Array
@@ -51,10 +52,11 @@ def predict_to_store(
         table = _read(new_rows, columns or Columns(), model, solved._summary, job)
         matrix = open_matrix(table.features, NEW_DATA)
         model.check_width(matrix.shape[1])
-        positives = solved._summary.positives
-        check_workers(job, matrix, positives=positives, positive_cells=0)
-        rows = survey(matrix, NEW_DATA, job.runner, seed=0)
-        ids = identify_ids(table, rows, job)
+        positives, is_sparse = solved._summary.positives, model.keeps_sparse(matrix)
+        check_workers(job, matrix, positives=positives, positive_cells=0, is_sparse=is_sparse)
+        matrix = job.within_reach(matrix, NEW_DATA)
+        rows = survey(matrix, NEW_DATA, job.runner, seed=0, ids=table.ids, keep_sparse=is_sparse)
+        ids = rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
         if not job.begin({"result": source["identity"], "new rows": rows.fingerprint, "ids": ids}):
             _write(model, rows, table, job)
     values = read_attributes(out, store.PREDICTION_FORMAT)["values"]
@@ -85,16 +87,15 @@ def _write(model: Model, rows: Rows, table: Table, job: Job) -> None:
 
     runner.remember("prediction-store", create, _Written)  # a rerun keeps the written chunks
     arrays = runner.share({name: store.reopen_array(url, name) for name in dtypes})
-    ids = None if table.ids is None else split(table.ids, rows.spans, runner)
     indices = Blocks.of(range(len(rows.spans)))
-    written = rows.values.map(_write_block, ids, indices, runner.share(model), arrays)
-    written = runner.keep("Predicting", "prediction", written, _Written)
+    written = rows.values.map(_write_block, rows.ids, indices, runner.share(model), arrays)
+    written = runner.saved(written, "prediction", _Written)
     summary = {
         "rows": len(rows),
-        "labelled": runner.fold("Counting", written.map(sum)),
+        "labelled": runner.fold("Predicting", written.map(sum)),
         "cut": model.cut if np.isfinite(model.cut) else None,
         "id_name": table.id_name,
-        "has_ids": ids is not None,
+        "has_ids": rows.ids is not None,
     }
     seal(store.PREDICTION_FORMAT, under("summary/", summary), job)
 

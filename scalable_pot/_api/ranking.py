@@ -53,7 +53,8 @@ def rank_by_transport(
         # Scores split tied margins by the share that moved, which a new row does not have.
         model_cut = math.floor(model_cut / scorer.step) * scorer.step
     scaling = features.scaling if features else Scaling()
-    return Ranking(scores, cut, Model(rows.width, inputs.layout, scaling, scorer, model_cut))
+    model = Model(rows.width, inputs.layout, scaling, scorer, model_cut, rows.is_sparse)
+    return Ranking(scores, cut, model)
 
 
 def rank_by_learning(

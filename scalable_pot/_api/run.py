@@ -19,7 +19,8 @@ from scalable_pot._api.sample import Draw, draws
 from scalable_pot._api.settings import Settings
 from scalable_pot._api.summary import Summary
 from scalable_pot._costs import Costs
-from scalable_pot._data.rows import Rows, split
+from scalable_pot._data.blocking import split
+from scalable_pot._data.rows import Rows
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
@@ -124,7 +125,9 @@ def _deliver(
 ) -> tuple[Chunks, Fields]:
     """The one pass that makes every output array, and draws the report's samples beside them."""
     rows, spans = inputs.rows, Blocks.of(inputs.rows.spans)
-    ids = None if inputs.ids is None else split(inputs.ids, rows.spans, job.runner)
+    ids = rows.ids
+    if ids is None and inputs.ids is not None:  # a cost store's, which need no survey
+        ids = split(inputs.ids, rows.spans, job.runner)
     chunks = solution.answers.map(_transport_chunks, spans, problem.row_weights, ids)
     dtypes: dict[str, Any] = {"mass": np.float64, "match": np.int32}
     if inputs.ids is not None:
@@ -134,9 +137,11 @@ def _deliver(
         labels = ranking.scores.map(ranking.cut.labels, spans)
         chunks = chunks.map(_add_chunks, path, ranking.chunks(labels))
         dtypes |= under(path, ranking.model.dtypes)
-        drawn.append(draws(rows, problem.features, ranking.scores, labels, target.labelled))
+        drawn.append(draws(rows, ranking.scores, labels, target.labelled))
 
-    longest = job.runner.fold("Sizing", solution.answers.map(lambda answer: len(answer.row)), max)
+    longest = solution.longest_plan
+    if longest is None and job.out is not None:
+        longest = job.runner.fold("Sizing", solution.answers.map(_count_entries), max)
     outline = Outline(rows.spans, dtypes, longest)
     collected, totals = deliver(chunks, outline, drawn[0].map(_all, *drawn[1:]), _merge_all, job)
 
@@ -145,6 +150,10 @@ def _deliver(
         sample = under("sample/", total.sample(problem.features)._asdict())
         fields |= under(path, {**ranking.fields(), **sample, "summary/cut": ranking.cut.score})
     return collected, fields
+
+
+def _count_entries(answer: Answer) -> int:
+    return len(answer.row)
 
 
 def _transport_chunks(answer: Answer, span: range, row_weight: float, ids: Array | None) -> Chunks:

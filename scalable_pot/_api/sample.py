@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
+from scalable_pot._data.matrices import stack
 from scalable_pot._data.rows import Part, Rows
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._numerics.hashing import lottery
@@ -47,8 +47,7 @@ class Draw(NamedTuple):
         return Draw(self.values + other.values, scores, labels, *(each[near] for each in border))
 
     def sample(self, features: Features | None) -> Sample:
-        is_sparse = scipy.sparse.issparse(self.values[0])
-        values = scipy.sparse.vstack(self.values, "csr") if is_sparse else np.vstack(self.values)
+        values = stack(self.values)
         if features is None:
             values, positives = values.astype(np.float64), np.zeros((values.shape[1], 0))
         else:
@@ -57,25 +56,12 @@ class Draw(NamedTuple):
         return Sample(values, *self[1:], kept, positives[kept])
 
 
-def draws(
-    rows: Rows,
-    features: Features | None,
-    scores: Blocks[Floats],
-    labels: Blocks[Array],
-    labelled: int,
-) -> Blocks[Draw]:
+def draws(rows: Rows, scores: Blocks[Floats], labels: Blocks[Array], labelled: int) -> Blocks[Draw]:
     """Drawn from the reserve, so that the input is not read again."""
-    cells = rows.width if features is None else _cells_per_row(rows, features)
-    size = max(min(_ROWS, _CELLS // cells), _FEWEST_ROWS)
+    size = max(min(_ROWS, _CELLS // rows.cells), _FEWEST_ROWS)
     in_reserve = rows.reserve_rate * np.array([len(rows) - labelled, labelled])
     rates = np.maximum(size / 2, size - in_reserve[::-1]) / np.maximum(in_reserve, 1)
     return scores.map(_draw, labels, Blocks.of(rows.spans), rows.reserve, rates, rows.seed)
-
-
-def _cells_per_row(rows: Rows, features: Features) -> int:
-    if scipy.sparse.issparse(features.positives):
-        return int(features.positives.size // features.positives.shape[0] + 1)
-    return rows.width
 
 
 def _draw(

@@ -60,7 +60,7 @@ def run(
         options=asdict(settings.options),
         noise=settings.noise,
         metric=settings.metric,
-        scale=settings.scale,
+        scale=inputs.scale,
         refine=settings.refine,
         seed=settings.seed,
         version=__version__,
@@ -145,7 +145,10 @@ def _deliver(
     outline = Outline(rows.spans, dtypes, longest)
     collected, totals = deliver(chunks, outline, drawn[0].map(_all, *drawn[1:]), _merge_all, job)
 
-    fields: dict[str, Any] = {"certificate/prices": solution.prices}
+    fields: dict[str, Any] = {
+        "certificate/prices": solution.prices,
+        "positive_ids": inputs.positive_ids,
+    }
     for (path, ranking), total in zip(rankings.items(), totals, strict=True):
         sample = under("sample/", total.sample(problem.features)._asdict())
         fields |= under(path, {**ranking.fields(), **sample, "summary/cut": ranking.cut.score})

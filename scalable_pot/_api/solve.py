@@ -51,8 +51,9 @@ def solve_pu(
     Parameters
     ----------
     unlabeled, positives
-        Arrays, frames, Dask collections, Zarr arrays, paths or URLs. `positives` is None where
-        ``columns.label_column`` marks them within one table.
+        Dense or sparse arrays, frames, Dask collections, Zarr arrays, paths or URLs. Tables may
+        hold categories, dates and gaps. `positives` may also be a list or a file of ids, or None
+        where ``columns.label_column`` marks them within one table.
     prior
         The share of the unlabeled rows that is positive, or "auto" for `estimate_prior`'s upper
         bound.
@@ -66,7 +67,8 @@ def solve_pu(
     metric
         "euclidean", "sqeuclidean", "cosine" or "cityblock".
     scale
-        "minmax", "standard" or "rank", fitted to both inputs together.
+        "auto", "minmax", "standard" or "rank", fitted to both inputs together. By default "auto"
+        for a table with text or dates, and otherwise none.
     refine
         Rank the rows again with classifiers that are trained on a sample. That is usually more
         accurate, and gives `quality`, `importances` and `probabilities`. The unrefined result is
@@ -94,7 +96,7 @@ def solve_pu(
     settings = Settings.checked(
         method, prior, noise, seed, count=count, metric=metric, scale=scale, refine=refine
     )
-    shared = METHODS[settings.method].shares_features
+    chosen = METHODS[settings.method]
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(unlabeled, positives)
     ) as job:
@@ -106,12 +108,10 @@ def solve_pu(
             scale=scale,
             seed=seed,
             metric=metric,
-            shared_features=shared,
-            large_reserve=METHODS[settings.method].solves_by_levels,
+            shared_features=chosen.shares_features,
+            large_reserve=chosen.solves_by_levels,
         )
         assert inputs.positives is not None
-        scaling, theirs = inputs.scaling, inputs.positive_scaling
-        costs = point_costs(inputs.positives, metric, theirs)
-        return run(
-            inputs, costs, Features(theirs(inputs.positives), scaling, metric), settings, job
-        )
+        costs = point_costs(inputs.positives, metric, inputs.positive_scaling)
+        features = Features(inputs.positive_scaling(inputs.positives), inputs.scaling, metric)
+        return run(inputs, costs, features, settings, job)

@@ -14,7 +14,7 @@ from scalable_pot._api.solve import solve_pu
 from scalable_pot._benchmark import mixture
 from scalable_pot._benchmark.activity import Activity, record_activity
 from scalable_pot._benchmark.memory import Peaks, peak_memory
-from scalable_pot._data.rows import block_rows
+from scalable_pot._data.blocking import block_rows
 
 
 @dataclass(frozen=True)

@@ -7,34 +7,18 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
 
 from scalable_pot._costs import LowRankCosts
-from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.blocks import Blocks, Shared
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.exact import Exact, WarmStart, solve_exact
 from scalable_pot._solvers.gromov.descent import Iterate
 from scalable_pot._solvers.gromov.moments import PlanMoments, RowFactor
+from scalable_pot._solvers.gromov.plans import entries_of, matrix_of
 from scalable_pot._solvers.gromov.spaces import RowPoints, Spaces
-from scalable_pot._solvers.problem import Answer, Problem, Solution
-from scalable_pot._types import Array, Floats, Ints
-
-
-class Entries(NamedTuple):
-    """A sparse plan, or one block of it, in the form that a checkpoint stores."""
-
-    row: Ints
-    column: Ints
-    flow: Floats
-
-    @staticmethod
-    def of(plan: csr_array) -> "Entries":
-        listed = coo_array(plan)
-        return Entries(listed.row, listed.col, listed.data)
-
-    def matrix(self, rows: int, columns: int) -> csr_array:
-        return csr_array((self.flow, (self.row, self.column)), shape=(rows, columns))
+from scalable_pot._solvers.problem import Answer, Entries, Problem, Solution
+from scalable_pot._types import Array, Floats
 
 
 class _Prices(NamedTuple):
@@ -45,6 +29,7 @@ class _Prices(NamedTuple):
 class Blocked:
     problem: Problem
     spaces: Spaces
+    positives: Shared[Floats]  # those of `spaces`
     typical_rows: Floats  # as points
     runner: Runner
     start: WarmStart | None = None  # from the last vertex
@@ -61,22 +46,20 @@ class Blocked:
 
         remembered = runner.remember(f"{name}-prices", prices, _Prices).values
         count = len(self.problem.rows.spans)
-        if runner.checkpoint and len(runner.checkpoint.saved(name)) == count:
-            plan = Blocks.of(range(count)).map(runner.checkpoint.load, name, Entries)
+        if runner.checkpoint and runner.checkpoint.blocks(name, Entries).count() == count:
+            plan = runner.restored(name, Entries, count)
         else:
-            plan = runner.keep("Keeping a step", name, solve().answers.map(_entries), Entries)
+            plan = runner.saved(solve().answers.map(_entries), name, Entries)
         drift = np.sqrt(np.mean((remembered - self.start.prices) ** 2)) if self.start else np.inf
         self.start = WarmStart(remembered, float(drift))
-        return Iterate(plan, self._moments(plan), remembered)
-
-    def _moments(self, plan: Blocks[Entries]) -> PlanMoments:
         points = self.problem.rows.values.map(self.spaces.rows)
-        moments = plan.map(_moments, points, self.runner.share(self.spaces.positives))
-        return self.runner.fold("Measuring the loss", moments, PlanMoments.merge)
+        moments = plan.map(_moments, points, self.positives)
+        total = runner.fold("Measuring the loss", moments, PlanMoments.merge)
+        return Iterate(plan, total, remembered)
 
     def blend(self, plan: Blocks[Entries], other: Blocks[Entries], step: float) -> Blocks[Entries]:
         spans, columns = Blocks.of(self.problem.rows.spans), len(self.spaces.positives)
-        return self.runner.persist("Stepping", plan.map(_blend, other, step, spans, columns))
+        return self.runner.run("Stepping", plan.map(_blend, other, step, spans, columns).held())
 
     def _solve(self, at: PlanMoments) -> Solution:
         row_factor, factors = at.gradient().factors(self.typical_rows, self.spaces.positives)
@@ -105,9 +88,9 @@ def _entries(answer: Answer) -> Entries:
 
 
 def _moments(plan: Entries, points: Floats, positives: Floats) -> PlanMoments:
-    return PlanMoments.of(points, positives, plan.matrix(len(points), len(positives)))
+    return PlanMoments.of(points, positives, matrix_of(plan, (len(points), len(positives))))
 
 
 def _blend(plan: Entries, other: Entries, step: float, span: range, columns: int) -> Entries:
     shape = len(span), columns
-    return Entries.of((1 - step) * plan.matrix(*shape) + step * other.matrix(*shape))
+    return entries_of((1 - step) * matrix_of(plan, shape) + step * matrix_of(other, shape))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalable_pot._data.rows import BLOCK_CELLS
+from scalable_pot._data.blocking import BLOCK_CELLS
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.gromov.moments import PlanMoments
 from scalable_pot._solvers.gromov.spaces import Spaces

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._costs import LowRankCosts
-from scalable_pot._solvers.gromov.blocked import Entries
 from scalable_pot._solvers.gromov.moments import PlanMoments, RowFactor
 from scalable_pot._solvers.gromov.spaces import Spaces
 from scalable_pot._solvers.margins import ordered_scores, rounded
-from scalable_pot._solvers.problem import Answer
+from scalable_pot._solvers.problem import Answer, Entries
 from scalable_pot._types import Floats
 
 _STEP = 1e-12

@@ -24,6 +24,7 @@ _LABEL_COLOURS = "#9aa5b1", "#0072b2"
 _KNOWN_COLOUR = "#e69f00"
 _BINS = 50
 _STAGES = 8
+_FEWEST_KNOWN = 10  # in a list, below which its precision is mostly noise
 _SMALLEST_GAP = 1e-16  # a logarithmic axis has no zero
 
 
@@ -54,7 +55,8 @@ def _gains(axes: Axes, quality: Quality) -> str:
     shares, recalls, _, precisions = np.array(quality.gains, float).T
     axes.plot([0, *shares], [0, *recalls], color=_LABEL_COLOURS[1], label="recall")
     if quality.precision is not None:
-        axes.plot(shares, precisions, color=_KNOWN_COLOUR, label="precision")
+        sure = recalls * quality.known >= _FEWEST_KNOWN
+        axes.plot(shares[sure], precisions[sure], color=_KNOWN_COLOUR, label="precision")
     axes.plot([0, 1], [0, 1], ":", color=_LABEL_COLOURS[0], label="recall by chance")
     axes.axvline(quality.share, color="black", linestyle="--", linewidth=1, label="this list")
     axes.set(xlabel="share of the rows, best first", ylim=(0, 1.03))
@@ -109,9 +111,9 @@ def _map(axes: Axes, summary: Summary, sample: Sample) -> str:
 def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
     history = summary.history
     measure = next((key for key in _MEASURES if any(key in entry for entry in history)), None)
-    if measure is None:
-        return None
     steps = [step for step, entry in enumerate(history, 1) if measure in entry]
+    if measure is None or len(steps) == 1:
+        return None
     values = np.array([history[step - 1][measure] for step in steps], float)
     if measure == "gap":
         values = values.clip(_SMALLEST_GAP)

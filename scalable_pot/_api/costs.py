@@ -9,8 +9,9 @@ import scipy.sparse
 from scalable_pot._api.inputs import Inputs, check_workers
 from scalable_pot._api.job import Job, Location, start_job
 from scalable_pot._api.result import Result
-from scalable_pot._api.run import Settings, run
-from scalable_pot._costs.costs import Costs, stored_costs
+from scalable_pot._api.run import run
+from scalable_pot._api.settings import Settings
+from scalable_pot._costs import StoredCosts
 from scalable_pot._data.limits import check_limits
 from scalable_pot._data.matrices import Matrix, open_matrix
 from scalable_pot._data.rows import Rows, survey
@@ -22,13 +23,12 @@ from scalable_pot._stores.cost_store import CostStore, recognise
 if TYPE_CHECKING:
     from distributed import Client
 
-_TYPICAL_ROWS = 16
-
 
 def solve_pu_from_costs(
     costs: Any,
-    prior: float,
+    prior: float | None = None,
     *,
+    count: int | None = None,
     method: str | Options = "exact",
     noise: float = 0.0,
     out: Location | None = None,
@@ -42,11 +42,12 @@ def solve_pu_from_costs(
     Parameters
     ----------
     costs
-        An n x m matrix of finite costs, of any sign: a store from `cost_matrix`, or any NumPy,
-        Dask or Zarr array, or a path or URL of one.
+        An n x m matrix of costs, of any sign: a store from `cost_matrix`, or any NumPy, Dask or
+        Zarr array, or a path or URL of one. For the exact method, an infinite cost forbids its
+        pair, and a SciPy sparse matrix lists the allowed pairs, explicit zeros among them.
     method
         "exact" or "minibatch", or their options.
-    prior, noise, out, workdir, overwrite, client, seed
+    prior, count, noise, out, workdir, overwrite, client, seed
         As in `solve_pu`.
 
     Examples
@@ -54,36 +55,43 @@ def solve_pu_from_costs(
     >>> solve_pu_from_costs([[1, 9], [8, 7], [9, 2], [6, 6]], prior=0.5).labels.tolist()
     [1, 0, 1, 0]
     """
-    settings = Settings.checked(method, prior, noise, seed)
-    chosen = METHODS[settings.method]
-    if not chosen.takes_stored_costs:
+    settings = Settings.checked(method, prior, noise, seed, count=count)
+    if not METHODS[settings.method].takes_stored_costs:
         able = " or ".join(name for name, entry in METHODS.items() if entry.takes_stored_costs)
         raise InputError(f"method {settings.method} needs features; from costs, use {able}")
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=[costs]
     ) as job:
         matrix = open_costs(costs, "costs")
-        rows, stored = survey_costs(
-            matrix, "costs", job, settings.seed, large_reserve=chosen.solves_by_levels
+        rows = survey_costs(
+            matrix, "costs", job, settings.seed, is_exact=settings.method == "exact"
         )
         inputs = Inputs(rows, None, Layout(None))
         if isinstance(matrix, CostStore) and matrix.id_name is not None:
             ids = matrix.ids(), matrix.id_name, matrix.identity["ids"]
             inputs = Inputs(rows, None, Layout(None), *ids)
-        return run(inputs, stored, None, settings, job)
+        return run(inputs, StoredCosts(rows.width), None, settings, job)
 
 
 def open_costs(source: Any, name: str) -> Matrix:
-    if scipy.sparse.issparse(source):
-        raise InputError(f"{name} must be dense: an absent entry could mean free or forbidden")
     return recognise(source) or open_matrix(source, name)
 
 
-def survey_costs(
-    matrix: Matrix, name: str, job: Job, seed: int, *, large_reserve: bool
-) -> tuple[Rows, Costs]:
-    m = matrix.shape[1]
+def survey_costs(matrix: Matrix, name: str, job: Job, seed: int, *, is_exact: bool) -> Rows:
+    """Only the exact method takes forbidden pairs, and only it gains from a large reserve."""
+    m, is_sparse = matrix.shape[1], scipy.sparse.issparse(matrix)
+    if is_sparse and not is_exact:
+        raise InputError(f"{name} is sparse, so it forbids pairs, which needs the exact method")
     check_limits(positives=m)
-    check_workers(job, matrix, positives=m, positive_cells=0)
-    rows = survey(matrix, name, job.runner, seed=seed, large_reserve=large_reserve)
-    return rows, stored_costs(rows.sample(_TYPICAL_ROWS, job.runner).values)
+    check_workers(job, matrix, positives=m, positive_cells=0, is_sparse=is_sparse)
+    return survey(
+        job.within_reach(matrix, name),
+        name,
+        job.runner,
+        seed=seed,
+        ids=matrix.ids() if isinstance(matrix, CostStore) and matrix.id_name is not None else None,
+        fingerprints=job.out is not None,
+        large_reserve=is_exact,
+        keep_sparse=True,
+        allow_inf=is_exact,
+    )

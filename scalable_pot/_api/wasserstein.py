@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import dask.array as da
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
 from scalable_pot._api.costs import open_costs, survey_costs
-from scalable_pot._api.job import start_job
+from scalable_pot._api.job import Job, start_job
+from scalable_pot._api.point_cloud import OpenCloud, PointCloud
 from scalable_pot._checks import check_count, check_number
-from scalable_pot._data.rows import Rows
+from scalable_pot._costs import Costs, StoredCosts
+from scalable_pot._data.matrices import Matrix, dense, sparse
+from scalable_pot._data.rows import Rows, check_values
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.exact import Exact, solve_exact
 from scalable_pot._solvers.problem import Answer, Problem
+from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Floats
 
 if TYPE_CHECKING:
@@ -35,14 +40,16 @@ class Transport:
     lower_bound, gap : float
         What `prices` prove about the optimum, and how far `cost` is above that, relative to the
         larger of the two.
-    prices : numpy.ndarray
-        The certificate: one price per column.
+    prices, row_prices : numpy.ndarray
+        The certificate: a price g per column and f <= 0 per row, with f[i] + g[j] <= M[i, j]. No
+        plan costs less than ``a @ f + b @ g - (sum(b) - mass) * max(g)``.
     """
 
     cost: float
     lower_bound: float
     gap: float
     prices: Floats = field(repr=False)
+    row_prices: Floats = field(repr=False)
     _plan: scipy.sparse.csr_array = field(repr=False)
 
     def plan(self) -> scipy.sparse.csr_array:
@@ -51,8 +58,8 @@ class Transport:
 
 
 def partial_wasserstein(
-    a: ArrayLike,
-    b: ArrayLike,
+    a: ArrayLike | None,
+    b: ArrayLike | None,
     M: Any,
     mass: float | None = None,
     *,
@@ -69,9 +76,11 @@ def partial_wasserstein(
     Parameters
     ----------
     a, b
-        Non-negative weights of the n rows and of the m columns. Their totals may differ.
+        Non-negative weights of the n rows and of the m columns. Their totals may differ. None or
+        an empty list means equal weights that add up to 1.
     M
-        The n x m costs, as for `solve_pu_from_costs`. It is fastest with the long side as rows.
+        A `PointCloud`, or the n x m costs as for `solve_pu_from_costs`. An infinite cost forbids
+        its pair, and a SciPy sparse matrix lists the allowed pairs.
     mass
         From 0 to the smaller total, which is the default.
     method
@@ -86,17 +95,42 @@ def partial_wasserstein(
     """
     options, seed = _checked_options(method), check_count("seed", seed, 0)
     with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
-        matrix = open_costs(M, "M")
-        (p, p_slack), (q, q_slack) = map(_checked_weights, "ab", (a, b), matrix.shape)
+        source = OpenCloud.of(M) if isinstance(M, PointCloud) else _Matrix(open_costs(M, "M"))
+        (p, p_slack), (q, q_slack) = map(_checked_weights, "ab", (a, b), source.shape)
         if options.whole_rows and p.min() < p.max():
             raise InputError("whole_rows needs all the weights in a to be equal")
         mass = _checked_mass(mass, min(p.sum(), q.sum()), max(p_slack, q_slack))
-        rows, costs = survey_costs(matrix, "M", job, seed, large_reserve=True)
-        if mass == 0:
-            return _nothing_moves(rows, job.runner)
         # No weight can bind above the mass, and round-off in a large total would swamp it.
         p, q = np.minimum(p, 2 * mass), np.minimum(q, 2 * mass)
-        return _solve(Problem(rows, costs, p, q, mass), options, job.runner)
+
+        # The solver has an unknown for each column, and only streams the rows.
+        if len(p) < len(q) and not options.whole_rows and (turned := source.transposed()):
+            problem = Problem(*turned.survey(job, seed), q, p, mass)
+            return _transposed(_solve(problem, options, job.runner))
+        return _solve(Problem(*source.survey(job, seed), p, q, mass), options, job.runner)
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    """Stored costs, with the methods of an `OpenCloud`."""
+
+    matrix: Matrix
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.matrix.shape)
+
+    def transposed(self) -> _Matrix | None:
+        """Not of a store, whose chunks would each be read for every block."""
+        if isinstance(self.matrix, StoredMatrix | da.Array):
+            return None
+        as_block = sparse if scipy.sparse.issparse(self.matrix) else dense
+        # Checked here, so that an error names the caller's row and column.
+        values = check_values(as_block(self.matrix), "M", allow_inf=True)
+        return _Matrix(as_block(values.T))
+
+    def survey(self, job: Job, seed: int) -> tuple[Rows, Costs]:
+        return survey_costs(self.matrix, "M", job, seed, is_exact=True), StoredCosts(self.shape[1])
 
 
 def _checked_options(method: object) -> Exact:
@@ -105,12 +139,14 @@ def _checked_options(method: object) -> Exact:
     return method or Exact()
 
 
-def _checked_weights(name: str, weights: ArrayLike, size: int) -> tuple[Floats, float]:
+def _checked_weights(name: str, weights: ArrayLike | None, size: int) -> tuple[Floats, float]:
     """The weights, and how far round-off in their own precision may have moved their total."""
     try:
-        given = np.asarray(weights)
+        given = np.asarray([] if weights is None else weights)
     except ValueError as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if given.shape == (0,):
+        given = np.full(size, 1 / size)
     if given.shape != (size,) or given.dtype.kind not in "biuf":
         raise InputError(
             f"{name} must hold {size} real weights to match M, "
@@ -130,24 +166,40 @@ def _checked_mass(mass: object, most: float, slack: float) -> float:
     return float(min(wanted, most))
 
 
-def _nothing_moves(rows: Rows, runner: Runner) -> Transport:
-    # At prices no higher than any cost, no row gains by moving, and the bound is 0.
-    lowest = runner.fold("Certifying", rows.values.map(np.min), min)
-    prices = np.full(rows.width, float(lowest))
-    return Transport(0.0, 0.0, 0.0, prices, scipy.sparse.csr_array((len(rows), rows.width)))
-
-
 def _solve(problem: Problem, options: Exact, runner: Runner) -> Transport:
+    if problem.mass == 0:
+        return _nothing_moves(problem, runner)
     solution = solve_exact(problem, options, runner)
     assert solution.lower_bound is not None
     assert solution.gap is not None
     assert solution.prices is not None
-    entries = solution.answers.map(_entries, Blocks.of(problem.rows.spans))
-    row, column, flow = map(np.concatenate, zip(*runner.gather("Collecting", entries), strict=True))
-    shape = len(problem.rows), problem.rows.width
-    plan = scipy.sparse.csr_array((flow, (row, column)), shape=shape)
-    return Transport(solution.cost, solution.lower_bound, solution.gap, solution.prices, plan)
+    rows, prices = problem.rows, solution.prices
+    gains = rows.values.map(_gains, runner.share(problem.costs), prices)
+    parts = runner.gather("Collecting", solution.answers.map(_part, gains, Blocks.of(rows.spans)))
+    row, column, flow, row_prices = map(np.concatenate, zip(*parts, strict=True))
+    plan = scipy.sparse.csr_array((flow, (row, column)), shape=(len(rows), len(prices)))
+    return Transport(solution.cost, solution.lower_bound, solution.gap, prices, row_prices, plan)
 
 
-def _entries(answer: Answer, span: range) -> tuple[Array, Array, Array]:
-    return answer.row.astype(np.int64) + span.start, answer.column, answer.flow
+def _nothing_moves(problem: Problem, runner: Runner) -> Transport:
+    # At prices no higher than any cost, no row gains by moving, and the bound is 0.
+    n, m = len(problem.rows), len(problem.costs)
+    gains = problem.rows.values.map(_gains, runner.share(problem.costs), np.zeros(m))
+    prices = np.full(m, -runner.fold("Certifying", gains.map(np.max), max))
+    return Transport(0.0, 0.0, 0.0, prices, np.zeros(n), scipy.sparse.csr_array((n, m)))
+
+
+def _gains(block: Array, costs: Costs, prices: Floats) -> Floats:
+    """What each row gains by its best choice, which may be to stay."""
+    return np.maximum(costs.margins(block, prices), 0)
+
+
+def _part(answer: Answer, gains: Floats, span: range) -> tuple[Array, Array, Array, Array]:
+    return answer.row.astype(np.int64) + span.start, answer.column, answer.flow, 0 - gains
+
+
+def _transposed(moved: Transport) -> Transport:
+    """The two sides' prices change places, and shift so that the rows' are again at most 0."""
+    top = moved.prices.max()
+    prices, row_prices = moved.row_prices + top, moved.prices - top
+    return replace(moved, prices=prices, row_prices=row_prices, _plan=moved._plan.T.tocsr())

@@ -72,7 +72,7 @@ def test_a_version_1_store_still_opens():
     result = solve_pu_from_costs(VERSION_1, 0.5)
     assert result.labels.tolist() == [1, 0, 1, 0, 1, 0]
     assert result.cost == pytest.approx(2 / 6)
-    assert "".join(result._ids) == "abcdef"
+    assert "".join(result.ids) == "abcdef"
 
 
 def test_a_later_format_is_refused(tmp_path):
@@ -85,9 +85,10 @@ def test_a_later_format_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("costs", "method", "message"),
     [
-        ([[0, 1], [np.inf, 2]], "exact", "inf at row 1, column 0"),
+        ([[0, 1], [-np.inf, 2]], "exact", "-inf at row 1, column 0"),
+        ([[0, 1], [np.inf, 2]], "minibatch", "inf at row 1, column 0"),
         ([1.0, 2.0], "exact", "two dimensions"),
-        (scipy.sparse.eye_array(3), "exact", "must be dense"),
+        (scipy.sparse.eye_array(3), "minibatch", "needs the exact method"),
         (COSTS, "sliced", "needs features"),
     ],
 )

@@ -17,7 +17,11 @@ def assert_optimal(result, a, b, costs, mass, optimum=None):
     optimum = lp_cost(costs, a, b, mass) if optimum is None else optimum
     assert_feasible(result.plan(), a, b, mass)
     bound = dual_bound(costs, a, b, mass, result.prices)
-    for figure in result.cost, (result.plan() * costs).sum(), result.lower_bound, bound:
+    f, g = result.row_prices, result.prices
+    assert f.max() <= 0
+    assert (f[:, None] + g <= costs + 1e-12 * np.abs(g).max()).all()
+    by_both = a @ f + b @ g - (b.sum() - mass) * g.max()
+    for figure in result.cost, (result.plan() * costs).sum(), result.lower_bound, bound, by_both:
         assert figure == pytest.approx(optimum, rel=1e-6, abs=0 if optimum else 1e-12)
     assert result.gap <= 1e-6
 
@@ -128,6 +132,7 @@ def test_a_problem_past_pots_iteration_limit():
     ("change", "message"),
     [
         ({"M": [[1, 2], [np.nan, 3]]}, "M has nan at row 1, column 0"),
+        ({"M": [[1, 2, np.nan], [1, 2, 3]], "b": None}, "M has nan at row 0, column 2"),
         ({"a": [1, -1]}, r"a\[1\] is -1"),
         ({"b": [np.nan, 1]}, r"b\[0\] is nan"),
         ({"b": [1, 1, 1]}, "b must hold 2 real weights"),

@@ -1,14 +1,20 @@
-"""Other solvers of the same problem. Each maps (unlabeled, positives, prior) to its plan's cost.
+"""Other solvers of the same problem, and races with them on weighted clouds and on sparse text.
 
-Each builds its own Euclidean cost matrix, by the matrix product, which is the fastest way.
+A peer maps (unlabeled, positives, prior) to its plan's cost. Each builds its own Euclidean cost
+matrix, by the matrix product, which is the fastest way.
 """
 
+import time
 import warnings
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import ot
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
+from benchmarks import harness
+
+_REPEATS = 3
 _NO_ITERATION_LIMIT = 2**31 - 1
 _COST_STEPS = 1e7  # OR-Tools takes whole numbers
 _ENTROPIC_SHARE = 0.02  # of the mean cost
@@ -68,3 +74,99 @@ EXACT_PEERS = {
     "OR-Tools min-cost flow": min_cost_flow,
 }
 PEERS = {**EXACT_PEERS, "POT entropic partial": entropic}
+
+
+def clouds(settings) -> Iterator[dict]:
+    """Weighted 3-D Gaussian clouds, squared distances, all the mass. The peer is `ot.emd2`."""
+    for n, m in [(60, 60), (10, 200)] if settings.toy else [(3_000, 3_000), (200, 10_000)]:
+        yield {
+            "n": n,
+            "m": m,
+            **harness.isolated(_race_clouds, n, m, cores=1, seconds=settings.cap),
+        }
+
+
+def text(settings) -> Iterator[dict]:
+    """Banking77 as TF-IDF, cosine. The peer is the sparse product and `solve_pu_from_costs`."""
+    path = None if settings.toy else settings.data / "tables" / "banking77.parquet"
+    for known, categories, longest in (10, 1, 1), (40, 1, 1), (60, 6, 1), (60, 6, 2):
+        draw = path, known, categories, longest
+        race = harness.isolated(_race_text, *draw, cores=1, seconds=settings.cap)
+        yield {"positives": known, "categories": categories, **race}
+
+
+def _race_clouds(n: int, m: int) -> dict:
+    import scalable_pot  # here, so that a peer's own process does not carry it
+
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(n, 3)), rng.normal(0.5, size=(m, 3))
+    a, b = (weights / weights.sum() for weights in (rng.random(n), rng.random(m)))
+    return _race(
+        lambda: scalable_pot.partial_wasserstein(a, b, scalable_pot.PointCloud(x, y)).cost,
+        lambda: ot.emd2(a, b, ot.dist(x, y), numItermax=_NO_ITERATION_LIMIT),
+    )
+
+
+def _race_text(path, known: int, categories: int, longest_phrase: int) -> dict:
+    import pandas as pd
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    import scalable_pot
+
+    rng = np.random.default_rng(0)
+    if path is None:
+        category = rng.integers(12, size=600)
+        texts = [" ".join(f"w{word}" for word in rng.poisson(9 * each, 8)) for each in category]
+    else:
+        table = pd.read_parquet(path, columns=["text", "category"])
+        texts, category = table["text"], pd.factorize(table["category"])[0]
+    rows = TfidfVectorizer(ngram_range=(1, longest_phrase)).fit_transform(texts)
+    is_positive = np.isin(category, rng.choice(category.max() + 1, categories, replace=False))
+    chosen = rng.choice(np.flatnonzero(is_positive), known, replace=False)
+    rest = np.setdiff1d(np.arange(len(category)), chosen)
+    unlabeled, positives, prior = rows[rest], rows[chosen], float(is_positive[rest].mean())
+    race = _race(
+        lambda: scalable_pot.solve_pu(unlabeled, positives, prior, metric="cosine").cost,
+        lambda: (
+            scalable_pot.solve_pu_from_costs(1 - (unlabeled @ positives.T).toarray(), prior).cost
+        ),
+    )
+    return {"columns": rows.shape[1], **race}
+
+
+def _race(ours: Callable[[], float], peer: Callable[[], float]) -> dict:
+    (seconds, cost), (peer_seconds, peer_cost) = _best_time(ours), _best_time(peer)
+    return {
+        "seconds": seconds,
+        "peer's seconds": peer_seconds,
+        "times faster": peer_seconds / seconds,
+        "cost difference": abs(cost / peer_cost - 1),
+    }
+
+
+def _best_time(solve: Callable[[], float]) -> tuple[float, float]:
+    """CPU seconds. The first run also serves as a warm-up."""
+    times = []
+    for _ in range(_REPEATS):
+        started = time.process_time()
+        cost = float(solve())
+        times.append(time.process_time() - started)
+    return min(times), cost
+
+
+SECTIONS = {"clouds": clouds, "text": text}
+
+
+def main(argv=None) -> None:
+    parser = harness.arguments(__doc__, list(SECTIONS))
+    settings = parser.parse_args(argv)
+    if "text" in settings.only and not (settings.data or settings.toy):
+        parser.error("the section text needs --data")
+    report = harness.Report("transport_peers", settings.out)
+    for name in settings.only:
+        for row in SECTIONS[name](settings):
+            report.add(name.capitalize(), row, SECTIONS[name].__doc__)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,17 +12,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from scalable_pot._types import Array
 
 Vector = Any
 
+# Those that Numba compiles for and keys its cache by, which need not be this processor's.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Six vectors of this length, and one more to multiply them by, just fit in the registers.
-LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+LANES = 64 if "+avx512f" in _FEATURES else 16
 _CACHE_LINE = 64
 _FLOATS, _BITS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
 _MAY_FUSE = ("contract",)

@@ -3,6 +3,7 @@
 The float32 bounds of a tile only filter. Each pair that passes is computed again in float64.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,14 +40,14 @@ class Lanes(NamedTuple):
     cost: Floats  # the guess's
     limit: Array  # no column with a higher bound is a candidate
     beyond: Array  # the lowest bound of the bands that are above the limit
-    count: Ints  # of the other bands
+    hits: Ints  # how many bands are not
     bands: Ints  # which they are
 
     @staticmethod
     def of(tile: Tile) -> "Lanes":
-        guess, count = np.zeros((2, LANES), np.int64)
+        guess, hits = np.zeros((2, LANES), np.int64)
         bands = np.empty((LANES, len(tile.lows)), np.int32)
-        return Lanes(guess, np.empty(LANES), empty_vectors(1), empty_vectors(1), count, bands)
+        return Lanes(guess, np.empty(LANES), empty_vectors(1), empty_vectors(1), hits, bands)
 
 
 @bare_kernel
@@ -82,7 +83,7 @@ def scan_tiles(
             end, floor = out.start[row] + 1, _lowered(lanes.beyond[0, i] * to_cost)
             out.column[end - 1], out.cost[end - 1] = j, cost
             lowest, threshold = cost - request.ceilings[j], lesser(cost - request.bottoms[j], 0.0)
-            for hit in range(lanes.count[i]):
+            for hit in range(lanes.hits[i]):
                 start = lanes.bands[i, hit] * BAND
                 for k in range(start, min(start + BAND, m)):
                     least = _lowered(bound(formula, tile, i, k) * to_cost)
@@ -110,7 +111,7 @@ def _reach(lowest: float, threshold: float) -> float:
 
 @step
 def _lowered(value: float) -> float:
-    return lesser(value * (1 - _SLACK), value * (1 + _SLACK))
+    return value * (1 - math.copysign(_SLACK, value))
 
 
 @step
@@ -133,14 +134,14 @@ def _sift(tile: Tile, lanes: Lanes) -> None:
     """Find the bands that reach each row's limit."""
     limit, beyond = load(lanes.limit, 0), spread(np.inf)
     for i in range(LANES):
-        lanes.count[i] = 0
+        lanes.hits[i] = 0
     for band in range(len(tile.lows)):
         low = load(tile.lows, band)
         inside = low <= limit
         beyond = where(inside, beyond, lesser(low, beyond))
         while inside:
             i = first_lane(inside)
-            lanes.bands[i, lanes.count[i]] = band
-            lanes.count[i] += 1
+            lanes.bands[i, lanes.hits[i]] = band
+            lanes.hits[i] += 1
             inside &= inside - np.uint64(1)
     store(lanes.beyond, 0, beyond)

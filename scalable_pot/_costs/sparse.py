@@ -8,12 +8,12 @@ from copy import copy
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 
 from scalable_pot._costs.base import Block, Costs, strips
 from scalable_pot._costs.formulas import METRICS, Formula, finish, size, term
 from scalable_pot._costs.shortlist import Request, Shortlist
 from scalable_pot._costs.stored import scan_matrix
+from scalable_pot._data.matrices import sparse
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._numerics.jit import bare_kernel, step
 from scalable_pot._types import Floats, Ints
@@ -44,7 +44,7 @@ class SparsePointCosts(Costs):
 
     def __init__(self, positives: Block, metric: str, scaling: Scaling) -> None:
         self._metric, self._formula, self._scaling = metric, METRICS[metric], scaling
-        self._hold(scipy.sparse.csr_array(positives))
+        self._hold(sparse(positives))
 
     def __len__(self) -> int:
         return len(self._points.size)
@@ -88,9 +88,8 @@ class SparsePointCosts(Costs):
         self._index = _Index(feature, start, column, self._points.value[order])
 
     def _embed(self, block: Block) -> _Points:
-        rows = scipy.sparse.csr_array(block, dtype=np.float64, copy=True)
-        rows.sum_duplicates()
-        rows = self._scaling(rows) if self._scaling.kind else rows
+        rows: Block = self._scaling(sparse(block)) if self._scaling.kind else sparse(block)
+        rows = rows.copy()
         rows.eliminate_zeros()
         n, row, value = rows.shape[0], _row_numbers(rows.indptr), rows.data
         if self._metric == "cosine":

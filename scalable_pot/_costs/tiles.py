@@ -174,7 +174,8 @@ def fill(formula: Formula, tile: Tile) -> Vector:
 @step
 def bound(formula: Formula, tile: Tile, i: int, j: int) -> float:
     """For lane i and the tile's column j."""
-    total = tile.sums[j, i] + tile.x[tile.y.shape[1], i]
+    total: float = tile.sums[j, i] + tile.x[tile.y.shape[1], i]
     if formula.root:
-        return math.sqrt(-lesser(-(total + tile.squared[j]), _ZERO)) - tile.price[j]
+        square = total + tile.squared[j]
+        total = math.sqrt(square if square > _ZERO else _ZERO) - tile.price[j]
     return total

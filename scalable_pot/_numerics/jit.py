@@ -71,7 +71,7 @@ def _compile(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     return cast(Callable[P, R], compiled)
 
 
-class _Cache(FunctionCache):
+class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba watches a kernel's own file only, though what it inlines may come from others."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

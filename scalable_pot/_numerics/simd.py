@@ -4,6 +4,8 @@ They take + - *, `abs` and `math.sqrt`, and a number stands for a vector of its 
 gives a uint64 with one bit per lane. LLVM maps them to whatever registers the processor has.
 """
 
+# mypy: disable-error-code="misc, untyped-decorator"
+
 import itertools
 import math
 import operator

@@ -16,7 +16,7 @@ from scalable_pot._costs import Costs
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.labels import Cut, find_cut
-from scalable_pot._solvers.problem import Answer, Problem
+from scalable_pot._solvers.problem import Answer, Problem, Scorer, Solution
 from scalable_pot._types import Array, Floats, Ints
 
 _MOST_COUNTS = 2**21  # on the coordinator; past this, neighbouring blocks share their places
@@ -62,9 +62,10 @@ def build_plan(
     scored: Blocks[Scored],
     cells: int,
     line_up: Callable[[Floats], Queue],
+    scorer: Scorer,
     runner: Runner,
-) -> tuple[Blocks[Answer], float]:
-    """Each block's answer, and the plan's cost. `line_up` is given each cell's moving mass."""
+) -> Solution:
+    """Two passes, after those that find the cut. `line_up` is given each cell's moving mass."""
     rows, length = problem.rows, moving_rows(problem)
     scores = scored.map(lambda block: block.scores)
     cut = find_cut(scores, rows.spans, math.ceil(length), problem.seed, runner)
@@ -82,8 +83,10 @@ def build_plan(
     matching = _Matching(problem.costs, float(problem.row_weights), starts, masses, columns, bounds)
     planned = rows.values.map(_plan_block, moving, groups, runner.share(matching))
     planned = runner.saved(planned, "plan", _Planned)
-    cost = runner.fold("Planning", planned.map(lambda block: block.cost))
-    return planned.map(lambda block, own: Answer(own, *block[:-1]), scores), cost
+    totals = planned.map(lambda block: (block.cost, len(block.row)))
+    cost, longest = runner.fold("Planning", totals, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
+    answers = planned.map(lambda block, own: Answer(own, *block[:-1]), scores)
+    return Solution(answers, cost, scorer, longest_plan=longest)
 
 
 class _Moving(NamedTuple):

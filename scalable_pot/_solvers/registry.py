@@ -11,8 +11,9 @@ from scalable_pot._solvers.margins import MarginScorer
 from scalable_pot._solvers.minibatch import MiniBatch, solve_minibatch
 from scalable_pot._solvers.problem import Problem, Scorer, Solution
 from scalable_pot._solvers.sliced import Sliced, SlicedScorer, solve_sliced
+from scalable_pot._solvers.tree_sliced import TreeScorer, TreeSliced, solve_tree_sliced
 
-Options: TypeAlias = Exact | MiniBatch | Sliced | Gromov
+Options: TypeAlias = Exact | MiniBatch | Sliced | TreeSliced | Gromov
 
 
 class Method(NamedTuple):
@@ -20,16 +21,25 @@ class Method(NamedTuple):
     solve: Callable[[Problem, Any, Runner], Solution]
     scorer: Callable[..., Scorer]  # rebuilds a stored scorer from its fields
     takes_stored_costs: bool = False
+    takes_sparse: bool = False  # CSR blocks and positives; other methods get them made dense
     shares_features: bool = True
     solves_by_levels: bool = False  # and so gains from a large sample in the workers' memory
 
 
 METHODS = {
     "exact": Method(
-        Exact, solve_exact, MarginScorer, takes_stored_costs=True, solves_by_levels=True
+        Exact,
+        solve_exact,
+        MarginScorer,
+        takes_stored_costs=True,
+        takes_sparse=True,
+        solves_by_levels=True,
     ),
-    "minibatch": Method(MiniBatch, solve_minibatch, MarginScorer, takes_stored_costs=True),
+    "minibatch": Method(
+        MiniBatch, solve_minibatch, MarginScorer, takes_stored_costs=True, takes_sparse=True
+    ),
     "sliced": Method(Sliced, solve_sliced, SlicedScorer),
+    "tree-sliced": Method(TreeSliced, solve_tree_sliced, TreeScorer, takes_sparse=True),
     "gromov": Method(
         Gromov, solve_gromov, GromovScorer, shares_features=False, solves_by_levels=True
     ),

@@ -1,19 +1,24 @@
-"""What the mini-batch and the sliced method both promise."""
+"""What the mini-batch, sliced and tree-sliced methods all promise."""
 
 import dask.array as da
 import dask.config
 import numpy as np
 import pytest
+import scipy.sparse
 from scipy.spatial.distance import cdist
 
-from scalable_pot import InputError, MiniBatch, Sliced, open_result, solve_pu
+from scalable_pot import InputError, MiniBatch, Sliced, TreeSliced, open_result, solve_pu
 from tests.oracles import assert_feasible, lp_cost, pu_weights
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 each_method = pytest.mark.parametrize(
     "method",
-    [MiniBatch(batch_size=50, positives_per_batch=11, epochs=3), Sliced(directions=30, bins=12)],
-    ids=["minibatch", "sliced"],
+    [
+        MiniBatch(batch_size=50, positives_per_batch=11, epochs=3),
+        Sliced(directions=30, bins=12),
+        TreeSliced(trees=6),
+    ],
+    ids=["minibatch", "sliced", "tree-sliced"],
 )
 
 
@@ -55,11 +60,36 @@ def test_the_plan_is_feasible_and_its_cost_is_true(method, n, m, prior, noise, m
     assert result.cost >= lp_cost(costs, p, q, prior) * (1 - 1e-9)
     assert result.labels.sum() == round(prior * n)
     np.testing.assert_allclose(result.mass, plan.sum(axis=1) / p, atol=1e-9)
-    assert result.gap is None
+    assert (result.gap is None) == (not isinstance(method, MiniBatch))
+
+
+@each_method
+@pytest.mark.parametrize("most_counts", [1, 600])
+def test_blocks_that_share_their_places_give_a_feasible_plan(method, most_counts, monkeypatch):
+    monkeypatch.setattr("scalable_pot._solvers.cell_plan._MOST_COUNTS", most_counts)
+    unlabeled, positives, _ = blobs(700, 150)
+    result = solve_pu(unlabeled, positives, 0.4, method=method, noise=0.03)
+    plan = result.plan().toarray()
+    assert_feasible(plan, *pu_weights(700, 150, 0.4, 0.03), 0.4)
+    assert result.cost == pytest.approx((plan * cdist(unlabeled, positives)).sum(), rel=1e-9)
+
+
+@each_method
+def test_the_best_rows_move_wholly_and_the_last_one_partly(method):
+    result = solve_pu(*blobs(500, 200)[:2], 0.3, method=method, noise=0.1)  # 166 2/3 rows move
+    expected = np.concatenate([np.ones(166), [2 / 3], np.zeros(333)])
+    np.testing.assert_allclose(result.mass[np.lexsort((-result.mass, -result.scores))], expected)
+
+
+@each_method
+def test_the_plan_pairs_rows_with_positives_nearby(method):
+    unlabeled, positives = np.split(np.random.default_rng(0).normal(size=(700, 2)), [500])
+    result = solve_pu(unlabeled, positives, 1.0, method=method)
+    assert result.cost < cdist(unlabeled, positives).mean() / 3
 
 
 @pytest.mark.parametrize(
-    "method", [MiniBatch(batch_size=200, positives_per_batch=50), Sliced(bins=16)]
+    "method", [MiniBatch(batch_size=200, positives_per_batch=50), Sliced(bins=16), TreeSliced()]
 )
 def test_sorted_input_is_as_accurate_as_shuffled(method):
     unlabeled, positives, truth = blobs(1000, 100)
@@ -125,8 +155,29 @@ def test_the_seed_alone_decides_the_answer(method, client, tmp_path):
         (MiniBatch, "epochs", True),
         (Sliced, "directions", -1),
         (Sliced, "bins", 1),
+        (TreeSliced, "trees", 0),
     ],
 )
 def test_a_bad_option_is_named(options, name, value):
     with pytest.raises(InputError, match=f"{name} must be a whole number .* not {value}"):
         options(**{name: value})
+
+
+@pytest.mark.parametrize(
+    "method", [MiniBatch(batch_size=50, positives_per_batch=11), TreeSliced(trees=4)]
+)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+def test_sparse_features_give_the_labels_of_dense_ones(method, metric, tmp_path):
+    unlabeled, positives, _ = blobs(200, 40)
+
+    def widened(rows):
+        at = np.repeat(np.arange(len(rows)), 3), np.tile([5, 70_000, 2**20 - 1], len(rows))
+        return scipy.sparse.csr_array((rows.ravel(), at), shape=(len(rows), 2**20))
+
+    expected = solve_pu(unlabeled, positives, 0.3, method=method, metric=metric)
+    out = tmp_path / "run.zarr"
+    solve_pu(widened(unlabeled), widened(positives), 0.3, method=method, metric=metric, out=out)
+    result = open_result(out)
+    assert result.cost == pytest.approx(expected.cost, rel=1e-9)
+    np.testing.assert_array_equal(result.labels, expected.labels)
+    np.testing.assert_array_equal(result.predict(widened(unlabeled)), expected.labels)

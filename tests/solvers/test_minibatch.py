@@ -3,11 +3,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from scalable_pot import MiniBatch, solve_pu, solve_pu_from_costs
-from scalable_pot._solvers.minibatch.batches import Batches
-from scalable_pot._solvers.minibatch.screen import Screen
-from scalable_pot._solvers.minibatch.tape import Tape
-from tests.oracles import lp_cost, pu_weights
+from scalable_pot import MiniBatch, open_result, solve_pu, solve_pu_from_costs
+from scalable_pot._solvers.minibatch import batches, solve
+from scalable_pot._solvers.simplex import solve_partial
+from tests.oracles import assert_feasible, dual_bound, lp_cost, pu_weights
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 SMALL = MiniBatch(batch_size=50, positives_per_batch=10, epochs=2)
@@ -44,52 +43,88 @@ def test_scores_order_rows_by_the_share_that_moved():
     assert np.diff(result.mass[np.argsort(result.scores)]).min() > -1e-3
 
 
-def test_several_waves_keep_every_row_in_its_place(monkeypatch, tmp_path):
-    monkeypatch.setattr("scalable_pot._execute.shuffle.WAVE_BLOCKS", 12)
-    unlabeled, positives = points(n=900)
-    method = MiniBatch(batch_size=64, positives_per_batch=10, epochs=1)
-    held = solve_pu(unlabeled, positives, 0.3, method=method)
-    stored = solve_pu(unlabeled, positives, 0.3, method=method, out=tmp_path / "run.zarr")
-    assert held.cost == pytest.approx((held.plan().toarray() * cdist(unlabeled, positives)).sum())
-    np.testing.assert_array_equal(held.scores, np.asarray(stored.scores))
+@pytest.mark.parametrize("seed", range(6))
+def test_the_bound_is_that_of_the_prices_and_never_above_the_optimum(seed):
+    rng = np.random.default_rng(seed)
+    costs, prior = rng.normal(size=(150, 17)) + rng.normal(size=17), rng.uniform(0.05, 0.7)
+    noise = 0.2 * (seed % 2)
+    result = solve_pu_from_costs(costs, prior, method=SMALL, noise=noise)
+    problem = costs, *pu_weights(150, 17, prior, noise), prior
+    assert result.lower_bound == pytest.approx(dual_bound(*problem, result.prices), rel=1e-9)
+    assert result.lower_bound <= lp_cost(*problem) <= result.cost
+    larger = max(abs(result.cost), abs(result.lower_bound))
+    assert result.gap == pytest.approx((result.cost - result.lower_bound) / larger)
+    np.testing.assert_allclose(result.scores, (result.prices - costs).max(axis=1), atol=1e-8)
 
 
-def test_a_rerun_solves_only_the_unfinished_groups(monkeypatch, tmp_path):
+def test_the_defaults_come_close_to_the_optimum():
+    result = solve_pu(*points(3000, 60), 0.3, method="minibatch")
+    assert 0 < result.gap < 0.2
+
+
+@pytest.fixture
+def solved(monkeypatch):
+    """The shape of every batch that is solved."""
+    shapes = []
+
+    def recording(costs, *weights):
+        shapes.append(costs.shape)
+        return solve_partial(costs, *weights)
+
+    monkeypatch.setattr(batches, "solve_partial", recording)
+    return shapes
+
+
+@pytest.mark.parametrize("prior", [0.3, 0.02])
+def test_the_options_shape_the_batches(solved, prior):
+    solve_pu(*points(), prior, method=SMALL)
+    assert solved == [(50, 10)] * 6
+
+
+def test_rare_positives_are_found_with_small_batches():
+    rng, truth = np.random.default_rng(0), np.arange(6000) < 60
+    unlabeled = rng.normal(size=(6000, 6)) + 2 * truth[:, None]
+    positives = rng.normal(size=(50, 6)) + 2
+    method = MiniBatch(batch_size=150, positives_per_batch=50)
+    with dask.config.set({"scalable-pot.block-rows": 2048}):
+        result = solve_pu(unlabeled, positives, 0.01, method=method)
+    exact = solve_partial(cdist(unlabeled, positives), *pu_weights(6000, 50, 0.01), 0.01)
+    assert result.labels[truth].sum() >= truth[np.unique(exact.row)].sum() - 2
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_many_positives_are_not_all_scanned_but_all_are_served(
+    monkeypatch, tmp_path, solved, noise
+):
+    monkeypatch.setattr(solve, "MOST_SCANNED", 20)
+    monkeypatch.setattr("scalable_pot._solvers.minibatch.overflow._SIDE", 7)
+    unlabeled, positives = points(m=90)
+    solve_pu(unlabeled, positives, 0.3, method=SMALL, noise=noise, out=tmp_path / "run.zarr")
+    result = open_result(tmp_path / "run.zarr")
+    plan = result.plan().toarray()
+    assert len(solved) == 4
+    assert_feasible(plan, *pu_weights(260, 90, 0.3, noise), 0.3)
+    assert result.cost == pytest.approx((plan * cdist(unlabeled, positives)).sum())
+    assert (result.prices, result.lower_bound, result.gap) == (None, None, None)
+    np.testing.assert_array_equal(result.predict(unlabeled), result.labels)
+
+
+def test_a_rerun_neither_solves_batches_nor_scans_blocks_again(monkeypatch, tmp_path, solved):
     expected = solve_pu(*points(), 0.3, method=SMALL)
-    solve, solved, failures = Batches.solve, [], [KeyboardInterrupt]
+    scan, scanned, failures = solve._scan, [], [KeyboardInterrupt]
 
-    def failing_once(self, values, group):
-        if len(solved) == 3 and failures:
+    def failing_once(values, *rest):
+        if len(scanned) == 3 and failures:
             raise failures.pop()
-        solved.append(group.first)
-        return solve(self, values, group)
+        scanned.append(values[0, 0])
+        return scan(values, *rest)
 
-    monkeypatch.setattr(Batches, "solve", failing_once)
+    monkeypatch.setattr(solve, "_scan", failing_once)
+    solved.clear()
     with dask.config.set(num_workers=1):
         with pytest.raises(KeyboardInterrupt):
             solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
         result = solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
-    assert len(solved) == len(set(solved)) == 5
+    assert len(solved) == 6
+    assert len(scanned) == len(set(scanned)) == 5
     np.testing.assert_array_equal(np.asarray(result.scores), expected.scores)
-
-
-@pytest.mark.parametrize(("n", "m"), [(1003, 47), (57, 1000), (500, 11), (10**12 + 7, 20_011)])
-def test_an_epoch_gives_out_each_positive_exactly_once(n, m):
-    size = max(n // 20, 50)
-    tape, given = Tape.of(n, m, MiniBatch(batch_size=size, positives_per_batch=10), 0), np.zeros(m)
-    for first in range(0, n, size):
-        count = min(size, n - first)
-        columns, shares = tape.under(first, count, epoch=3)
-        assert shares.min() > 0
-        assert shares.sum() == pytest.approx(m * count / n, rel=1e-12)
-        np.add.at(given, columns, shares)
-    np.testing.assert_allclose(given, 1, rtol=1e-12)
-
-
-def test_a_screen_misled_by_easy_batches_still_finds_the_optimum():
-    rng, screen, capacity = np.random.default_rng(0), Screen(1e-9), np.append(20.0, np.full(9, 0.5))
-    easy = np.arange(100.0)[:, None] + rng.random((100, 10))
-    for costs in (easy, rng.random((100, 10))):
-        plan, _ = screen.solve(costs, 1.0, capacity, 24.5)
-        cost = costs[plan.row, plan.column] @ plan.flow
-        assert cost == pytest.approx(lp_cost(costs, np.ones(100), capacity, 24.5))

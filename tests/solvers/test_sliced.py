@@ -31,21 +31,11 @@ def test_neither_directions_nor_rank_scaling_take_more_passes():
     assert reads == [4 * 40_000, 4 * 40_000]
 
 
-def test_the_best_rows_move_wholly_and_the_last_one_partly():
-    result = solve_pu(*points(), 0.3, method=SMALL, noise=0.1)  # 166 2/3 rows move
-    expected = np.concatenate([np.ones(166), [2 / 3], np.zeros(333)])
-    np.testing.assert_allclose(result.mass[np.argsort(-result.scores)], expected)
-
-
-def test_the_plan_pairs_rows_with_positives_nearby():
-    result = solve_pu(*points(), 1.0, method=SMALL)
-    assert result.cost < cdist(*points()).mean() / 3
-
-
 def test_it_warns_of_its_weakness(caplog):
     caplog.set_level("WARNING")  # a quiet cluster raises the level of every handler
     solve_pu(*points(20, 5), 0.3, method=SMALL)
     assert "interleaved clusters" in caplog.text
+    assert "tree-sliced" in caplog.text
 
 
 def test_it_refuses_stored_costs():

@@ -1,4 +1,4 @@
-"""Mini-batch transport: the mean of many small exact plans."""
+"""Mini-batch transport: small exact solves that share their prices."""
 
 from scalable_pot._solvers.minibatch.options import MiniBatch
 from scalable_pot._solvers.minibatch.solve import solve_minibatch

@@ -1,90 +1,91 @@
-"""What a worker does with one group of rows: every batch of every epoch."""
+"""Prices from small exact solves between random rows and random positives."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from scalable_pot._costs.costs import Costs
-from scalable_pot._execute.shuffle import Group
-from scalable_pot._solvers.margins import rounded
+from scalable_pot._costs import Costs
 from scalable_pot._solvers.minibatch.options import MiniBatch
-from scalable_pot._solvers.minibatch.screen import Screen
-from scalable_pot._solvers.minibatch.tape import Tape
+from scalable_pot._solvers.simplex import solve_partial
 from scalable_pot._types import Array, Floats, Ints
 
-_BATCH_STREAM = 13
-_SHARE_STEP = 2.0**-10
-MARGIN_STEP = 1e-9  # of a typical cost
+_CHEAP_PAIRS = 2**21  # all positives x those of a batch, to which an epoch's time is proportional
+_ROWS_PER_POSITIVE = 3
+_LEAST_MOVING_SHARE = 0.15  # of a batch's rows; with fewer, each would serve many positives
+_DRAFT_CELLS = 2**22
+_STREAM = 13
 
 
-class Outcome(NamedTuple):
-    """A group's scores and plan, sorted by row, and its terms of the sums over all groups."""
+class Shape(NamedTuple):
+    """Of a batch."""
 
-    scores: Floats
-    row: Ints
-    column: Ints
-    flow: Floats
-    cost: float
-    prices: Floats  # each weighted by its share of the mean
+    rows: int
+    positives: int
+
+    @staticmethod
+    def of(options: MiniBatch, m: int) -> "Shape":
+        asked = Shape(options.batch_size, options.positives_per_batch)
+        if options != MiniBatch(epochs=options.epochs):
+            return asked
+        # A batch that meets all positives finds the whole problem's prices, and so a close bound.
+        positives = max(asked.positives, min(m, _CHEAP_PAIRS // m))
+        return Shape(max(asked.rows, _ROWS_PER_POSITIVE * positives), positives)
+
+    def candidates(self, moving_share: float) -> int:
+        """How many rows a batch is picked from. More than it holds, where positives are rare."""
+        return max(self.rows, int(self.rows * _LEAST_MOVING_SHARE / moving_share))
+
+    def per_epoch(self, m: int) -> int:
+        return max(round(m / self.positives), 1)
 
 
 @dataclass(frozen=True)
 class Batches:
-    """The problem as the workers see it."""
+    """In each epoch, every positive is in one batch. Mass is counted in shares of all rows."""
 
     costs: Costs
-    rows: int
-    row_weight: float
-    column_weights: Floats  # all equal, or some stretch of the tape could be too light
-    mass: float
-    typical_cost: float
-    options: MiniBatch
+    sample: Array
+    moving_share: float
+    capacity: float  # of all positives together
+    shape: Shape
     seed: int
 
-    def solve(self, values: Array, group: Group) -> Outcome:
-        size, m, epochs = len(values), len(self.costs), self.options.epochs
-        margins, prices, cost, entries = np.zeros(size), np.zeros(m), 0.0, []
-        screen = Screen(MARGIN_STEP * self.typical_cost)
-        for rows, columns, shares in self._deal(size, group.first):
-            costs = self._costs(values[rows], columns)
-            capacity, mass = (
-                self.column_weights[columns] * shares,
-                self.mass * len(rows) / self.rows,
-            )
-            plan, own_margins = screen.solve(costs, self.row_weight, capacity, mass)
-            entries.append((rows[plan.row], columns[plan.column], plan.flow / epochs))
-            cost += float(costs[plan.row, plan.column] @ plan.flow) / epochs
-            margins[rows] += own_margins / epochs
-            np.add.at(prices, columns, plan.prices * shares / epochs)
+    def prices(self, batch: int) -> Floats:
+        """The batch's optimal price for each of its positives, and 0 for the others."""
+        m = len(self.costs)
+        epoch, part = divmod(batch, self.shape.per_epoch(m))
+        dealt = np.random.default_rng([self.seed, _STREAM, epoch]).permutation(m)
+        columns = np.array_split(dealt, self.shape.per_epoch(m))[part]
+        costs, candidates = self.costs.take(columns), self._candidates(batch)
+        count = candidates.shape[0]
+        size = max(self.shape.rows, math.ceil(self.moving_share * count))
+        rows = candidates[_draft(costs, candidates, size)] if count > size else candidates
 
-        row, column, flow = map(np.concatenate, zip(*entries, strict=True))
-        mean = scipy.sparse.csr_array((flow, (row, column)), (size, m)).tocoo()
-        scores = _grade(mean.sum(axis=1) / self.row_weight, margins / self.typical_cost)
-        return Outcome(scores, mean.row, mean.col, mean.data, cost, prices)
+        prices = np.zeros(m)
+        prices[columns] = solve_partial(
+            costs.dense(rows),
+            np.full(rows.shape[0], 1 / count),
+            np.full(len(columns), self.capacity / len(columns)),
+            self.moving_share,
+        ).prices
+        return prices
 
-    def _deal(self, size: int, first: int) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """Each batch's rows and positives, and its share of those positives' weights."""
-        tape = Tape.of(self.rows, len(self.costs), self.options, self.seed)
-        rng = np.random.default_rng([self.seed, _BATCH_STREAM, first])
-        mixed = rng.permutation(size)  # a group arrives block by block
-        for epoch in range(self.options.epochs):
-            seated, place = np.empty_like(mixed), first
-            seated[tape.seat(first, size, rng)] = mixed
-            for rows in np.array_split(seated, max(round(size / self.options.batch_size), 1)):
-                yield rng.permutation(rows), *tape.under(place, len(rows), epoch)
-                place += len(rows)
-
-    def _costs(self, values: Array, columns: Ints) -> Floats:
-        if self.costs.is_stored:
-            return np.take(values, columns, axis=1).astype(np.float64)
-        return self.costs.take(columns).dense(self.costs.embed(values))
+    def _candidates(self, batch: int) -> Array:
+        """The next rows of the sample, which is shuffled again whenever it runs out."""
+        size = self.sample.shape[0]
+        count = min(self.shape.candidates(self.moving_share), size)
+        lap, place = divmod(batch, size // count)
+        order = np.random.default_rng([self.seed, _STREAM, lap, 1]).permutation(size)
+        return self.sample[order[place * count :][:count]]
 
 
-def _grade(shares: Floats, margins: Floats) -> Floats:
-    """Scores that order rows by the share that moved, and then by margin."""
-    margins = rounded(margins, MARGIN_STEP)
-    squashed: Floats = margins / (1 + np.abs(margins))
-    return rounded(shares, _SHARE_STEP) + _SHARE_STEP / 4 * squashed
+def _draft(costs: Costs, rows: Array, count: int) -> Ints:
+    """The `count` rows that are taken if each positive in turn takes its share of the cheapest."""
+    n, m = rows.shape[0], len(costs)
+    shares, taken = np.diff(np.arange(m + 1) * count // m), np.zeros(n, bool)
+    for columns in np.array_split(np.arange(m), min(math.ceil(n * m / _DRAFT_CELLS), m)):
+        for own, share in zip(costs.take(columns).dense(rows).T, shares[columns], strict=True):
+            taken[np.argpartition(np.where(taken, np.inf, own), share)[:share]] = True
+    return np.flatnonzero(taken)

@@ -7,20 +7,20 @@ from scalable_pot._checks import check_count
 
 @dataclass(frozen=True, kw_only=True)
 class MiniBatch:
-    """Solve small random parts of the problem exactly, and average their plans.
+    """Solve small random parts of the problem exactly, and score all rows at their mean prices.
 
-    The work per row does not grow with the number of positives. The plan is feasible, but there is
-    no certificate of how far its cost is above the optimum.
+    One scan compares each row with up to 8,192 positives, so the work per row does not grow with
+    their number. Where that is all of them, the result has `prices`, `lower_bound` and `gap`.
 
     Parameters
     ----------
     batch_size
-        About how many rows a batch has.
+        How many rows a batch has.
     positives_per_batch
-        About how many positives a batch meets. It is raised where the batches of one epoch would
-        not otherwise meet them all.
+        About how many positives a batch meets. With this and `batch_size` at their defaults, both
+        are raised where the positives are few enough for that to be cheap.
     epochs
-        How many times the rows are dealt into batches. The time grows in proportion.
+        How many times rows and positives are dealt into batches. Prices are the mean over these.
 
     Examples
     --------

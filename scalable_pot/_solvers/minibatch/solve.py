@@ -1,93 +1,113 @@
-"""The mini-batch method's passes: mix the rows, solve the batches, and unmix the answers."""
+"""The mini-batch method: price the positives on a few batches, then score all rows in one scan."""
 
-from itertools import pairwise
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs.costs import Costs
+from scalable_pot._costs import Costs
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
-from scalable_pot._execute.shuffle import Block, Group, Shuffle
+from scalable_pot._solvers.cell_plan import Queue, Scored, build_plan, capacities, moving_rows
+from scalable_pot._solvers.exact import Exact, solve_exact
 from scalable_pot._solvers.margins import MarginScorer, rounded
-from scalable_pot._solvers.minibatch.batches import MARGIN_STEP, Batches, Outcome
+from scalable_pot._solvers.minibatch.batches import Batches, Shape
 from scalable_pot._solvers.minibatch.options import MiniBatch
-from scalable_pot._solvers.problem import Answer, Problem, Solution
-from scalable_pot._types import Floats
+from scalable_pot._solvers.minibatch.overflow import send_on
+from scalable_pot._solvers.problem import Problem, Solution
+from scalable_pot._types import Array, Floats, Ints
 
-_SAMPLE_ROWS = 2**13
-_SAMPLE_CELLS = 2**23
+MOST_SCANNED = 8192  # positives
+_SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 2**18, 2**24, 256
+_FEW_ROWS = 4096  # of the sample: enough to find a quantile, or a row near each positive
+_MARGIN_STEP = 1e-9  # of a typical cost
+_STREAM = 12
+
+
+class _Prices(NamedTuple):
+    prices: Floats
+    step: float  # margins are rounded to this
+
+
+class _Scanned(NamedTuple):
+    margins: Floats
+    best: Ints
+    gain: float  # the sum of the margins above 0, before rounding
 
 
 def solve_minibatch(problem: Problem, options: MiniBatch, runner: Runner) -> Solution:
     """For equal row weights and equal column weights."""
-    rows, costs = problem.rows, problem.costs
-    size = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.width, 256))
-    sample = costs.embed(rows.sample(size, runner).values)
-    typical_cost = _typical_cost(costs, sample)
+    n, m = len(problem.rows), len(problem.costs)
+    rng = np.random.default_rng([problem.seed, _STREAM])
+    seen = _positives_to_scan(problem, options, rng)
+    costs, shape = problem.costs.take(seen), Shape.of(options, len(seen))
+    if shape.rows >= n and shape.positives >= m:  # the batch is the whole problem
+        return solve_exact(problem, Exact(), runner)
+
+    count, moving_share = options.epochs * shape.per_epoch(len(seen)), moving_rows(problem) / n
+    wanted = max(count * shape.candidates(moving_share), _FEW_ROWS)
+    most = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // problem.rows.cells), _LEAST_SAMPLE)
+    sample = problem.rows.sample(min(wanted, max(most, options.batch_size)), runner).values
+    few = sample[rng.permutation(sample.shape[0])[:_FEW_ROWS]]
+
     batches = Batches(
-        costs,
-        len(rows),
-        float(problem.row_weights),
-        problem.column_weights,
-        problem.mass,
-        typical_cost,
-        options,
-        problem.seed,
+        costs, sample, moving_share, capacities(problem).sum() / n, shape, problem.seed
     )
+    work = partial(_mean_prices, batches, options.epochs, few, runner)
+    prices, step = runner.remember("batch-prices", work, _Prices)
 
-    shuffle = Shuffle(rows.spans, options.batch_size, problem.seed)
-    outcomes = _solve_groups(batches, shuffle, problem, runner)
-    totals = runner.fold("Averaging", outcomes.map(lambda each: np.append(each.prices, each.cost)))
-    answers = _in_input_order(outcomes, shuffle, runner)
+    scanned = problem.rows.values.map(_scan, runner.share(costs), runner.share(prices), step)
+    scanned = runner.saved(scanned, "batch-margins", _Scanned)
+    gain = runner.fold("Scanning", scanned.map(lambda block: block.gain))
 
-    scorer = MarginScorer.of(problem, totals[:-1], MARGIN_STEP * typical_cost)
-    # A sample gives the scorer's cut, since the margins of all rows would take n x m work.
-    margins = np.sort(rounded(costs.margins(sample, scorer.prices), scorer.step))
-    cut = margins[-max(round(problem.mass * len(margins)), 1)]
-    return Solution(answers, float(totals[-1]), scorer, float(cut))
+    def line_up(loads: Floats) -> Queue:
+        return send_on(np.bincount(seen, loads, m), capacities(problem), problem.costs, few, runner)
+
+    scored = scanned.map(lambda block: Scored(block.margins, block.best))
+    scorer = MarginScorer.of(problem, prices, step)
+    if len(seen) < m:
+        scorer = scorer._replace(positives=scorer.positives[seen])
+    solution = build_plan(problem, scored, len(seen), line_up, scorer, runner)
+    return solution if len(seen) < m else _with_bound(solution, problem, prices, gain)
 
 
-def _typical_cost(costs: Costs, sample: Floats) -> float:
+def _positives_to_scan(problem: Problem, options: MiniBatch, rng: np.random.Generator) -> Ints:
+    m = len(problem.costs)
+    if problem.features is None:  # a row of stored costs is read whole in any case
+        return np.arange(m)
+    return np.sort(rng.permutation(m)[: max(MOST_SCANNED, options.positives_per_batch)])
+
+
+def _mean_prices(batches: Batches, epochs: int, rows: Array, runner: Runner) -> _Prices:
+    """The mean over the epochs, shifted so that the right share of `rows` gains by moving."""
+    numbers = Blocks.of(range(epochs * batches.shape.per_epoch(len(batches.costs))))
+    solved = numbers.map(lambda number, shared: shared.prices(number), runner.share(batches))
+    prices = runner.fold("Solving batches", solved) / epochs
+    prices -= np.quantile(batches.costs.margins(rows, prices), 1 - batches.moving_share)
+    return _Prices(prices, _MARGIN_STEP * _typical_cost(batches.costs, rows))
+
+
+def _typical_cost(costs: Costs, rows: Array) -> float:
     """How much costs differ, whatever their offset and their outliers."""
-    row = np.arange(max(len(sample), len(costs)))
-    some = costs.pairs(sample, row % len(sample), row % len(costs))
+    index = np.arange(max(rows.shape[0], len(costs)))
+    some = costs.pairs(rows, index % rows.shape[0], index % len(costs))
     spread = np.abs(some - np.median(some))
     return float(np.median(spread[spread > 0]) if spread.any() else np.abs(some[0]) or 1.0)
 
 
-def _solve_groups(
-    batches: Batches, shuffle: Shuffle, problem: Problem, runner: Runner
-) -> Blocks[Outcome]:
-    shared, lots = runner.share(batches), []
-    for groups, values in shuffle.mix(problem.rows.values, runner):
-        outcomes = values.map(lambda rows, group, all_: all_.solve(rows, group), groups, shared)
-        lots.append(runner.keep("Solving batches", "batches", outcomes, Outcome))
-    return Blocks.chain(lots)
+def _scan(values: Array, costs: Costs, prices: Floats, step: float) -> _Scanned:
+    column, cost = costs.best(values, prices)
+    margins = prices[column] - cost
+    best = column.astype(np.min_scalar_type(len(prices)))
+    return _Scanned(rounded(margins, step), best, float(np.maximum(margins, 0).sum()))
 
 
-def _in_input_order(outcomes: Blocks[Outcome], shuffle: Shuffle, runner: Runner) -> Blocks[Answer]:
-    pieces = outcomes.map(_cut_by_block, Blocks.of(shuffle.groups))
-    lots = [
-        runner.keep("Ordering", "answers", received.map(_reassemble, blocks), Answer)
-        for blocks, received in shuffle.unmix(pieces, Answer, runner)
-    ]
-    return Blocks.chain(lots).pick(np.argsort(shuffle.returned))
-
-
-def _cut_by_block(outcome: Outcome, group: Group) -> list[Answer]:
-    bounds = group.bounds()
-    entries = [slice(*ends) for ends in pairwise(np.searchsorted(outcome.row, bounds))]
-    scores, row, column, flow, *_ = outcome
-    return [
-        Answer(scores[first:last], row[own] - int(first), column[own], flow[own])
-        for (first, last), own in zip(pairwise(bounds), entries, strict=True)
-    ]
-
-
-def _reassemble(pieces: list[Answer], block: Block) -> Answer:
-    order = block.order()
-    dealt_scores, row, column, flow = map(np.concatenate, zip(*pieces, strict=True))
-    row = row + np.repeat(block.bounds()[:-1], [len(piece.row) for piece in pieces])
-    scores = np.empty(len(order))
-    scores[order] = dealt_scores
-    return Answer(scores, order[row].astype(np.int32), column, flow)
+def _with_bound(solution: Solution, problem: Problem, prices: Floats, gain: float) -> Solution:
+    """The dual's value, q . g - (sum(q) - mass) max(g) - p . max(margins, 0), at any prices g."""
+    weights = problem.column_weights
+    unused = max(weights.sum() - problem.mass, 0.0)
+    dual = float(weights @ prices - unused * prices.max() - float(problem.row_weights) * gain)
+    bound = min(dual, solution.cost)  # round-off can lift it above
+    gap = (solution.cost - bound) / (max(abs(solution.cost), abs(bound)) or 1.0)
+    return replace(solution, prices=prices, lower_bound=bound, gap=gap)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs.costs import embedding
+from scalable_pot._costs import embedding
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._solvers.problem import Problem
 from scalable_pot._solvers.sliced.line import solve_line

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from scalable_pot._costs import embedding
+from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._solvers.tree_sliced.growing import grow_tree
 from scalable_pot._solvers.tree_sliced.lanes import padded_zeros
@@ -34,12 +35,12 @@ class Frame(NamedTuple):
 
     @staticmethod
     def around(positives: Any, sample: Any, metric: str) -> "Frame":
-        embed = embedding(metric, Scaling())
-        some = [embed(rows[:: rows.shape[0] // _FRAME_POINTS + 1]) for rows in (positives, sample)]
         if scipy.sparse.issparse(sample):
-            return Frame(metric, np.zeros(0), _typical(np.abs(some[1].data)))
-        centre = np.median(np.vstack(some), axis=0)
-        return Frame(metric, centre, _typical(np.abs(np.vstack(some) - centre).max(axis=1)))
+            return Frame(metric, np.zeros(0), 1.0)
+        some = [rows[:: len(rows) // _FRAME_POINTS + 1] for rows in (positives, sample)]
+        points = embedding(metric, Scaling())(np.vstack(some))
+        centre = np.median(points, axis=0)
+        return Frame(metric, centre, _typical(np.abs(points - centre).max(axis=1)))
 
     @property
     def is_cityblock(self) -> bool:
@@ -47,16 +48,24 @@ class Frame(NamedTuple):
 
     def points(self, rows: Any) -> Points:
         """From scaled rows, dense or sparse."""
-        rows = embedding(self.metric, Scaling())(rows)
         if not len(self.centre):
-            points = scipy.sparse.csr_array(rows) * (1 / self.unit)
-            points.sum_duplicates()
-            return points
-        moved = (rows.toarray() if scipy.sparse.issparse(rows) else rows) - self.centre
+            return _sparse_points(rows, self.metric)
+        moved = embedding(self.metric, Scaling())(dense(rows)) - self.centre
         moved *= 1 / self.unit
         points = padded_zeros(*moved.shape)
         points[:, : moved.shape[1]] = np.clip(moved, -_LARGEST, _LARGEST, out=moved)
         return points
+
+
+def _sparse_points(rows: Any, metric: str) -> Points:
+    points = scipy.sparse.csr_array(rows, dtype=np.float64, copy=True)
+    points.sum_duplicates()
+    points.eliminate_zeros()
+    if metric == "cosine":
+        row = np.repeat(np.arange(points.shape[0]), np.diff(points.indptr))
+        points.data /= np.bincount(row, np.abs(points.data))[row]  # so that no square underflows
+        points.data /= np.sqrt(np.bincount(row, points.data**2))[row]
+    return points
 
 
 def _typical(sizes: Floats) -> float:

@@ -49,8 +49,7 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
 
     tree = forest.by_tree(forest.nodes)[0]  # the plan follows the first
     line_up = partial(match_greedily, tree, known[0], capacities(problem))
-    answers, cost = build_plan(problem, scored, len(tree), line_up, runner)
-    return Solution(answers, cost, scorer)
+    return build_plan(problem, scored, len(tree), line_up, scorer, runner)
 
 
 def _draw_samples(problem: Problem, features: Features, runner: Runner) -> tuple[Any, Any]:

@@ -110,6 +110,7 @@ def solve_pu(
             metric=metric,
             shared_features=chosen.shares_features,
             large_reserve=chosen.solves_by_levels,
+            takes_sparse=chosen.takes_sparse,
         )
         assert inputs.positives is not None
         costs = point_costs(inputs.positives, metric, inputs.positive_scaling)

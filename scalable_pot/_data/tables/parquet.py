@@ -28,8 +28,7 @@ class ParquetPart:
     def header(self) -> Header | None:
         with self._open() as reader:
             metadata, schema = reader.metadata, reader.schema_arrow
-            self._check_counts(metadata)
-            if not metadata.num_rows:
+            if not self._count_rows(metadata):
                 return None
             names = [field.name for field in schema if not pa.types.is_primitive(field.type)]
             sample = next(reader.iter_batches(SAMPLE_ROWS, columns=names, use_threads=False))
@@ -52,15 +51,14 @@ class ParquetPart:
         if start != stop:
             raise self._miscounted(stop, start)
 
-    def _check_counts(self, metadata: pq.FileMetaData) -> None:
-        """The footer counts rows thrice, and Arrow stops reading at the lowest of the three."""
+    def _count_rows(self, metadata: pq.FileMetaData) -> int:
+        """Arrow stops at a row group's count, so that must agree with the counts of its columns."""
         groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
-        if metadata.num_rows != (total := sum(group.num_rows for group in groups)):
-            raise self._miscounted(metadata.num_rows, total)
         flat = (at for at, column in enumerate(metadata.schema) if not column.max_repetition_level)
         for at, group in product(islice(flat, _COUNTED_COLUMNS), groups):
             if group.column(at).num_values != group.num_rows:
                 raise self._miscounted(group.num_rows, group.column(at).num_values)
+        return sum(group.num_rows for group in groups)
 
     def _miscounted(self, stated: int, found: int) -> InputError:
         return InputError(

@@ -39,15 +39,25 @@ class Source:
     def __len__(self) -> int:
         return len(self._parts)
 
-    @cached_property
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(part, DelimitedPart) for part in self._parts[:1])
+
+    @property
     def header(self) -> Header:
+        if self.first_header is None:
+            raise InputError(f"{self.name} has no rows of data")
+        return self.first_header
+
+    @cached_property
+    def first_header(self) -> Header | None:
         """That of the first part that has rows."""
         for number in range(len(self)):
             ((header, opened),) = self.map("Reading the header", _inspect, [number])
             self._parts[number] = opened or self._parts[number]
             if header is not None:
                 return header
-        raise InputError(f"{self.name} has no rows of data")
+        return None
 
     def map(
         self, stage: str, work: Callable[[Part, int], T], numbers: Sequence[int] | None = None

@@ -1,6 +1,8 @@
 import gzip
+import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
@@ -91,3 +93,58 @@ def test_gzip_that_is_cut_short(read, tmp_path):
 def test_line_limit(read, saved):
     with pytest.raises(InputError, match="line 2 is longer than the limit"):
         read(saved("a,b\n" + "1" * MAX_LINE_LENGTH + ",2\n"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "     a       b\n   1.5    -2.0  \n   3.0 4000.25\n",
+        "      1.50     -2.00\n      3.00   4000.25\n",
+        "     a        b\n0  1.5    -2.00\n1  3.0  4000.25\n",
+        "a ,   b\n1.5 ,  -2\n3   , 4000.25\n",
+        "1.5\x01-2\n3\x014000.25\n",
+    ],
+)
+def test_padded_columns(read, saved, text):
+    assert np.asarray(read(saved(text)).features).tolist() == EXPECTED
+
+
+def test_two_spaces_may_enclose_an_empty_cell(read, saved):
+    table = read(saved("a b c\n1  3\n4 5 6\n"), missing="mean")
+    assert np.asarray(table.features).tolist() == [[1, 5, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_assumed_encoding_is_named_however_late_it_shows(read, saved, log, encoding):
+    path = saved("id,x\n" + "plain,1\n" * 40_000 + "Zoë,2\n", encoding=encoding)
+    assert np.asarray(read(path, id_column="id").ids)[-1] == "Zoë"
+    assert ("1252; if that is wrong, pass Columns(encoding=" in log.text) == (encoding == "cp1252")
+
+
+def test_the_given_encoding_is_used(read, saved, log):
+    table = read(saved("id,x\nŁódź,2\n", encoding="cp1250"), id_column="id", encoding="cp1250")
+    assert np.asarray(table.ids).tolist() == ["Łódź"]
+    assert not log.text
+
+
+@pytest.mark.parametrize("codec", ["gzip", "bz2", "zstd"])
+def test_compressed_in_several_members(read, tmp_path, codec):
+    with open(tmp_path / "t", "wb") as file:
+        for text in b"a,b\n1.5,-2\n", b"3,4000.25\n":
+            sink = pa.BufferOutputStream()
+            with pa.CompressedOutputStream(sink, codec) as stream:
+                stream.write(text)
+            file.write(sink.getvalue())
+    assert np.asarray(read(tmp_path / "t").features).tolist() == EXPECTED
+
+
+def test_file_of_one_line(read, saved):
+    with pytest.raises(InputError, match="line 1 has 200,000 cells"):
+        read(saved(",".join(["1.5"] * 200_000)))
+
+
+def test_workbook_is_refused(read, tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as archive:
+        archive.writestr("sheet.xml", "<sheet/>")
+    with pytest.raises(InputError, match=r"workbook.* CSV"):
+        read(tmp_path / "t.xlsx")

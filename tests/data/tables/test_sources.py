@@ -132,3 +132,64 @@ def test_unusable_files(read, saved, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             read(path)
+
+
+def lay_out(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            (folder / name).write_text(content)
+        else:
+            content.to_parquet(folder / name)
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*.parquet", "*", "**"])
+def test_bookkeeping_and_stores_are_no_parts(read, tmp_path, pattern):
+    others = {"_temporary/0/1.parquet": FRAME, ".trash/1.parquet": FRAME, "_SUCCESS": ""}
+    others |= {"run.zarr/zarr.json": "{}", "run.zarr/c/0": "1"}
+    lay_out(tmp_path / "_t", {"1.parquet": FRAME, **others})
+    np.testing.assert_array_equal(read(tmp_path / "_t" / pattern).features, VALUES)
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_hive_parts_with_no_extension(read, tmp_path, as_text):
+    parts = [half.to_csv(index=False) if as_text else half for half in (FRAME[:6], FRAME[6:])]
+    names = "day=1/000000_0", "day=2/000000_0", "day=2/000001_0"
+    lay_out(tmp_path / "t", dict(zip(names, [*parts, ""], strict=True)))
+    np.testing.assert_array_equal(read(tmp_path / "t").features, VALUES)
+    assert np.asarray(read(tmp_path / "t", columns=["day"]).features).sum() == 6 * 1 + 6 * 2
+
+
+@pytest.mark.parametrize("pattern", ["t", "t/data/day=1", "t/**/*.parquet", "."])
+@pytest.mark.parametrize(
+    ("name", "mark"),
+    [
+        ("Delta", "_delta_log/0.json"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+        ("Hudi", ".hoodie/x"),
+    ],
+)
+def test_table_formats_are_refused_by_name(read, tmp_path, pattern, name, mark):
+    lay_out(tmp_path / "t", {"data/day=1/0.parquet": FRAME, mark: "{}"})
+    with pytest.raises(InputError, match=f"/t is a table in the {name} format"):
+        read(tmp_path / pattern)
+
+
+@pytest.mark.parametrize("stated", [0, 40, 60])
+def test_no_row_vanishes_on_the_word_of_a_footer(read, tmp_path, stated):
+    values, path = np.arange(53.0), tmp_path / "t.parquet"
+    pq.write_table(pa.table({"x": values}), path, store_schema=False)
+    data, refused = path.read_bytes(), 0
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    # In Thrift, 0x16 and twice the number: the file's, the column's and the row group's counts.
+    counts = [at + 1 for at in range(footer, len(data)) if data[at : at + 2] == b"\x16\x6a"]
+    assert len(counts) == 3
+    for wrong in [[at] for at in counts] + [counts[::2]]:
+        damaged = np.frombuffer(data, np.uint8).copy()
+        damaged[wrong] = 2 * stated
+        path.write_bytes(damaged)
+        try:
+            np.testing.assert_array_equal(read(path).features, values[:, None])
+        except InputError:
+            refused += 1
+    assert refused

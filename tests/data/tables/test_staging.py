@@ -1,4 +1,7 @@
+import os
+
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client
 
@@ -55,3 +58,33 @@ def test_worker_processes_stage_files_and_report_faults(saved, tmp_path):
         saved("id,x\na,1\nb,\n", "4.csv")
         with pytest.raises(InputError, match=r"4\.csv, line 3, column 'x'"):
             read()
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_file_with_the_same_size_and_time_is_compared_by_value(read, tmp_path, name):
+    path, sizes = tmp_path / name, set()
+    for value in 1, 2:
+        frame = pd.DataFrame({"x": [value], "y": 5})
+        (frame.to_csv if name == "t.csv" else frame.to_parquet)(path, index=False)
+        os.utime(path, (0, 0))
+        sizes.add(path.stat().st_size)
+        assert np.asarray(read(path).features).tolist() == [[value, 5]]
+    assert len(sizes) == 1
+
+
+def test_second_attempt_finds_the_same_levels_and_ids(read, saved):
+    path = saved("id,colour\na,red\nb,blue\nc,red\n")
+    first, second = (read(path, id_column="id") for _ in range(2))
+    assert second.layout.encodings == first.layout.encodings
+    assert np.asarray(second.ids).tolist() == ["a", "b", "c"]
+
+
+def test_blocks_are_cut_across_parts_of_any_type(read, tmp_path, small_blocks):
+    frame = pd.DataFrame({"id": np.arange(300), "x": np.arange(300, dtype=np.float32)})
+    frame[:70].to_parquet(tmp_path / "1.parquet")
+    frame[70:71].astype({"id": str, "x": float}).to_parquet(tmp_path / "2.parquet")
+    frame[71:].to_parquet(tmp_path / "3.parquet")
+    table = read(tmp_path, id_column="id")
+    assert table.features.chunks[0] == table.ids.chunks[0] == (64, 64, 64, 64, 44)
+    np.testing.assert_array_equal(table.features, np.arange(300.0)[:, None], strict=True)
+    assert np.asarray(table.ids).tolist() == [str(at) for at in range(300)]

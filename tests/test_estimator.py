@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scalable_pot import InputError, PUTransportClassifier, solve_pu
+from scalable_pot._estimator import pu_scorer
 
 INAPPLICABLE = {
     "check_classifier_data_not_an_array": "its y holds 2, which is not a PU label",
@@ -59,6 +61,36 @@ def test_a_refined_pipeline_takes_frames_and_pickles(table):
     assert pipeline[-1].prior_ == pytest.approx(0.25, abs=0.05)
     assert pipeline[-1].feature_names_in_.tolist() == ["a", "b"]
     assert pickle.loads(pickle.dumps(pipeline)).score(frame, truth) > 0.9
+
+
+def test_a_count_takes_the_place_of_the_default_prior(table):
+    X, y, truth = table
+    model = PUTransportClassifier(count=40, refine=True).fit(X, y)
+    assert_array_equal(model.labels_, truth)
+    assert model.prior_ is None
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(InputError, match="not both"):
+        model.set_params(prior=0.25).fit(X, y)
+
+
+def test_a_mixed_frame_gives_probabilities_and_importances_by_name(table):
+    X, y, truth = table
+    noise = np.where(np.arange(240) % 9, X[:, 0] - 8 * truth, np.nan)
+    frame = pd.DataFrame({"noise": noise, "plan": np.where(truth, "gold", "basic")})
+    model = PUTransportClassifier(prior=0.25, refine=True).fit(frame, y)
+    assert_array_equal(model.labels_, truth)
+    assert model.result_.importances.idxmax() == "plan"
+    chances = model.predict_proba(frame)
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    assert_array_equal(chances.argmax(axis=1), truth)
+
+
+def test_a_search_with_the_scorer_finds_the_true_prior():
+    rng = np.random.default_rng(0)
+    truth, y = np.arange(900) < 330, (np.arange(900) < 90).astype(int)  # 240 of 810 are hidden
+    X = rng.normal(size=(900, 2)) + 6 * truth[:, None]
+    search = GridSearchCV(PUTransportClassifier(), {"prior": [0.05, 0.3, 0.7]}, scoring=pu_scorer)
+    assert search.fit(X, y).best_params_ == {"prior": 0.3}
 
 
 def test_clones_share_the_client_and_pickles_drop_it(table, client):

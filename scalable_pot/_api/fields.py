@@ -29,7 +29,7 @@ def within(prefix: str, fields: Fields) -> dict[str, Any]:
 
 def split_sparse(fields: Fields) -> dict[str, Any]:
     """Zarr has no sparse arrays, so each becomes the parts of its CSR form."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for path, value in fields.items():
         if scipy.sparse.issparse(value):
             flat |= {f"{path}/csr/{part}": np.asarray(getattr(value, part)) for part in _CSR_PARTS}

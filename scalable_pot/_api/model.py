@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse
@@ -18,6 +18,7 @@ from scalable_pot._solvers.problem import Scorer
 from scalable_pot._types import Array, Floats
 
 NEW_DATA = "the new data"  # as messages call it
+Takes = Literal["dense", "sparse", "costs"]  # the rows that a scaling and a scorer expect
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Model:
     scaling: Scaling
     scorer: Scorer
     cut: float
-    is_sparse: bool = False  # whether the scaling and the scorer take sparse rows
+    takes: Takes
     calibration: Calibration | None = None
 
     @property
@@ -41,11 +42,13 @@ class Model:
             raise InputError(f"the new rows have {width} columns and the result has {self.width}")
 
     def keeps_sparse(self, matrix: Matrix) -> bool:
-        return self.is_sparse and scipy.sparse.issparse(matrix)
+        return self.takes != "dense" and scipy.sparse.issparse(matrix)
 
     def scores(self, block: Any, first_row: int = 0) -> Floats:
-        values = sparse(block) if self.is_sparse else dense(block)
-        return self.scorer(self.scaling(check_values(values, NEW_DATA, first_row)))
+        # Costs keep their form, since an absent entry forbids its pair and a zero does not.
+        convert = sparse if self.takes == "sparse" or self.keeps_sparse(block) else dense
+        values = check_values(convert(block), NEW_DATA, first_row, allow_inf=self.takes == "costs")
+        return self.scorer(self.scaling(values))
 
     def labels(self, scores: Floats) -> Array:
         return (scores >= self.cut).astype(np.int8)
@@ -64,7 +67,7 @@ class Model:
             "width": self.width,
             **self.layout.fields(),
             "cut": self.cut,
-            "is_sparse": self.is_sparse,
+            "takes": self.takes,
             **under("scaling/", self.scaling._asdict()),
             **under("scorer/", self.scorer._asdict()),
             **under("calibration/", self.calibration._asdict() if self.calibration else {}),
@@ -79,6 +82,6 @@ class Model:
             Scaling(**within("scaling/", fields)),
             scorer(**within("scorer/", fields)),
             fields["cut"],
-            fields.get("is_sparse", False),
+            fields["takes"],
             Calibration(**calibration) if calibration else None,
         )

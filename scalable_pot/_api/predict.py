@@ -55,7 +55,15 @@ def predict_to_store(
         positives, is_sparse = solved._summary.positives, model.keeps_sparse(matrix)
         check_workers(job, matrix, positives=positives, positive_cells=0, is_sparse=is_sparse)
         matrix = job.within_reach(matrix, NEW_DATA)
-        rows = survey(matrix, NEW_DATA, job.runner, seed=0, ids=table.ids, keep_sparse=is_sparse)
+        rows = survey(
+            matrix,
+            NEW_DATA,
+            job.runner,
+            seed=0,
+            ids=table.ids,
+            keep_sparse=is_sparse,
+            allow_inf=model.takes == "costs",
+        )
         ids = rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
         if not job.begin({"result": source["identity"], "new rows": rows.fingerprint, "ids": ids}):
             _write(model, rows, table, job)

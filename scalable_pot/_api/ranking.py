@@ -8,8 +8,7 @@ import numpy as np
 from scalable_pot._api.delivery import Chunks
 from scalable_pot._api.fields import Fields, under
 from scalable_pot._api.inputs import Inputs
-from scalable_pot._api.model import Model
-from scalable_pot._data.scaling import Scaling
+from scalable_pot._api.model import Model, Takes
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._learning.calibration import Calibration, calibrate
@@ -52,8 +51,8 @@ def rank_by_transport(
     if isinstance(scorer, MarginScorer) and target.labelled:
         # Scores split tied margins by the share that moved, which a new row does not have.
         model_cut = math.floor(model_cut / scorer.step) * scorer.step
-    scaling = features.scaling if features else Scaling()
-    model = Model(rows.width, inputs.layout, scaling, scorer, model_cut, rows.is_sparse)
+    takes: Takes = "costs" if features is None else "sparse" if rows.is_sparse else "dense"
+    model = Model(rows.width, inputs.layout, inputs.scaling, scorer, model_cut, takes)
     return Ranking(scores, cut, model)
 
 

@@ -187,6 +187,7 @@ class Result:
     @cached_property
     def _model(self) -> Model:
         fields = self._contents.fields(f"{self._path}model/")
+        fields.setdefault("takes", "dense" if self._summary.metric else "costs")  # an older store
         if not self._summary.refine:
             return Model.from_fields(fields, METHODS[self._summary.method].scorer)
         from scalable_pot._learning.refine import load_scorer  # scikit-learn is slow to import

@@ -19,7 +19,6 @@ from scalable_pot._api.sample import Draw, draws
 from scalable_pot._api.settings import Settings
 from scalable_pot._api.summary import Summary
 from scalable_pot._costs import Costs
-from scalable_pot._data.blocking import split
 from scalable_pot._data.rows import Rows
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
@@ -28,8 +27,6 @@ from scalable_pot._solvers.problem import Answer, Features, Problem, Solution, m
 from scalable_pot._solvers.registry import METHODS
 from scalable_pot._types import Array
 from scalable_pot._version import __version__
-
-__all__ = ["Settings", "run"]
 
 _CALLER = 4  # the stack level of the user's call, seen from a function that `run` calls
 
@@ -125,10 +122,7 @@ def _deliver(
 ) -> tuple[Chunks, Fields]:
     """The one pass that makes every output array, and draws the report's samples beside them."""
     rows, spans = inputs.rows, Blocks.of(inputs.rows.spans)
-    ids = rows.ids
-    if ids is None and inputs.ids is not None:  # a cost store's, which need no survey
-        ids = split(inputs.ids, rows.spans, job.runner)
-    chunks = solution.answers.map(_transport_chunks, spans, problem.row_weights, ids)
+    chunks = solution.answers.map(_transport_chunks, spans, problem.row_weights, rows.ids)
     dtypes: dict[str, Any] = {"mass": np.float64, "match": np.int32}
     if inputs.ids is not None:
         dtypes["ids"] = inputs.ids.dtype
@@ -137,7 +131,7 @@ def _deliver(
         labels = ranking.scores.map(ranking.cut.labels, spans)
         chunks = chunks.map(_add_chunks, path, ranking.chunks(labels))
         dtypes |= under(path, ranking.model.dtypes)
-        drawn.append(draws(rows, ranking.scores, labels, target.labelled))
+        drawn.append(draws(rows, problem.features, ranking.scores, labels, target.labelled))
 
     longest = solution.longest_plan
     if longest is None and job.out is not None:

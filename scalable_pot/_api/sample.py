@@ -1,8 +1,10 @@
 """The few rows that a result keeps for its report, since the inputs may be gone by then."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from scalable_pot._data.matrices import stack
 from scalable_pot._data.rows import Part, Rows
@@ -42,23 +44,41 @@ class Draw(NamedTuple):
     border_labels: Ints
 
     def merge(self, other: "Draw") -> "Draw":
-        scores, labels, *border = map(np.concatenate, zip(self[1:], other[1:], strict=True))
+        pairs: Iterator[Any] = zip(self[1:], other[1:], strict=True)
+        scores, labels, *border = map(np.concatenate, pairs)
         near = _near_cut(*border[1:])
         return Draw(self.values + other.values, scores, labels, *(each[near] for each in border))
 
     def sample(self, features: Features | None) -> Sample:
         values = stack(self.values)
         if features is None:
-            values, positives = values.astype(np.float64), np.zeros((values.shape[1], 0))
+            values, positives = _finite_costs(values), np.zeros((values.shape[1], 0))
         else:
             values, positives = features.scaling(values), features.positives
         kept = np.arange(0, positives.shape[0], positives.size // _CELLS + 1)
         return Sample(values, *self[1:], kept, positives[kept])
 
 
-def draws(rows: Rows, scores: Blocks[Floats], labels: Blocks[Array], labelled: int) -> Blocks[Draw]:
+def _finite_costs(costs: Any) -> Floats:
+    """For display, a forbidden pair costs as much as the dearest allowed one."""
+    if not scipy.sparse.issparse(costs):
+        allowed = np.isfinite(costs)
+        return np.where(allowed, costs, costs[allowed].max() if allowed.any() else 0).astype(float)
+    entries, filled = costs.tocoo(), np.full(costs.shape, np.inf)
+    filled[entries.coords] = entries.data
+    return _finite_costs(filled)
+
+
+def draws(
+    rows: Rows,
+    features: Features | None,
+    scores: Blocks[Floats],
+    labels: Blocks[Array],
+    labelled: int,
+) -> Blocks[Draw]:
     """Drawn from the reserve, so that the input is not read again."""
-    size = max(min(_ROWS, _CELLS // rows.cells), _FEWEST_ROWS)
+    cells = rows.width if features is None else rows.cells
+    size = max(min(_ROWS, _CELLS // cells), _FEWEST_ROWS)
     in_reserve = rows.reserve_rate * np.array([len(rows) - labelled, labelled])
     rates = np.maximum(size / 2, size - in_reserve[::-1]) / np.maximum(in_reserve, 1)
     return scores.map(_draw, labels, Blocks.of(rows.spans), rows.reserve, rates, rows.seed)

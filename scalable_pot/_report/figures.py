@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,9 +38,10 @@ class Figure(NamedTuple):
 def draw_figures(summary: Summary, sample: Sample, quality: Quality | None) -> list[Figure]:
     """Each plot draws on its axes and returns its caption, or None if it has nothing to show."""
     figures = []
-    plots = {title: partial(plot, summary=summary, sample=sample) for title, plot in _PLOTS.items()}
+    plots: dict[str, Callable[[Axes], str | None]] = {}
     if quality is not None:
-        plots = {"Gains": partial(_gains, quality=quality), **plots}
+        plots["Gains"] = partial(_gains, quality=quality)
+    plots |= {name: partial(plot, summary=summary, sample=sample) for name, plot in _PLOTS.items()}
     for title, plot in plots.items():
         canvas = matplotlib.figure.Figure(figsize=(5.2, 3), layout="constrained")
         axes = canvas.add_subplot()

@@ -50,6 +50,7 @@ def test_settings_reach_the_solver(summary):
     [
         "--method minibatch --option epochs=1",
         "--method sliced",
+        "--method tree-sliced",
         "--method gromov",
         "--refine",
         "--prior auto",
@@ -59,6 +60,50 @@ def test_the_other_ways_to_solve(summary, flags):
     printed = summary(f"{LABEL} {flags}")
     assert printed["prior"] == pytest.approx(0.3, abs=0.05)
     assert sum(labels_in("run.zarr")) == printed["labelled"] == round(printed["prior"] * 200)
+
+
+def test_a_refined_run_leads_with_quality_and_exports_its_best_rows(command, summary):
+    line = f"{LABEL_TABLES} --refine"
+    printed = summary(f"{line} --export best.csv --top 50 --with probability,match")
+    assert next(iter(printed)) == "quality"
+    assert printed["quality"]["precision"] > 0.9
+    assert "typical of all positives" in printed["verdict"]
+    assert command(line).stdout.startswith("Estimated quality: precision")
+    best = read_csv("best.csv")
+    assert (len(best), best.score.is_monotonic_decreasing) == (50, True)
+    assert set(best.id) <= set(IDS[:60])
+    assert best.probability.min() > 0.5
+    summary("predict run.zarr all.csv --out new.zarr --export new.csv --with probability")
+    expected = open_result("run.zarr").predict_proba("all.csv")
+    np.testing.assert_allclose(read_csv("new.csv").probability, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("inputs", ["all.npy known.npy", "--costs costs.npy"])
+def test_a_count_takes_the_place_of_a_prior(summary, inputs):
+    np.save("costs.npy", cdist(np.load("all.npy"), np.load("known.npy")))
+    printed = summary(f"label {inputs} --count 60 --out run.zarr")
+    assert (printed["prior"], printed["quality"], labels_in("run.zarr")) == (None, None, TRUTH)
+    assert "--refine" in printed["verdict"]
+
+
+def test_an_estimated_prior_is_presented_as_an_upper_bound(command):
+    printed = " ".join(command(f"{LABEL} --prior auto").stdout.split())
+    assert "The prior is at most" in printed
+    assert "prior, at most" in printed
+
+
+def test_predict_keeps_an_id_column_called_row(summary):
+    read_csv("all.csv").rename(columns={"id": "row"}).to_csv("all.csv", index=False)
+    summary("label all.csv known.csv --id-column row --prior 0.3 --out run.zarr")
+    summary("predict run.zarr all.csv --out new.zarr --export new.csv")
+    assert pd.read_csv("new.csv", dtype=str).row.tolist() == IDS
+
+
+def test_predict_keeps_a_feature_called_row(summary):
+    pd.read_parquet("marked.parquet").rename(columns={"a": "Row"}).to_parquet("marked.parquet")
+    summary("label marked.parquet --label-column known --exclude id --prior 0.3 --out run.zarr")
+    summary("predict run.zarr marked.parquet --out new.zarr --export new.csv")
+    assert read_csv("new.csv").row.tolist() == list(range(220))
 
 
 def test_a_rerun_does_nothing_but_export(command, files):

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from scipy.spatial.distance import cdist
 
 from scalable_pot import Columns, InputError, solve_pu, solve_pu_from_costs, write_report
@@ -20,12 +21,19 @@ def draw(n=200):
     return unlabeled, positives
 
 
+def near_pairs(unlabeled, positives):
+    costs = cdist(unlabeled, positives)
+    return scipy.sparse.csr_array(costs * (costs < 6))
+
+
 SOLVES = {
     "refined": lambda u, p: solve_pu(u, p, 0.3, refine=True),
     "minibatch": lambda u, p: solve_pu(u, p, 0.3, method="minibatch"),
     "sliced": lambda u, p: solve_pu(u, p, 0.3, method="sliced"),
+    "tree-sliced": lambda u, p: solve_pu(u, p, 0.3, method="tree-sliced"),
     "gromov": lambda u, p: solve_pu(u, p[:, :2], 0.3, method="gromov"),
     "costs": lambda u, p: solve_pu_from_costs(cdist(u, p), 0.3),
+    "allowed pairs": lambda u, p: solve_pu_from_costs(near_pairs(u, p), 0.3),
 }
 
 
@@ -36,6 +44,36 @@ def test_every_kind_of_result_shows_its_wrong_positive(kind):
     view = result._repr_html_()
     assert "60 of 200 rows" in view
     assert view.count("data:image/png") >= 3
+
+
+def test_sparse_rows_show_the_same_misfits_as_dense_ones():
+    unlabeled, positives = draw()
+
+    def spread(values):
+        at = np.repeat(np.arange(len(values)), 3), np.tile([5, 70_000, 999_999], len(values))
+        return scipy.sparse.csr_array((values.ravel(), at), shape=(len(values), 2**20))
+
+    results = solve_pu(spread(unlabeled), spread(positives), 0.3), solve_pu(*draw(), 0.3)
+    sparse, dense = (misfits(result._summary, result._sample).worst for result in results)
+    np.testing.assert_allclose(sparse, dense)
+    assert "Projection" in results[0]._repr_html_()
+
+
+def test_a_refined_page_leads_with_quality_and_names_columns_as_text():
+    names = ["<b>$x^$", "y", "z"]
+    unlabeled, positives = (pd.DataFrame(rows, columns=names) for rows in draw())
+    unlabeled[["y", "z"]] = positives[["y", "z"]] = 0.0
+    view = solve_pu(unlabeled, positives, 0.3, refine=True)._repr_html_()
+    order = "of the list is positive", "typical of all", "&lt;b&gt;$x^$", "Gains", "transport plan"
+    assert sorted(order, key=view.index) == list(order)
+    assert "little better than chance" not in view
+
+
+def test_a_list_from_noise_is_called_little_better_than_chance():
+    noise = np.random.default_rng(1).normal(size=(400, 3))
+    view = solve_pu(noise[:300], noise[300:], count=30, refine=True)._repr_html_()
+    assert "little better than chance" in view
+    assert "Precision needs a prior" in view
 
 
 def test_a_stored_result_gives_one_page_with_names_escaped(tmp_path):
@@ -64,6 +102,7 @@ def test_the_sample_is_bounded_and_shows_a_rare_label():
     assert sample.labels.sum() == 400
 
 
+@pytest.mark.filterwarnings("ignore:a prior of 0.1 labels no row")
 @pytest.mark.parametrize("prior", [0.1, 1.0])
 def test_one_row_and_one_positive(prior):
     assert f"{round(prior)} of 1 rows" in solve_pu([[1.0]], [[1.0]], prior)._repr_html_()

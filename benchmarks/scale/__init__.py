@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import harness
-from benchmarks.scale import engine, projection, ten_million
+from benchmarks.scale import engine, projection, solvers
 from benchmarks.scale.bench import open_bench
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(ten_million.exact, ten_million.parquet, ten_million.methods, ten_million.refine),
-        *(ten_million.wide, engine.blocks, engine.chunks, engine.sixteen, engine.cold),
+        *(solvers.exact, solvers.parquet, solvers.methods, solvers.refine),
+        *(solvers.wide, solvers.widest, solvers.gromov),
+        *(engine.blocks, engine.chunks, engine.sixteen, engine.cold),
         *(projection.projection, projection.billion),
     )
 }

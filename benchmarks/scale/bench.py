@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+import dask.config
 import numpy as np
 from distributed import Client
 
@@ -53,7 +54,8 @@ class Bench:
         client = client or self.client
         if not self.flags.toy:
             n = (len(client.nthreads()) + 2) * _WARM_ROWS
-            self.run(generated(n, 200, d), client, **options)
+            with dask.config.set({"scalable-pot.block-rows": _WARM_ROWS}):
+                self.run(generated(n, 200, d), client, **options)
 
     def run(self, inputs: tuple, client: Client | None = None, **options) -> Figures:
         with scratch(self.folder) as folder:

@@ -69,7 +69,7 @@ def sixteen(bench: Bench) -> None:
     with harness.cluster(workers) as client:
         bench.warm(client=client)
         run = measure(inputs, client, many)
-    same = np.array_equal(open_result(two).labels, open_result(many).labels)
+    same = np.array_equal(*(np.asarray(open_result(store).labels) for store in (two, many)))
     most = max(most_shares(each, workers) for each in run.activity.rounds)
     row = {"workers": workers, "most shares of a pass on one worker": most}
     targets = {"the labels of two workers": same, "2 shares": most <= 2}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, WORKERS, Bench
 from benchmarks.scale.engine import in_blocks
-from benchmarks.scale.ten_million import add_stages
+from benchmarks.scale.solvers import add_stages
 from scalable_pot._benchmark.activity import covered
 from scalable_pot._benchmark.measure import Figures, generated
 

@@ -26,7 +26,7 @@ class Span(NamedTuple):
 class Round(NamedTuple):
     """One graph sent to the scheduler."""
 
-    stage: str
+    stage: str  # the commonest name among the keys that were asked for
     submitted: float
     spans: list[Span]
 
@@ -83,11 +83,11 @@ class _TaskLog(SchedulerPlugin):
         self._round_of: dict[Key, Round] = {}
 
     def update_graph(
-        self, scheduler: Scheduler, *, client: str, tasks: list[Key], **_: Any
+        self, scheduler: Scheduler, *, client: str, keys: set[Key], tasks: list[Key], **_: Any
     ) -> None:
         if client == self._client:
             new = [key for key in tasks if key not in self._round_of]
-            names = Counter(map(key_split, new))
+            names = Counter(map(key_split, keys))
             stage = max(sorted(names), key=names.__getitem__, default="")
             self.rounds.append(Round(stage, time.time(), []))
             self._round_of.update(dict.fromkeys(new, self.rounds[-1]))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+import dask.config
 from distributed import Client
 
 from scalable_pot._benchmark.measure import Figures, generated, measure, scratch
@@ -14,7 +15,7 @@ STRONG, WEAK = "Strong scaling", "Weak scaling"
 
 _STRONG_NOTE = "The same rows on more workers. Efficiency is the speed-up per added thread."
 _WEAK_NOTE = "The same rows per thread. Efficiency is one worker's time over this one."
-_WARM_ROWS = 2**15  # a block for each thread, so that all of them load their kernels
+_WARM_ROWS = 2**15  # an unrecorded run gives each thread two such blocks, to load its kernels
 
 
 class Sizes(NamedTuple):
@@ -63,7 +64,8 @@ def measure_scaling(
     everyone = len(threads_of)
     for method in methods:
         base = Case(method, sizes.rows * threads[everyone], sizes.m, sizes.d, everyone)
-        run(base._replace(n=2 * min(sizes.rows, _WARM_ROWS) * threads[everyone] + 1))
+        with dask.config.set({"scalable-pot.block-rows": _WARM_ROWS}):
+            run(base._replace(n=min(2 * _WARM_ROWS * threads[everyone], base.n - 1)))
         for axis in AXES:
             for factor in sizes.factors:
                 size = max(round(factor * getattr(base, axis)), 1)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, WORKERS, Bench
+from scalable_pot import Gromov
 from scalable_pot._benchmark.measure import Figures
 
 ROWS = 10 * MILLION
@@ -53,7 +54,19 @@ def wide(bench: Bench) -> None:
     )
 
 
+def widest(bench: Bench) -> None:
+    bench.warm(method="tree-sliced")
+    run = bench.run(bench.stored(*bench.shape(2 * MILLION, 500_000)), method="tree-sliced")
+    bench.add("Two million rows, 500,000 positives, tree-sliced", {}, run, {})
+
+
+def gromov(bench: Bench) -> None:
+    run = bench.run(bench.stored(*bench.shape(MILLION)), method=Gromov(starts=1))
+    bench.add("A million rows, one Gromov start", {}, run, {"1.5 GB": run.peaks.largest <= 1.5})
+
+
 def refine(bench: Bench) -> None:
+    bench.warm(refine=True)
     run = bench.run(bench.stored(*bench.shape(ROWS)), refine=True)
     floors = _floors(bench, run, ROWS)
     targets = {"38 floors": floors["floors"] <= 38, "1.5 GB": run.peaks.largest <= 1.5}

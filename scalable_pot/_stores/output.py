@@ -9,8 +9,7 @@ from typing import Any
 
 from scalable_pot._errors import InputError
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.locations import absolute as absolute
-from scalable_pot._stores.locations import lies_in as lies_in
+from scalable_pot._stores.locations import absolute
 
 FORMAT_VERSION = 1
 METADATA = "zarr.json"

@@ -32,13 +32,13 @@ _NOTE = {"note": "An unfinished run. Repeat its command to resume it, or delete 
 
 
 class Workspace:
-    def __init__(self, out: str, overwrite: bool, sources: Sources | None = None) -> None:
+    def __init__(self, out: str, overwrite: bool, sources: Sources) -> None:
         self.out = Folder.at(out)
         self.root = Folder.at(out + output.UNFINISHED)
         self.scratch = self.root / "scratch"
         self.identity: dict[str, Any] | None = None
         self._overwrite = overwrite
-        self._recorded = sources.attributes(out) if sources else {}
+        self._recorded = sources.attributes(out)
         self._lease = Lease(self.root / "lease", out)
         self._is_new_run = False
         parents = Path(self.out.path).parents if self.out.is_local else ()

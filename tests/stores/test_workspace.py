@@ -10,6 +10,7 @@ import zarr
 from scalable_pot import Columns, InputError, cost_matrix, solve_pu
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.identity import differences
+from scalable_pot._stores.overlap import Sources
 from scalable_pot._stores.workspace import MARKER, Workspace
 
 ROWS = pd.DataFrame({"id": list("abcdefghij"), "x": np.arange(10.0)})
@@ -58,7 +59,7 @@ def test_an_identity_from_before_a_key_existed(today, values, expected):
 
 def test_an_unfinished_run_of_another_version_starts_again(tmp_path, monkeypatch, caplog):
     def begin():
-        workspace = Workspace(str(tmp_path / "run.zarr"), overwrite=False)
+        workspace = Workspace(str(tmp_path / "run.zarr"), overwrite=False, sources=Sources())
         workspace.open()
         workspace.begin({"seed": 0})
         found = workspace.checkpoints.files() + workspace.scratch.files()

@@ -3,10 +3,3 @@
 `pieces` makes the table from a store's arrays, `formats` encodes it, and `destination` puts it in
 place, whole or not at all.
 """
-
-from scalable_pot._data.export.destination import Destination
-from scalable_pot._stores.overlap import Sources
-
-
-def check_destination(destination: str) -> None:
-    Destination.parse(destination).check(Sources())

@@ -9,6 +9,7 @@ from scalable_pot._version import __version__
 if TYPE_CHECKING:
     from scalable_pot._api.cost_matrix import cost_matrix
     from scalable_pot._api.costs import solve_pu_from_costs
+    from scalable_pot._api.point_cloud import PointCloud
     from scalable_pot._api.prior import PriorEstimate, estimate_prior
     from scalable_pot._api.result import Result, open_result
     from scalable_pot._api.solve import solve_pu
@@ -31,6 +32,7 @@ __all__ = [
     "InputError",
     "MiniBatch",
     "PUTransportClassifier",
+    "PointCloud",
     "PriorEstimate",
     "Quality",
     "Result",
@@ -56,6 +58,7 @@ _HOMES = {
     "Gromov": "_solvers.gromov",
     "MiniBatch": "_solvers.minibatch",
     "PUTransportClassifier": "_estimator",
+    "PointCloud": "_api.point_cloud",
     "PriorEstimate": "_api.prior",
     "Quality": "_learning.quality",
     "Result": "_api.result",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from scalable_pot._costs.costs import METRICS, Costs, feature_costs
+from scalable_pot._costs import METRICS, point_costs
 from scalable_pot._data.rows import Rows, check_values, identify
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._errors import InputError
@@ -47,7 +47,7 @@ def cost_function(
     if isinstance(metric, str):
         name = metric.lower()
         if name in METRICS:
-            return partial(_built_in, feature_costs(positives, name, scaling))
+            return point_costs(positives, name, scaling).dense
         if name in _STANDARDISED + _MAHALANOBIS:
             whiten = _fit_whitening(name, rows, scaling(positives), scaling, runner)
             return partial(_pairwise, cdist, whiten, whiten(positives))
@@ -79,10 +79,6 @@ def as_stored(costs: Array, dtype: np.dtype[Any], first_row: int) -> Array:
             f"costs of size {largest:g} do not fit {dtype}; scale the features, or store float64"
         )
     return costs.astype(dtype, copy=False)
-
-
-def _built_in(costs: Costs, values: Array) -> Array:
-    return costs.dense(costs.embed(values))
 
 
 def _pairwise(

@@ -17,7 +17,7 @@ from scalable_pot._api.cost_functions import (
     cost_function,
     describe,
 )
-from scalable_pot._api.inputs import Inputs, fit_scaling, read_inputs
+from scalable_pot._api.inputs import Inputs, read_inputs
 from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
 from scalable_pot._data.rows import Rows, block_rows, spans_of
@@ -64,7 +64,7 @@ def cost_matrix(
     dtype
         "float32" or "float64".
     seed
-        Decides the sample behind ``scale="rank"``.
+        Decides the sample behind ``scale="rank"`` and ``scale="auto"``.
 
     Returns
     -------
@@ -87,7 +87,7 @@ def cost_matrix(
         inputs = read_inputs(unlabeled, positives, job, columns=columns, scale=scale, seed=seed)
         assert inputs.positives is not None
         rows, runner = inputs.rows, job.runner
-        scaling = fit_scaling(scale, rows, inputs.positives, job)
+        scaling = inputs.scaling
         costs = cost_function(metric, rows, inputs.positives, scaling, runner)
         n, m = len(rows), len(inputs.positives)
         # Both are powers of two: a chunk lies within a block of features, and within one of costs.
@@ -95,8 +95,8 @@ def cost_matrix(
         identity = {
             **inputs.identity,
             **describe(metric, costs, rows, runner),
-            "scale": scale,
-            "seed": seed if scale == "rank" else None,
+            "scale": inputs.scale,
+            "seed": seed if inputs.scale in ("rank", "auto") else None,
             "dtype": dtype.name,
             "chunk_rows": chunk_rows,
         }

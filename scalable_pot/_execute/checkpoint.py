@@ -33,12 +33,6 @@ class Checkpoint:
     def blocks(self, name: str, kind: Callable[..., Any]) -> "SavedBlocks":
         return SavedBlocks(f"{self.folder}/{name}", kind)
 
-    def saved(self, name):  # type: ignore
-        return range(self.blocks(name, tuple).count())
-
-    def load(self, block, name, kind):  # type: ignore
-        return self.blocks(name, kind).load(block)
-
     def delete(self, name: str) -> None:
         fs, path = fsspec.url_to_fs(f"{self.folder}/{name}")
         fs.invalidate_cache()

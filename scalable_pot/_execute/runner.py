@@ -82,7 +82,6 @@ class Runner(ABC):
         stage: str,
         summaries: Blocks[T],
         combine: Callable[[T, T], T] = operator.add,
-        one_per_task: bool = False,
     ) -> T:
         """One pass, in one round: compute each block, keep what is marked, and combine the rest.
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from scalable_pot._costs.costs import Costs
+from scalable_pot._costs import Costs
 from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks

@@ -25,6 +25,7 @@ from scalable_pot._numerics.simd import (
 from scalable_pot._types import Array, Floats, Ints
 
 _SLACK = 4 * ROUND_OFF  # the relative error that is left in a bound
+_INFINITY = np.float32(np.inf)
 
 
 def scan(rows: Any, costs: Any, prices: Any, window: float, room: Any, salt: Any) -> Shortlist:
@@ -36,6 +37,7 @@ def scan(rows: Any, costs: Any, prices: Any, window: float, room: Any, salt: Any
 class Lanes(NamedTuple):
     """What is known of each row of a tile."""
 
+    lowest_band: Array
     guess: Ints  # the tile's column that is likely to be lowest
     cost: Floats  # the guess's
     limit: Array  # no column with a higher bound is a candidate
@@ -47,7 +49,8 @@ class Lanes(NamedTuple):
     def of(tile: Tile) -> "Lanes":
         guess, hits = np.zeros((2, LANES), np.int64)
         bands = np.empty((LANES, len(tile.lows)), np.int32)
-        return Lanes(guess, np.empty(LANES), empty_vectors(1), empty_vectors(1), hits, bands)
+        lowest_band, limit, beyond = empty_vectors(3)[:, None]
+        return Lanes(lowest_band, guess, np.empty(LANES), limit, beyond, hits, bands)
 
 
 @bare_kernel
@@ -63,44 +66,48 @@ def scan_tiles(
     out: Shortlist,
 ) -> None:
     """Write the lists of `rows`, which follow the `first_row` that `out` has already."""
-    m, to_cost = len(points), 1 / frame.unit
     for first in range(0, len(rows), LANES):
         height = min(LANES, len(rows) - first)
         place_rows(formula, frame, tile, rows, first)
-        store(lanes.beyond, 0, fill(formula, tile))
-        store(lanes.limit, 0, spread(-np.inf))
+        store(lanes.lowest_band, 0, fill(formula, tile))
         for i in range(height):
-            lanes.guess[i] = _take_lowest(formula, tile, i, int(lanes.beyond[0, i]), m)
+            lanes.guess[i] = _take_lowest(formula, tile, i, int(lanes.lowest_band[0, i]))
+        store(lanes.limit, 0, spread(-np.inf))
         for i in range(height):
             j = tile.column[lanes.guess[i]]
             lanes.cost[i] = cost = pair_cost(formula, rows, first + i, points, j)
             reach = _reach(cost - request.ceilings[j], lesser(cost - request.bottoms[j], 0.0))
-            lanes.limit[0, i] = (reach + _SLACK * abs(reach)) * frame.unit
+            lanes.limit[0, i] = _as_bound(reach, frame)
         _sift(tile, lanes)
 
         for i in range(height):
             row, j, cost = first_row + first + i, tile.column[lanes.guess[i]], lanes.cost[i]
-            end, floor = out.start[row] + 1, _lowered(lanes.beyond[0, i] * to_cost)
+            end, beyond, floor = out.start[row] + 1, lanes.beyond[0, i], np.inf
             out.column[end - 1], out.cost[end - 1] = j, cost
             lowest, threshold = cost - request.ceilings[j], lesser(cost - request.bottoms[j], 0.0)
+            reach = _reach(lowest, threshold)
             for hit in range(lanes.hits[i]):
-                start = lanes.bands[i, hit] * BAND
-                for k in range(start, min(start + BAND, m)):
-                    least = _lowered(bound(formula, tile, i, k) * to_cost)
-                    if k == lanes.guess[i]:
-                        continue
-                    if least > _reach(lowest, threshold):
-                        floor = lesser(floor, least)
+                band = lanes.bands[i, hit]
+                near, beyond = _open(formula, tile, i, band, _as_bound(reach, frame), beyond)
+                while near:
+                    k = band * BAND + first_lane(near)
+                    near &= near - np.uint64(1)
+                    if k == lanes.guess[i] or k >= len(points):
                         continue
                     j = tile.column[k]
                     cost = pair_cost(formula, rows, first + i, points, j)
+                    if cost - request.ceilings[j] > reach:
+                        floor = lesser(floor, cost - request.ceilings[j])
+                        continue
                     out.column[end], out.cost[end] = j, cost
                     end += 1
                     lowest = lesser(lowest, cost - request.ceilings[j])
                     threshold = lesser(threshold, cost - request.bottoms[j])
-            out.start[row + 1], out.floor[row] = end, max(floor, _reach(lowest, threshold))
+                    reach = _reach(lowest, threshold)
+            floor = max(lesser(floor, _as_cost(beyond, frame)), reach)
+            out.start[row + 1], out.floor[row] = end, floor
             if end > out.start[row] + 1:
-                close_list(out, row, end, out.floor[row], request)
+                close_list(out, row, end, floor, request)
 
 
 @step
@@ -110,23 +117,42 @@ def _reach(lowest: float, threshold: float) -> float:
 
 
 @step
-def _lowered(value: float) -> float:
-    return value * (1 - math.copysign(_SLACK, value))
+def _as_bound(cost: float, frame: Frame) -> np.float32:
+    """Rounded up: a column whose bound is above this costs more."""
+    return np.float32((cost + _SLACK * abs(cost)) * frame.unit)
 
 
 @step
-def _take_lowest(formula: Formula, tile: Tile, i: int, band: int, m: int) -> int:
+def _as_cost(low: float, frame: Frame) -> float:
+    """Rounded down: no column with this bound costs less."""
+    return low * (1 - math.copysign(_SLACK, low)) / frame.unit
+
+
+@step
+def _take_lowest(formula: Formula, tile: Tile, i: int, band: int) -> int:
     """A band's column of lowest bound. The band's low is left to stand for its other columns."""
-    least = second = np.float32(np.inf)
+    least = second = _INFINITY
     lowest = band * BAND
     for k in range(BAND):
-        j = band * BAND + k
-        here = bound(formula, tile, i, j) if j < m else np.float32(np.inf)
-        lowest = j if here < least else lowest
+        here = bound(formula, tile, i, band * BAND + k)
+        lowest = band * BAND + k if here < least else lowest
         second = lesser(second, here if here > least else least)
         least = lesser(here, least)
     tile.lows[band, i] = second
     return lowest
+
+
+@step
+def _open(
+    formula: Formula, tile: Tile, i: int, band: int, limit: np.float32, beyond: float
+) -> tuple[np.uint64, float]:
+    """A bit for each of a band's columns that reaches the limit, and `beyond` with the others."""
+    near = np.uint64(0)
+    for k in range(BAND):
+        here = bound(formula, tile, i, band * BAND + k)
+        near |= np.uint64(here <= limit) << np.uint64(k)
+        beyond = lesser(beyond, here if here > limit else _INFINITY)
+    return near, beyond
 
 
 @step

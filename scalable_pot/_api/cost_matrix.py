@@ -20,6 +20,7 @@ from scalable_pot._api.cost_functions import (
 from scalable_pot._api.inputs import Inputs, read_inputs
 from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
+from scalable_pot._costs import METRICS
 from scalable_pot._data.rows import Rows, block_rows, spans_of
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
@@ -84,12 +85,22 @@ def cost_matrix(
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(unlabeled, positives)
     ) as job:
-        inputs = read_inputs(unlabeled, positives, job, columns=columns, scale=scale, seed=seed)
+        built_in = metric.lower() if isinstance(metric, str) and metric.lower() in METRICS else None
+        inputs = read_inputs(
+            unlabeled,
+            positives,
+            job,
+            columns=columns,
+            scale=scale,
+            seed=seed,
+            takes_sparse=built_in is not None,
+            metric=built_in,
+        )
         assert inputs.positives is not None
         rows, runner = inputs.rows, job.runner
         scaling = inputs.scaling
         costs = cost_function(metric, rows, inputs.positives, scaling, runner)
-        n, m = len(rows), len(inputs.positives)
+        n, m = len(rows), inputs.positives.shape[0]
         # Both are powers of two: a chunk lies within a block of features, and within one of costs.
         chunk_rows = min(len(rows.spans[0]), block_rows(n, m))
         identity = {

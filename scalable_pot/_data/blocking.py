@@ -14,7 +14,8 @@ from dask.task_spec import Task, TaskRef
 from scalable_pot._data.matrices import stack
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.chunks import Chunks, graph_of
-from scalable_pot._execute.runner import MESSAGE_BYTES, Runner, new_keys
+from scalable_pot._execute.program import new_keys
+from scalable_pot._execute.runner import MESSAGE_BYTES, Runner
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array
 

@@ -3,26 +3,37 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
-from dask.task_spec import DataNode, List, Task
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from scalable_pot._errors import RunError
 from scalable_pot._execute.checkpoint import SavedBlocks
-from scalable_pot._execute.program import Evaluation, Node, Program, Slot, Step
+from scalable_pot._execute.program import Evaluation, Node, Program, Slot, Step, new_keys
 
 T = TypeVar("T", covariant=True)
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
 class Shared(Generic[T]):
-    """A value that the workers hold once, rather than once per task."""
+    """A value that the workers hold once. It travels with the first pass that uses it."""
 
-    node: Node
+    def __init__(self, value: T) -> None:
+        (self.key,) = new_keys("share", 1)
+        self.node: Node = DataNode(self.key, value)
+        self._is_sent = False
+
+    def sent(self, copy: Node) -> None:
+        self.node, self._is_sent = copy, True
+
+    def slot(self, program: Program) -> Slot:
+        if self._is_sent:
+            return program.constant(self.node)
+        program.graph[self.key] = self.node
+        program.to_share[self.key] = self
+        return program.constant(TaskRef(self.key))
 
 
 class Blocks(ABC, Generic[T]):
@@ -111,7 +122,7 @@ class Pieces(Blocks[T]):
 
 class _Bridge(Pieces[T]):
     def __init__(self, nodes):  # type: ignore
-        super().__init__([range(1)], [List(*nodes)])
+        super().__init__([range(1)], [List(*(DataNode(None, node.value) for node in nodes))])
 
 
 class _Values(Blocks[T]):
@@ -136,7 +147,7 @@ class _Mapped(Blocks[T]):
     def step(self, program: Program) -> Step:
         def bound(argument: object) -> object:
             if isinstance(argument, Shared):
-                return program.constant(argument.node)
+                return argument.slot(program)
             return program.slot(argument) if isinstance(argument, Blocks) else argument
 
         return partial(_call, self._function, tuple(map(bound, self._arguments)))
@@ -159,7 +170,7 @@ class _Regrouped(Blocks[list[T]]):
         self._members, self._groups = members, groups
 
     def step(self, program: Program) -> Step:
-        nested = Program(program.graph)
+        nested = Program(program.graph, program.to_share)
         members = nested.slot(self._members)
 
         def reader(run: range) -> Node:

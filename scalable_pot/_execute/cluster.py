@@ -19,10 +19,10 @@ from distributed.comm.core import CommClosedError
 
 from scalable_pot._errors import RunError
 from scalable_pot._execute import health, monitor
-from scalable_pot._execute.blocks import Blocks, Pieces, Shared
-from scalable_pot._execute.program import Graph, Node
+from scalable_pot._execute.blocks import Blocks, Pieces
+from scalable_pot._execute.program import Graph, Node, new_keys
 from scalable_pot._execute.progress import log
-from scalable_pot._execute.runner import MESSAGE_BYTES, Monitor, Round, Runner, new_keys
+from scalable_pot._execute.runner import MESSAGE_BYTES, Monitor, Round, Runner
 
 T = TypeVar("T")
 
@@ -66,9 +66,6 @@ class ClusterRunner(Runner):
     def all_see(self, path: str) -> bool:
         self._seats()
         return self._roster.all_see(path)
-
-    def share(self, value: T) -> Shared[T]:
-        return Shared(self._send(value, self._seats()[0]))
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         tasks, runs, pieces = self.runs(len(values)), [], []

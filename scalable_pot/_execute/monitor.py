@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from distributed import Client, get_worker
 
-from scalable_pot._execute.runner import Key
+from scalable_pot._execute.program import Key
 
 _TOPIC = "scalable-pot-progress"
 _SECONDS_BETWEEN_EVENTS = 1.0

@@ -1,5 +1,6 @@
 """An expression of blocks as a list of steps, which every task of a pass runs on its own blocks."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, Protocol
 from dask.task_spec import GraphNode, TaskRef
 
 Node = GraphNode | TaskRef
+Key = tuple[str, int]
 Graph = dict[Any, Any]
 Step = Callable[["Evaluation", int], Any]  # from a block's number to its value
 
@@ -26,8 +28,9 @@ class Expression(Protocol):
 class Program:
     """Built on the coordinator. The steps are the same for all tasks, and only inputs differ."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, to_share: dict[Key, Any]) -> None:
         self.graph = graph  # other tasks, which the inputs refer to
+        self.to_share = to_share  # the values that this pass is the first to use
         self.steps: list[Step] = []
         self.to_keep: list[Any] = []  # the expressions that this pass is the first to compute
         self._slots: dict[Expression, Slot] = {}
@@ -74,6 +77,12 @@ class Evaluation:
     def clear(self) -> None:
         """A deferred value refers back to this object, and a cycle is not freed at once."""
         self._values = {}
+
+
+def new_keys(stage: str, count: int) -> list[Key]:
+    # Keys are never reused, since they would not notice that a store has been rewritten.
+    name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
+    return [(name, index) for index in range(count)]
 
 
 def _read(index: int, evaluation: Evaluation, block: int) -> Any:

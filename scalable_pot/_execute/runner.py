@@ -1,7 +1,6 @@
 """The one kind of pass that methods are built from. Subclasses say where its tasks run."""
 
 import operator
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -14,11 +13,19 @@ from scalable_pot._errors import InputError
 from scalable_pot._execute import fold
 from scalable_pot._execute.blocks import Blocks, Kept, Pieces, Shared
 from scalable_pot._execute.checkpoint import Checkpoint, Record, SavedBlocks
-from scalable_pot._execute.program import Evaluation, Graph, Node, Program, Slot, Step
+from scalable_pot._execute.program import (
+    Evaluation,
+    Graph,
+    Key,
+    Node,
+    Program,
+    Slot,
+    Step,
+    new_keys,
+)
 from scalable_pot._execute.progress import Progress, log
 
 T = TypeVar("T")
-Key = tuple[str, int]
 
 MESSAGE_BYTES = 2**23  # Dask warns of a graph above 10 MB
 _FAN_IN = 16
@@ -56,10 +63,6 @@ class Runner(ABC):
         """How many tasks can run at once. No answer may depend on it."""
 
     @abstractmethod
-    def share(self, value: T) -> Shared[T]:
-        """Hand a value of size O(m) to the workers."""
-
-    @abstractmethod
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         """Hand the workers one value per block."""
 
@@ -77,6 +80,10 @@ class Runner(ABC):
     def close(self) -> None:
         self.progress.close()
 
+    def share(self, value: T) -> Shared[T]:
+        """For a value of size O(m), which need not travel with each task."""
+        return Shared(value)
+
     def fold(
         self,
         stage: str,
@@ -87,7 +94,7 @@ class Runner(ABC):
 
         A task streams a run of neighbouring blocks, so their number follows the cluster.
         """
-        program = Program({})
+        program = Program({}, {})
         summary = program.slot(summaries)
         held = [kept for kept in program.to_keep if kept.files is None]
         saved = [kept for kept in program.to_keep if kept.files is not None]
@@ -107,13 +114,15 @@ class Runner(ABC):
             roots = _add_tasks(graph, "fold", _join, groups, combine)
 
         work = dict(zip(keys, map(len, runs), strict=True))
-        nodes = self._start(Round(stage, graph, [*roots, *(keys if held else ())], work, 0))
+        wanted = [*roots, *(keys if held else ()), *program.to_share]
+        nodes = dict(zip(wanted, self._start(Round(stage, graph, wanted, work, 0)), strict=True))
+        for key, shared in program.to_share.items():
+            shared.sent(nodes[key])
         for place, kept in enumerate(held, 1):
-            pieces = [Task(None, operator.getitem, node, place) for node in nodes[len(roots) :]]
-            kept.done(Pieces(runs, pieces))
+            kept.done(Pieces(runs, [Task(None, operator.getitem, nodes[k], place) for k in keys]))
         for kept in saved:
             kept.done(Blocks.of(range(len(kept))).map(kept.files.load))
-        return fold.total(combine, *self._fetch(nodes[: len(roots)]))  # type: ignore[no-any-return]
+        return fold.total(combine, *self._fetch([nodes[key] for key in roots]))  # type: ignore[no-any-return]
 
     def gather(self, stage: str, blocks: Blocks[T]) -> list[T]:
         """Every block's value, on the coordinator. Only for values that are small."""
@@ -225,12 +234,6 @@ def _values(evaluation: Evaluation, slots: Sequence[Slot], block: int) -> list[A
         except Exception as error:
             log.debug("Trying block %d again after %r", block, error)
     return [evaluation.value(slot, block) for slot in slots]
-
-
-def new_keys(stage: str, count: int) -> list[Key]:
-    # Keys are never reused, since they would not notice that a store has been rewritten.
-    name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
-    return [(name, index) for index in range(count)]
 
 
 def _add_tasks(

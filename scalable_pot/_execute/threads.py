@@ -12,9 +12,9 @@ import dask.threaded
 from dask.task_spec import DataNode
 
 from scalable_pot._errors import InputError
-from scalable_pot._execute.blocks import Blocks, Shared
-from scalable_pot._execute.program import Node
-from scalable_pot._execute.runner import Key, Monitor, Round, Runner
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.program import Key, Node
+from scalable_pot._execute.runner import Monitor, Round, Runner
 from scalable_pot._interrupts import off_main_thread
 
 T = TypeVar("T")
@@ -43,9 +43,6 @@ class ThreadRunner(Runner):
                 f"{MEMORY_LIMIT / 1e9:.2g} GB for {self.threads} thread(s); use fewer positives or "
                 "columns, fewer threads (Dask's num_workers), or a machine with more memory"
             )
-
-    def share(self, value: T) -> Shared[T]:
-        return Shared(DataNode(None, value))
 
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         return Blocks.of(values)

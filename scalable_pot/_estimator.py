@@ -91,6 +91,8 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def fit(self, X: Any, y: Any) -> Self:
         """Solve, where `y` is 1 for a known positive and 0 or -1 for an unlabeled row."""
+        if self.columns is not None and (self.columns.skip_known or self.columns.label_column):
+            raise InputError("y marks the known positives, so skip_known and label_column cannot")
         self._reads_tables = self.columns is not None or _is_mixed(X)
         X, y = validate_data(self, X, y, accept_sparse="csr", skip_check_array=self._is_table(X))
         check_consistent_length(X, y)
@@ -119,7 +121,10 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     @available_if(lambda self: self.refine and self.count is None)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """For each row, the chances that it is negative and that it is positive."""
+        """For each row, the chances that it is negative and that it is positive.
+
+        `predict` follows the cut that the prior sets, which need not lie at a chance of one half.
+        """
         X = self._new_rows(X)
         positive = np.asarray(self.result_.predict_proba(X), np.float64)
         return np.column_stack([1 - positive, positive])

@@ -10,8 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from scalable_pot import InputError, PUTransportClassifier, solve_pu
-from scalable_pot._estimator import pu_scorer
+from scalable_pot import InputError, PUTransportClassifier, pu_scorer, solve_pu
 
 INAPPLICABLE = {
     "check_classifier_data_not_an_array": "its y holds 2, which is not a PU label",

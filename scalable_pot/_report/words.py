@@ -67,7 +67,7 @@ def no_quality(summary: Summary) -> str:
         return "No row is labelled positive, so there is no list to judge."
     unknown = "The quality of this list is not estimated"
     if summary.refine:
-        return f"{unknown}: the store holds none. Solve again with --refine to get it."
+        return f"{unknown}: an earlier release made it. Solve again, with --overwrite."
     if summary.metric is None or summary.method == "gromov":
         return f"{unknown}: --refine gives it, but only from features that both inputs share."
     return f"{unknown}: --refine (refine=True) gives it, and usually a better list."

@@ -24,7 +24,6 @@ _WARM_ROWS = 2**15  # a block for each worker, so that all of them load their ke
 def open_bench(flags: Namespace) -> Iterator["Bench"]:
     with ExitStack() as stack:
         folder = stack.enter_context(scratch(str((flags.workdir or flags.out).absolute())))
-        Path(folder).mkdir(parents=True)
         yield Bench(flags, folder, stack)
 
 

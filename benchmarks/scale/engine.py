@@ -85,6 +85,7 @@ def cold(bench: Bench) -> None:
     command = [sys.executable, "-c", _FIRST_SOLVE.format(*bench.shape(100_000))]
     environment = {k: v for k, v in os.environ.items() if k not in harness.THREAD_CAPS}
     if not bench.flags.toy:
+        environment.pop("NUMBA_CACHE_LOCATOR_CLASSES", None)  # which would override the folder
         environment["NUMBA_CACHE_DIR"] = f"{bench.folder}/kernels"
     for kernels in "not compiled", "compiled":
         started = time.perf_counter()

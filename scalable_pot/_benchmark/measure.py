@@ -2,12 +2,11 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import dask.config
-import fsspec
 from distributed import Client
 
 from scalable_pot._api.solve import solve_pu
@@ -15,6 +14,11 @@ from scalable_pot._benchmark import mixture
 from scalable_pot._benchmark.activity import Activity, record_activity
 from scalable_pot._benchmark.memory import Peaks, peak_memory
 from scalable_pot._data.blocking import block_rows
+from scalable_pot._errors import InputError
+from scalable_pot._execute.cluster import ClusterRunner
+from scalable_pot._stores.folder import Folder
+
+_MARKER = "scalable-pot-benchmark.json"
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,19 @@ def measure(
 @contextmanager
 def scratch(workdir: str) -> Iterator[str]:
     """A new folder within a path or URL, deleted afterwards."""
-    folder = f"{workdir.rstrip('/')}/scratch-{uuid.uuid4().hex}"
-    system, path = fsspec.url_to_fs(folder)
+    folder = Folder.at(workdir) / f"scratch-{uuid.uuid4().hex}"
+    folder.write(_MARKER, {"note": "A benchmark's stores. Delete them if it is not running."})
     try:
-        yield folder
+        yield folder.url
     finally:
-        with suppress(FileNotFoundError):
-            system.rm(path, recursive=True)
+        folder.delete_all()
+
+
+def usable_workers(client: Client, workdir: str) -> dict[str, int]:
+    """Each worker's threads, once there is one, and all are known to see `workdir`."""
+    with scratch(workdir) as folder, closing(ClusterRunner(client)) as runner:
+        if not runner.all_see(f"{folder}/{_MARKER}"):
+            raise InputError(
+                f"some workers cannot see {workdir}; give --workdir a folder or URL that all share"
+            )
+    return dict(sorted(client.nthreads().items()))

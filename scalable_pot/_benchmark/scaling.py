@@ -7,7 +7,7 @@ from typing import NamedTuple
 import dask.config
 from distributed import Client
 
-from scalable_pot._benchmark.measure import Figures, generated, measure, scratch
+from scalable_pot._benchmark.measure import Figures, generated, measure, scratch, usable_workers
 from scalable_pot._benchmark.report import Report
 
 AXES = "n", "m", "d"
@@ -51,7 +51,7 @@ def measure_scaling(
     client: Client, methods: Sequence[str], sizes: Sizes, workdir: str, report: Report
 ) -> None:
     """Smaller clusters are subsets of the workers that are there now. The rest stay idle."""
-    threads_of = dict(sorted(client.nthreads().items()))
+    threads_of = usable_workers(client, workdir)
     run = cache(partial(_run, client, list(threads_of), workdir))
     threads = {
         count: sum(list(threads_of.values())[:count]) for count in worker_counts(len(threads_of))

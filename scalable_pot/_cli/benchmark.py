@@ -8,7 +8,6 @@ import click
 
 from scalable_pot._cli import flags
 from scalable_pot._cli.program import log
-from scalable_pot._errors import RunError
 
 _NAME = "scaling"
 _TOY_WORKERS = 2
@@ -62,7 +61,6 @@ def benchmark(
     from scalable_pot._benchmark.report import Report
     from scalable_pot._benchmark.scaling import TOY, Sizes, measure_scaling
     from scalable_pot._cli.cluster import connect
-    from scalable_pot._execute.cluster import patience
     from scalable_pot._solvers.registry import METHODS, choose_method
 
     chosen = [choose_method(name)[0] for name in dict.fromkeys(methods)]
@@ -72,13 +70,6 @@ def benchmark(
     report = Report(_NAME, out)
     with connect(cluster, default_workers=_TOY_WORKERS if toy else CPU_COUNT) as client:
         assert client is not None
-        try:
-            client.wait_for_workers(1, timeout=patience())
-        except TimeoutError as error:
-            raise RunError(
-                f"the cluster has had no workers for {patience():g} s; "
-                "start some, or allow a batch queue more time with --wait"
-            ) from error
         log.setLevel(logging.ERROR)  # each run would repeat its stages and its advice
         measure_scaling(client, chosen, sizes, workdir or str(out.absolute()), report)
     written = [out / f"{_NAME}.{suffix}" for suffix in ("json", "md")]

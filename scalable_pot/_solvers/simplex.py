@@ -32,9 +32,6 @@ class Vertex(NamedTuple):
     prices: Floats  # a row moves only if its margin, max_j (g[j] - C[i, j]), is at least 0
 
 
-Transport = Vertex  # for callers that have not moved yet
-
-
 def solve_partial(
     costs: Array, p: Array, q: Array, mass: float, start: Vertex | None = None
 ) -> Vertex:

@@ -43,6 +43,13 @@ def test_without_matplotlib_it_writes_the_tables_and_says_so(client, tmp_path, m
     assert "scalable-pot[plot]" in outcome.stderr
 
 
+def test_a_folder_that_workers_cannot_see_is_refused_with_the_flag(client, tmp_path):
+    words = "--scheduler", client.scheduler.address, "--workdir", "memory://only-here"
+    outcome = benchmark(*words, "--out", tmp_path)
+    assert outcome.exit_code == 2
+    assert "cannot see memory://only-here; give --workdir" in outcome.stderr
+
+
 @pytest.mark.parametrize(
     ("words", "cause"), [(["--workers", 0], "at least 1"), (["--method", "best"], "'best'")]
 )

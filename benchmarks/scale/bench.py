@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +36,9 @@ class Bench:
     @cached_property
     def client(self) -> Client:
         return self._stack.enter_context(harness.cluster(WORKERS))
+
+    def other_cluster(self, workers: int, threads: int = 1) -> AbstractContextManager[Client]:
+        return nullcontext(self.client) if self.flags.toy else harness.cluster(workers, threads)
 
     def shape(self, n: int, m: int = 1_000, d: int = 32) -> tuple[int, int, int]:
         return (min(300 + n // 25_000, 4_000), 20, 4) if self.flags.toy else (n, m, d)

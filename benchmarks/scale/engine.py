@@ -63,10 +63,10 @@ def chunks(bench: Bench) -> None:
 
 
 def sixteen(bench: Bench) -> None:
-    inputs, workers = bench.stored(*bench.shape(MILLION)), 3 if bench.flags.toy else 16
+    inputs, workers = bench.stored(*bench.shape(MILLION)), 16
     two, many = f"{bench.folder}/two.zarr", f"{bench.folder}/many.zarr"
     measure(inputs, bench.client, two)
-    with harness.cluster(workers) as client:
+    with bench.other_cluster(workers) as client:
         bench.warm(client=client)
         run = measure(inputs, client, many)
     same = np.array_equal(*(np.asarray(open_result(store).labels) for store in (two, many)))

@@ -49,17 +49,19 @@ def fit(sizes: list[int], runs: list[Figures]) -> Model:
 
 def projection(bench: Bench) -> None:
     model = _measure_model(bench, 1_000, 32)
-    workers = 4 if bench.flags.toy else LARGE_CLUSTER
     two = in_blocks(bench, 1024).activity
-    with harness.cluster(WORKERS, threads=workers // WORKERS) as client:
+    with bench.other_cluster(WORKERS, threads=LARGE_CLUSTER // WORKERS) as client:
         bench.warm(16, client)
         many = in_blocks(bench, 1024, client).activity
     added = len(many.spans) - len(two.spans)
     task_seconds = max(many.cpu_seconds - two.cpu_seconds, 0.0) / max(added, 1)
     tasks = round(model.tasks * len(many.spans) / len(two.spans))
-    terms = {**model.terms(BILLION, workers), "dispatch": (tasks - model.tasks) * task_seconds}
+    terms = {
+        **model.terms(BILLION, LARGE_CLUSTER),
+        "dispatch": (tasks - model.tasks) * task_seconds,
+    }
     seconds = sum(terms.values())
-    row = {"workers": workers, "tasks": tasks, "ms per task": 1e3 * task_seconds, **terms}
+    row = {"workers": LARGE_CLUSTER, "tasks": tasks, "ms per task": 1e3 * task_seconds, **terms}
     row |= {"seconds": seconds, "60 s": harness.verdict(seconds <= 60)}
     bench.report.add("Projection for 1,000,000,000 x 1,000, d = 32", row, NOTE)
 

@@ -3,7 +3,6 @@
 import math
 import time
 import uuid
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -26,7 +25,7 @@ class Span(NamedTuple):
 class Round(NamedTuple):
     """One graph sent to the scheduler."""
 
-    stage: str  # the commonest name among the keys that were asked for
+    stage: str
     submitted: float
     spans: list[Span]
 
@@ -87,8 +86,8 @@ class _TaskLog(SchedulerPlugin):
     ) -> None:
         if client == self._client:
             new = [key for key in tasks if key not in self._round_of]
-            names = Counter(map(key_split, keys))
-            stage = max(sorted(names), key=names.__getitem__, default="")
+            # A stage's name has a capital, so it sorts before those of the tasks that serve it.
+            stage = min(map(key_split, keys), default="")
             self.rounds.append(Round(stage, time.time(), []))
             self._round_of.update(dict.fromkeys(new, self.rounds[-1]))
 

@@ -1,21 +1,28 @@
 """The coordinates that the models see, free of the data's offset and unit."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
 
-from scalable_pot._types import Floats, Ints
+from scalable_pot._data.matrices import dense, sparse
+from scalable_pot._types import Array, Bools, Floats, Ints
 
-# Coordinates are whole numbers of at most this size, so float32 holds them, and float64 sums
+# Dense coordinates are whole numbers of at most this size, so float32 holds them, and float64 sums
 # their products without rounding. A row's distances are then the same in any block.
 _REACH = 2.0**18
 _RANK_STEPS = 2.0**14
 _KNOTS = 129
+_TREE_COLUMNS = 512  # of a sparse matrix
+_SPARSE_STEPS, _SPARSE_REACH = 1024, 15
 
 
-@dataclass(frozen=True)
-class Embedding:
+class Points(NamedTuple):
+    ranks: Array  # int16, for models that ask only whether a value is above a threshold
+    coordinates: Any  # float64, dense or CSR, for models that take distances and products
+
+
+class DenseEmbedding(NamedTuple):
     """Each varying column twice: as a rank, and as it is, with one unit for all columns.
 
     Ranks open up skewed columns, in which a few large values hide all other differences. The
@@ -23,12 +30,13 @@ class Embedding:
     """
 
     columns: Ints
-    knots: list[tuple[Floats, Floats]]  # per column: values, and their ranks about the median
+    knots: Floats  # per column: values, and their ranks about the median
     centre: Floats
     unit: float
+    stretch: Floats  # of each coordinate, at most 1: the learned metric
 
-    @classmethod
-    def fit(cls, features: Floats) -> Self:
+    @staticmethod
+    def fit(features: Floats) -> "DenseEmbedding":
         columns = np.flatnonzero(features.max(axis=0) > features.min(axis=0))
         if len(columns) == 0:
             columns = np.arange(1)
@@ -36,31 +44,86 @@ class Embedding:
         centre = np.median(varying, axis=0)
         # The typical row lies as far out in its plain values as in uniformly spread ranks.
         unit = _typical_length(varying - centre) / (_RANK_STEPS * np.sqrt(len(columns) / 12))
-        return cls(columns, [_knots(column) for column in varying.T], centre, unit)
+        knots = np.array([_knots(column) for column in varying.T])
+        return DenseEmbedding(columns, knots, centre, float(unit), np.ones(2 * len(columns)))
 
-    def __call__(self, features: Floats) -> Floats:
-        width = len(self.columns)
-        points = np.empty((len(features), 2 * width))
-        for index, (column, knots) in enumerate(zip(self.columns, self.knots, strict=True)):
-            points[:, index] = np.interp(features[:, column], *knots)
+    def __call__(self, features: Any) -> Points:
+        by_column = dense(features).T[self.columns].astype(np.float64, copy=False)
+        ranks = np.empty(by_column.shape, np.int16)
+        for index, (values, knots) in enumerate(zip(by_column, self.knots, strict=True)):
+            ranks[index] = np.rint(np.interp(values, *knots))
         with np.errstate(over="ignore"):
-            points[:, width:] = (features[:, self.columns] - self.centre) / self.unit
-        np.clip(points, -_REACH, _REACH, out=points)
-        return np.rint(points, out=points)
+            plain = np.clip((by_column.T - self.centre) / self.unit, -_REACH, _REACH)
+        coordinates = np.empty((len(plain), len(self.stretch)))
+        np.multiply(np.hstack([ranks.T, plain]), self.stretch, out=coordinates)
+        return Points(ranks.T, np.rint(coordinates, out=coordinates))
+
+    def stretched(self, points: Points, gains: Floats, trust: float) -> "DenseEmbedding":
+        """Give a part `trust` of the squared distances to the columns by their `gains`."""
+        if not gains.any():
+            return self
+        variances = points.coordinates.var(axis=0).reshape(2, -1).sum(axis=0)
+        # A column that hardly varies is not blown up, since its gain rests on a few rows.
+        learned = gains / gains.sum() / np.maximum(variances, variances.mean())
+        squares = trust * learned + (1 - trust) / variances.sum()
+        return self._replace(stretch=np.tile(np.sqrt(squares / squares.max()), 2))
 
 
-def ranks_of(points: Floats) -> Floats:
-    """Return the rank half of embedded rows."""
-    return points[:, : points.shape[1] // 2]
+class SparseEmbedding(NamedTuple):
+    """The columns that the sample uses, with large values damped as logarithms damp counts.
+
+    One more column holds the length of a row's other entries, so that distances stay true.
+    """
+
+    columns: Ints
+    unit: float
+    tree_columns: Ints  # among `columns`: the commonest of those that known positives use
+
+    @staticmethod
+    def fit(features: Any, known: Bools) -> "SparseEmbedding":
+        columns, counts = np.unique(features.indices, return_counts=True)
+        wanted = columns.searchsorted(np.unique(features[np.flatnonzero(known)].indices))
+        commonest = wanted[np.argsort(-counts[wanted], kind="stable")[:_TREE_COLUMNS]]
+        if len(commonest) == 0:
+            commonest = np.array([len(columns)])
+        sizes = np.abs(features.data[features.data != 0])
+        unit = 2 * float(np.median(sizes)) if len(sizes) else 1.0
+        return SparseEmbedding(columns, unit, np.sort(commonest))
+
+    def __call__(self, features: Any) -> Points:
+        features = sparse(features)
+        with np.errstate(over="ignore"):
+            values = np.arcsinh(features.data / self.unit).clip(-_SPARSE_REACH, _SPARSE_REACH)
+        n, rest = features.shape[0], len(self.columns)
+        rows = np.repeat(np.arange(n), np.diff(features.indptr))
+        places = self.columns.searchsorted(features.indices)
+        seen = np.append(self.columns, -1)[places] == features.indices
+        lengths = np.sqrt(np.bincount(rows[~seen], values[~seen] ** 2, n))
+        kept = scipy.sparse.csr_array((values[seen], (rows[seen], places[seen])), (n, rest))
+        coordinates = scipy.sparse.hstack([kept, scipy.sparse.csr_array(lengths[:, None])], "csr")
+        ranks = (coordinates[:, self.tree_columns] * _SPARSE_STEPS).astype(np.int16)
+        return Points(ranks.toarray(order="F"), coordinates)
 
 
-def _knots(column: Floats) -> tuple[Floats, Floats]:
+Embedding: TypeAlias = DenseEmbedding | SparseEmbedding
+
+
+def unit_rows(rows: Any) -> Any:
+    """Each row divided by its length. A row of zeros stays as it is."""
+    lengths = np.sqrt((rows * rows).sum(axis=1))[:, None]
+    units = rows / np.where(lengths > 0, lengths, 1)
+    return sparse(units) if scipy.sparse.issparse(rows) else units
+
+
+def _knots(column: Floats) -> Floats:
     ordered = np.sort(column)
-    values = np.unique(ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)])
+    values = ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)]
     below, up_to = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
-    return values, _RANK_STEPS * ((below + up_to) / (2 * len(ordered)) - 0.5)
+    return np.array([values, _RANK_STEPS * ((below + up_to) / (2 * len(ordered)) - 0.5)])
 
 
 def _typical_length(offsets: Floats) -> float:
-    lengths = np.hypot.reduce(np.abs(offsets), axis=1)  # squares could overflow or vanish
-    return float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
+    sizes = np.abs(offsets).max(axis=1)
+    offsets, sizes = offsets[sizes > 0], sizes[sizes > 0]
+    lengths = sizes * np.linalg.norm(offsets / sizes[:, None], axis=1)  # no square overflows
+    return float(np.median(lengths)) if len(lengths) else 1.0

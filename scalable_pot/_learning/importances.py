@@ -10,27 +10,46 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
+from scalable_pot._data.matrices import cells_per_row
+from scalable_pot._learning.quality import HeldOut
+from scalable_pot._learning.sampling import affordable_rows
 from scalable_pot._types import Array, Floats, Ints
+
+_PAIRS = 4_096
+_SIGNIFICANT = 2  # standard errors, below which an effect is taken for noise
 
 
 def importances(
     score: Callable[[Array], Floats],
-    best: Array,
-    random: Array,
+    rows: Array,
+    held_out: HeldOut,
+    share: float,
     groups: Ints | None,
-    rng: np.random.Generator,
+    seed: int,
 ) -> Floats:
     """Return shares that sum to 1 (or all 0), by column, or by group if each column has one."""
-    count = best.shape[1] if groups is None else int(groups.max()) + 1
+    rng, size = np.random.default_rng(seed), affordable_rows(2 * cells_per_row(rows), _PAIRS)
+    order = np.argsort(-held_out.unlabeled, kind="stable")
+    below = np.cumsum(held_out.weights[order]) / held_out.weights.sum()
+    # A list of most of the rows is explained by its better half.
+    top = min(share, 0.5)
+    best, random = (
+        rows[order[below[:-1].searchsorted(rng.random(size) * end)]] for end in (top, 1)
+    )
+
+    count = rows.shape[1] if groups is None else int(groups.max()) + 1
     change = csr_array(best - random)
-    pair = np.repeat(np.arange(best.shape[0]), np.diff(change.indptr))
+    pair = np.repeat(np.arange(size), np.diff(change.indptr))
     group = change.indices if groups is None else groups[change.indices]
     cells, cell = np.unique(pair * count + group, return_inverse=True)
     swapped = rng.random(len(cells)) < 0.5
     change.data *= swapped[cell]
     lead = score(random + change) - score(best - change)
-    effects = np.bincount(cells % count, np.where(swapped, 1, -1) * lead[cells // count], count)
-    raising = np.flatnonzero(effects > 0)
+
+    differing, place = np.unique(cells % count, return_inverse=True)
+    leads = np.where(swapped, 1, -1) * lead[cells // count]
+    effects, errors = np.bincount(place, leads), np.sqrt(np.bincount(place, leads**2))
+    clear = effects > _SIGNIFICANT * errors
     shares = np.zeros(count)
-    shares[raising] = effects[raising] / effects[raising].sum()
+    shares[differing[clear]] = effects[clear] / effects[clear].sum()
     return shares

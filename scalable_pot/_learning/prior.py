@@ -1,57 +1,43 @@
 """The share of positives among unlabeled rows, by best-bin estimation.
 
 For any set of rows A, U(A) >= prior * P(A), with equality where A holds no negatives. So the
-ratio U(A) / P(A) over the rows that look most positive estimates the prior (Garg et al.,
+ratio U(A) / P(A) over the rows that look most positive is an upper bound on the prior (Garg et al.,
 "Mixture Proportion Estimation and PU Learning: A Modern Approach", NeurIPS 2021).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import binomtest, rankdata
-from threadpoolctl import threadpool_limits
+from scipy.stats import binomtest, fisher_exact
 
-from scalable_pot._learning.embedding import Embedding
-from scalable_pot._learning.forest import fit_forest
-from scalable_pot._learning.kernel import Kernel, RidgeSolver
-from scalable_pot._learning.sampling import affordable_rows, at_most, stack
+from scalable_pot._learning.refiner import Sample, fit_refiner
 from scalable_pot._types import Floats
 
-_SAMPLE_ROWS = 20_000
+_LEARNERS = "deep trees", "shallow trees", "linear", "kernel"  # those that need no prior
+_LOW_PRIOR = 0.01  # under which the blend expects no ceiling on the ratio
 _CONFIDENCE = 0.95
 _MOST_CONFUSION = 1 / 3  # 0 for classes that separate, 1 for scores that say nothing
 _FEWEST_MATCHES = 5
+_TOP_SHARES = 0.5, 0.25, 0.125  # of the positives in the best bin
+_CLEAR_FALL = 0.8
 
 
 class BestBin(NamedTuple):
-    """An estimate with its interval, for known positives drawn at random from all positives."""
+    """An upper bound with its interval, for known positives drawn at random from all positives."""
 
     prior: float
     low: float
     high: float
-    overlapping: bool  # the estimate is only an upper bound, and `low` is 0
+    overlapping: bool  # the classes are hard to tell apart; `low` is 0
+    falling: bool  # the ratio is lower still among the very best rows; `low` is 0
     unmatched: bool  # U lacks what half of P looks like, as under selection bias; `high` is 1
 
 
-def sample_size(columns: int) -> int:
-    """Return the most unlabeled rows to estimate from."""
-    return affordable_rows(columns, _SAMPLE_ROWS)
-
-
-def best_bin_estimate(sample: Floats, positives: Floats, seed: int) -> BestBin:
+def best_bin_estimate(sample: Any, positives: Any, seed: int) -> BestBin:
     """Estimate the prior from a random sample of the unlabeled rows."""
-    scores = _held_out_scores(sample, positives, np.random.default_rng(seed))
-    return best_bin(scores[: len(sample)], scores[len(sample) :])
-
-
-def _held_out_scores(sample: Floats, positives: Floats, rng: np.random.Generator) -> Floats:
-    features = stack(sample, at_most(sample_size(sample.shape[-1]) // 2, positives, rng))
-    known = (np.arange(len(features)) >= len(sample)).astype(np.float64)
-    with threadpool_limits(1):
-        points = Embedding.fit(features)(features)
-        _, left_out = RidgeSolver(Kernel.fit(points, rng), points).fit(known)
-    _, out_of_bag = fit_forest(points, known, rng)
-    return np.asarray(rankdata(left_out) + rankdata(out_of_bag))
+    rows = Sample(sample, np.ones(sample.shape[0]), positives)
+    _, held_out = fit_refiner(rows, _LOW_PRIOR, seed, learners=_LEARNERS)
+    return best_bin(held_out.unlabeled, held_out.positives)
 
 
 def best_bin(unlabeled: Floats, positives: Floats) -> BestBin:
@@ -71,8 +57,20 @@ def best_bin(unlabeled: Floats, positives: Floats) -> BestBin:
     low, high = float(u_range.low / p_range.high), float(u_range.high / p_range.low)
     # An interval that reaches 1 cannot rule out that the scores say nothing at all.
     overlapping = high >= 1 or _overlapping(unlabeled, positives, prior)
-    low, high = 0.0 if overlapping else low, 1.0 if unmatched else min(high, 1.0)
-    return BestBin(prior, low, high, overlapping, unmatched)
+    falling = _falling(unlabeled[unlabeled >= cuts[best]], positives[positives >= cuts[best]])
+    low, high = 0.0 if overlapping or falling else low, 1.0 if unmatched else min(high, 1.0)
+    return BestBin(prior, low, high, overlapping, falling, unmatched)
+
+
+def _falling(unlabeled: Floats, positives: Floats) -> bool:
+    """In a bin free of negatives both kinds of row have the same scores. Has its top fewer of U?"""
+    for cut in np.quantile(positives, 1 - np.array(_TOP_SHARES)):
+        u, p = int(np.sum(unlabeled > cut)), int(np.sum(positives > cut))
+        table = [[u, len(unlabeled) - u], [p, len(positives) - p]]
+        is_sure = fisher_exact(table, "less").pvalue < (1 - _CONFIDENCE) / len(_TOP_SHARES)
+        if is_sure and u * len(positives) < _CLEAR_FALL * p * len(unlabeled):
+            return True
+    return False
 
 
 def _overlapping(unlabeled: Floats, positives: Floats, prior: float) -> bool:

@@ -1,55 +1,33 @@
-"""The learned second stage: train on a bounded sample, then score every block on the workers."""
+"""Refining a run: train on a bounded sample, then score every block on the workers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalable_pot._data.rows import Rows
+from scalable_pot._data.rows import Part, Rows, join_parts
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._learning.importances import importances
 from scalable_pot._learning.quality import HeldOut
-from scalable_pot._learning.refiner import Refiner, TrainingSet, sample_size
+from scalable_pot._learning.refiner import Refiner, Sample, fit_refiner
+from scalable_pot._learning.sampling import sample_size
+from scalable_pot._learning.storage import unflatten
+from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.labels import Cut
 from scalable_pot._solvers.problem import Features
 from scalable_pot._types import Array, Floats, Ints
 
-
-@dataclass(frozen=True)
-class RefinedScorer:
-    """Is stored as what it was trained on, so that opening a store runs nothing from it."""
-
-    training: TrainingSet
-    prior: float
-    seed: int
-    refiner: Refiner
-
-    @classmethod
-    def fit(cls, prior: float, seed: int, **arrays: Array) -> Self:
-        training = TrainingSet(**arrays)
-        return cls(training, prior, seed, Refiner.fit(training, prior, seed))
-
-    def __call__(self, rows: Floats) -> Floats:
-        return self.refiner.score(rows)
-
-    def _asdict(self) -> dict[str, Any]:
-        return {"prior": self.prior, "seed": self.seed, **self.training._asdict()}
+_LIKELY_PART = 0.25  # of the sample goes to the transport's picks, where they are rarer than that
+_STREAM = 30
 
 
 class Refinement(NamedTuple):
     scores: Blocks[Floats]  # of all rows
-    scorer: RefinedScorer  # for new rows
+    scorer: Refiner  # for new rows
     held_out: HeldOut  # from which quality and probabilities follow
     importances: Floats
-
-
-def load_scorer(**fields: Any) -> RefinedScorer:
-    """Rebuild a scorer from the fields of its `_asdict`, as this or an earlier release wrote it."""
-    return RefinedScorer.fit(**fields)
 
 
 def refine_scores(
@@ -61,39 +39,63 @@ def refine_scores(
     runner: Runner,
     groups: Ints | None = None,
 ) -> Refinement:
-    """New scores for all rows, from the transport's scores and their cut at the top `share`."""
-    refined, scorer = refine(rows, features, scores, cut, share, runner)
-    fitted, sample = scorer.refiner, scorer.training.features
-    weights = np.full(len(sample), len(rows) / len(sample))
-    held_out = HeldOut(fitted.held_out_scores, weights, fitted.positives_scores)
-    rng = np.random.default_rng(rows.seed)
-    best = np.argsort(-held_out.unlabeled)[: max(round(share * len(sample)), 1)]
-    pairs = sample[rng.choice(best, 1000)], sample[rng.choice(len(sample), 1000)]
-    return Refinement(refined, scorer, held_out, importances(scorer, *pairs, groups, rng))
-
-
-def refine(
-    rows: Rows, features: Features, scores: Blocks[Floats], cut: Cut, prior: float, runner: Runner
-) -> tuple[Blocks[Floats], RefinedScorer]:
-    """New scores for all rows, from the transport's scores and its cut."""
-    spans = Blocks.of(rows.spans)
-    sample = rows.sample(sample_size(rows.width), runner)
-    verdicts = scores.map(_verdicts, spans, Blocks.of(_by_block(sample.index, rows.spans)), cut)
-    parts = runner.gather("Sampling", verdicts)
+    """New scores for all rows, given the transport's scores and their cut at the top `share`."""
+    part, weights = _draw_sample(rows, scores, cut, share, runner)
     with runner.progress.stage("Training"):
-        scorer = RefinedScorer.fit(
-            prior,
-            rows.seed,
-            rows=sample.index,
-            features=features.scaling(sample.values),
-            labels=np.concatenate([labels for labels, _ in parts]),
-            scores=np.concatenate([scores for _, scores in parts]),
-            positives=features.positives,
-        )
+        sample = Sample(features.scaling(part.values), weights, features.positives)
+        refiner, held_out = fit_refiner(sample, share, rows.seed, features.metric == "cosine")
+        reasons = importances(refiner, sample.unlabeled, held_out, share, groups, rows.seed)
+    seen = runner.share(_Seen(part.index, held_out.unlabeled))
+    scored = rows.values.map(
+        _score, Blocks.of(rows.spans), runner.share(refiner), seen, features.scaling
+    )
     # A resumed run may fit another model, say after an upgrade, and must not mix the two.
-    name = f"refined-{digest(scorer.refiner.held_out_scores)}"
-    refined = rows.values.map(_score, spans, runner.share(scorer.refiner), features.scaling)
-    return runner.keep("Refining", name, refined, _Scored).map(_Scored.unwrap), scorer
+    saved = runner.saved(scored, f"refined-{digest(held_out.unlabeled)}", _Scored)
+    return Refinement(runner.run("Refining", saved).map(_Scored.unwrap), refiner, held_out, reasons)
+
+
+def load_scorer(**fields: Any) -> Refiner:
+    """Rebuild a scorer from the fields that this version, or the first, has stored."""
+    if "features" not in fields:
+        return Refiner(**unflatten(fields))
+    from scalable_pot._learning.first_release import train_again  # scikit-learn is slow to import
+
+    return train_again(**fields)
+
+
+def _draw_sample(
+    rows: Rows, scores: Blocks[Floats], cut: Cut, share: float, runner: Runner
+) -> tuple[Part, Floats]:
+    """Some rows, and how many each stands for.
+
+    At a rare prior a uniform sample holds next to no rows from where the cut will fall, so those
+    that the transport picked are drawn more often.
+    """
+    n, size = len(rows), sample_size(rows.width, rows.cells)
+    if n <= size or share >= _LIKELY_PART:
+        part = rows.sample(size, runner)
+        return part, np.full(len(part.index), n / len(part.index))
+    counts = n * np.array([1 - share, share])
+    likely = min(_LIKELY_PART * size, counts[1])
+    rates = np.array([size - likely, likely]) / counts
+    drawn = rows.values.map(_draw, scores, Blocks.of(rows.spans), cut, rates)
+    parts, labels = zip(*runner.gather("Sampling", drawn), strict=True)
+    picked = np.concatenate(labels)
+    weights = counts[picked] / np.bincount(picked)[picked]
+    return join_parts(parts), weights * (n / weights.sum())
+
+
+def _draw(values: Array, scores: Floats, span: range, cut: Cut, rates: Floats) -> tuple[Part, Ints]:
+    index, labels = np.arange(span.start, span.stop), cut.labels(scores, span)
+    drawn = np.flatnonzero(lottery(index, cut.seed, _STREAM) < rates[labels])
+    return Part(index[drawn], values[drawn]), labels[drawn]
+
+
+class _Seen(NamedTuple):
+    """The training rows, in order, and their held-out scores."""
+
+    rows: Ints
+    scores: Floats
 
 
 class _Scored(NamedTuple):
@@ -103,13 +105,10 @@ class _Scored(NamedTuple):
         return self.scores
 
 
-def _by_block(index: Ints, spans: Sequence[range]) -> list[Ints]:
-    return np.split(index, index.searchsorted([span.start for span in spans[1:]]))
-
-
-def _verdicts(scores: Floats, span: range, index: Ints, cut: Cut) -> tuple[Ints, Floats]:
-    return cut.labels(scores, span)[index - span.start], scores[index - span.start]
-
-
-def _score(values: Array, span: range, refiner: Refiner, scaling: Scaling) -> _Scored:
-    return _Scored(refiner.score(scaling(values), np.arange(span.start, span.stop)))
+def _score(values: Array, span: range, refiner: Refiner, seen: _Seen, scaling: Scaling) -> _Scored:
+    own = slice(*seen.rows.searchsorted([span.start, span.stop]))
+    places, scores = seen.rows[own] - span.start, np.empty(len(span))
+    scores[places] = seen.scores[own]
+    if len(unseen := np.delete(np.arange(len(span)), places)):
+        scores[unseen] = refiner(scaling(values[unseen]))
+    return _Scored(scores)

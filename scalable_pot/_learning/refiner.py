@@ -1,128 +1,139 @@
-"""The learned second stage, which combines the transport's labels with what classifiers see.
+"""The learned second stage: several learners, blended by their record on held-out positives."""
 
-1. A forest and a kernel model learn to tell known positives from unlabeled rows, and a second
-   kernel model learns the transport's labels.
-2. The three vote, and the best rows, a share `prior` of the sample, are relabelled positive.
-3. A last kernel model learns these labels, which no longer count hidden positives as negative.
-
-Half of the score is this last model, which is sharp where the classes separate. The other half is
-the first two, which keep the order of rows where the classes overlap. At every step, a sampled row
-is judged by models fitted without its target.
-"""
-
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
-from threadpoolctl import threadpool_limits
+from scipy.sparse import issparse
 
-from scalable_pot._errors import InputError
-from scalable_pot._learning.embedding import Embedding
-from scalable_pot._learning.forest import Forest, fit_forest
-from scalable_pot._learning.kernel import Kernel, Ridge, RidgeSolver
-from scalable_pot._learning.sampling import affordable_rows, at_most, stack
-from scalable_pot._types import Floats, Ints
+from scalable_pot._data.matrices import cells_per_row, dense, sparse
+from scalable_pot._execute.blas import one_blas_thread
+from scalable_pot._learning.blend import blend_weights
+from scalable_pot._learning.embedding import DenseEmbedding, Embedding, SparseEmbedding, unit_rows
+from scalable_pot._learning.learners.boosting import FOLDS, fit_boosted
+from scalable_pot._learning.learners.kernel import Ridge, fit_kernels
+from scalable_pot._learning.learners.linear import fit_linear
+from scalable_pot._learning.learners.training import Fit, Model, Training
+from scalable_pot._learning.learners.transport import fit_entropic, fit_tree_slices
+from scalable_pot._learning.quality import HeldOut
+from scalable_pot._learning.sampling import affordable_rows, at_most, one_table, sample_size
+from scalable_pot._learning.storage import flatten
+from scalable_pot._types import Floats
 
-_SAMPLE_ROWS = 24_000
-_SCORED_ROWS = 16_384
-_SHARES = np.array([0.25, 0.25, 0.5])  # of the score: the forest, its kernel twin, the last model
-_NO_SPREAD = 1e-9
+# Each learner's share of the blend before the held-out positives have had their say.
+EXPECTED_WEIGHTS = {
+    "deep trees": 0.15,
+    "shallow trees": 0.1,
+    "linear": 0.15,
+    "kernel": 0.35,
+    "relabelled kernel": 0.1,
+    "entropic transport": 0.1,
+    "tree-sliced transport": 0.05,
+}
+_DEEP, _SHALLOW = 5, 2
+_SCORED_ROWS = 8_192
 
 
-def sample_size(columns: int) -> int:
-    """Return the most unlabeled rows to train on."""
-    return affordable_rows(columns, _SAMPLE_ROWS)
+class Sample(NamedTuple):
+    """Scaled rows to learn from, dense or CSR."""
 
-
-class TrainingSet(NamedTuple):
-    """All that a fit needs, as plain arrays, so that a store can keep it and refit."""
-
-    rows: Ints  # sorted row numbers of the sampled unlabeled rows
-    features: Floats
-    labels: Ints  # the transport's, 0 or 1
-    scores: Floats  # the transport's; only their order counts
-    positives: Floats
+    unlabeled: Any
+    weights: Floats  # how many rows of the input each unlabeled row stands for
+    positives: Any
 
 
 @dataclass(frozen=True)
 class Refiner:
-    """Scores rows, higher for more positive ones. The scores are not probabilities."""
+    """Scores each row on its own, higher for more positive ones."""
 
-    columns: int
+    by_direction: bool  # the lengths of rows do not count
     embedding: Embedding
-    forest: Forest
-    forest_weight: float
-    ridge: Ridge
-    training_rows: Ints
-    held_out_scores: Floats
-    positives_scores: Floats
+    models: tuple[Model, ...]
+    weights: Floats
 
-    @classmethod
-    def fit(cls, training: TrainingSet, prior: float, seed: int) -> Self:
-        """Fit on one thread. The same arguments give the same model."""
-        rng = np.random.default_rng(seed)
-        columns = training.features.shape[-1]
-        positives = at_most(sample_size(columns) // 2, training.positives, rng)
-        features = stack(training.features, positives)
-        n = len(training.features)
-        known = np.repeat([0.0, 1.0], [n, len(positives)])
-        with threadpool_limits(1):
-            embedding = Embedding.fit(features)
-            points = embedding(features)
-            kernel = Kernel.fit(points, rng)
-            solver = RidgeSolver(kernel, points)
-            forest, by_forest = fit_forest(points, known, rng)
-            first_weights, by_kernel = solver.fit(known)
-            _, by_transport = solver.fit(np.concatenate([training.labels, known[n:]]))
-            voters = np.array([by_forest, by_kernel, by_transport])[:, :n]
-            labels = _vote(voters, training.scores, prior, rng)
-            last_weights, by_labels = solver.fit(np.concatenate([labels, known[n:]]))
-        held_out = np.array([by_forest, by_kernel, by_labels])
-        mix = _SHARES * _inverse_spread(held_out[:, :n])
-        ridge = Ridge(kernel, mix[1] * first_weights + mix[2] * last_weights)
-        held_out_scores = np.sum(mix[:, None] * held_out[:, :n], axis=0)
-        known_scores = mix @ held_out[:, n:]
-        return cls(
-            columns, embedding, forest, mix[0], ridge, training.rows, held_out_scores, known_scores
-        )
-
-    def score(self, features: Floats, rows: Ints | None = None) -> Floats:
-        """Score each row on its own. Given row numbers, training rows get held-out scores."""
-        if features.ndim != 2 or features.shape[1] != self.columns:
-            raise InputError(
-                f"features has shape {features.shape}; the model needs {self.columns} columns"
-            )
-        scores = np.empty(len(features))
-        unseen = np.arange(len(features))
-        if rows is not None:
-            places = self.training_rows.searchsorted(rows).clip(max=len(self.training_rows) - 1)
-            seen = self.training_rows[places] == rows
-            scores[seen] = self.held_out_scores[places[seen]]
-            unseen = unseen[~seen]
-        step = affordable_rows(2 * self.columns, _SCORED_ROWS)
-        for start in range(0, len(unseen), step):
-            batch = unseen[start : start + step]
-            scores[batch] = self._predict(features[batch])
+    def __call__(self, rows: Any) -> Floats:
+        is_sparse = isinstance(self.embedding, SparseEmbedding)
+        rows = sparse(rows) if is_sparse or issparse(rows) else dense(rows)
+        step = _SCORED_ROWS if is_sparse else affordable_rows(8 * rows.shape[1], _SCORED_ROWS)
+        scores = np.zeros(rows.shape[0])
+        for batch in (slice(start, start + step) for start in range(0, len(scores), step)):
+            points = self.embedding(unit_rows(rows[batch]) if self.by_direction else rows[batch])
+            for model, weight in zip(self.models, self.weights, strict=True):
+                scores[batch] += weight * model(points)
         return scores
 
-    def _predict(self, features: Floats) -> Floats:
-        if not np.isfinite(features).all():
-            raise InputError("features holds NaN or infinity; every value must be finite")
-        points = self.embedding(features)
-        return self.forest_weight * self.forest.predict(points) + self.ridge.predict(points)
+    def _asdict(self) -> dict[str, Any]:
+        return flatten(vars(self))
 
 
-def _vote(voters: Floats, tie_breaks: Floats, prior: float, rng: np.random.Generator) -> Floats:
-    """Label 1 the share `prior` of rows with the highest sum of ranks."""
-    votes = rankdata(voters, axis=1).sum(axis=0)
-    best_first = np.lexsort((rng.random(len(votes)), tie_breaks, votes))[::-1]
-    labels = np.zeros(len(votes))
-    labels[best_first[: round(prior * len(votes))]] = 1
-    return labels
+def fit_refiner(
+    sample: Sample,
+    share: float,
+    seed: int,
+    by_direction: bool = False,
+    learners: Collection[str] = EXPECTED_WEIGHTS,
+) -> tuple[Refiner, HeldOut]:
+    """Learn to find the best `share` of the rows. The same arguments give the same model."""
+    rng = np.random.default_rng(seed)
+    size = sample_size(sample.positives.shape[1], cells_per_row(sample.positives))
+    positives = at_most(size // 2, sample.positives, rng)
+    table = one_table(sample.unlabeled, positives)
+    table = unit_rows(table) if by_direction else table
+    n, m = len(sample.weights), positives.shape[0]
+    known = np.arange(n + m) >= n
+    embedding = SparseEmbedding.fit(table, known) if issparse(table) else DenseEmbedding.fit(table)
+    training = Training(
+        embedding(table),
+        known,
+        np.concatenate([sample.weights / sample.weights.mean(), np.ones(m)]),
+        np.concatenate([rng.permutation(n), rng.permutation(m)]),
+        share,
+    )
+
+    with one_blas_thread:
+        embedding, fits = _fit_learners(training, embedding, table, learners, rng)
+        scores = np.column_stack([fit.held_out for fit in fits.values()])
+        expected = np.array([EXPECTED_WEIGHTS[name] for name in fits])
+        weights = blend_weights(scores, expected, training)
+    blended = np.einsum("ij,j->i", scores, weights)
+    refiner = Refiner(by_direction, embedding, *_terms(fits.values(), weights))
+    return refiner, HeldOut(blended[:n], sample.weights, blended[n:])
 
 
-def _inverse_spread(predictions: Floats) -> Floats:
-    """Put each model on one scale, but do not blow up the round-off of a constant one."""
-    spread = predictions.std(axis=1)
-    return 1 / np.where(spread > _NO_SPREAD, spread, 1.0)
+def _fit_learners(
+    training: Training,
+    embedding: Embedding,
+    table: Any,
+    learners: Collection[str],
+    rng: np.random.Generator,
+) -> tuple[Embedding, dict[str, Fit]]:
+    """The trees go first, since the columns that they find useful set the others' metric."""
+    fits, m = {}, int(training.known.sum())
+    if min(m, len(training.known) - m) >= FOLDS:
+        deep, shallow = (fit_boosted(training, depth, rng) for depth in (_DEEP, _SHALLOW))
+        fits = {"deep trees": deep, "shallow trees": shallow, "linear": fit_linear(training)}
+        if isinstance(embedding, DenseEmbedding):
+            width = len(embedding.columns)
+            gains = deep.model.gain_by_column(width) + shallow.model.gain_by_column(width)
+            embedding = embedding.stretched(training.points, gains, trust=m / (m + width))
+            training = training._replace(points=embedding(table))
+            linear = fits["linear"].model.on_stretched(embedding.stretch)
+            fits["linear"] = fits["linear"]._replace(model=linear)
+        if "tree-sliced transport" in learners:
+            fits["tree-sliced transport"] = fit_tree_slices(training, rng)
+    fits["kernel"], fits["relabelled kernel"] = fit_kernels(training, rng)
+    fits["entropic transport"] = fit_entropic(training, rng)
+    return embedding, {name: fit for name, fit in fits.items() if name in learners}
+
+
+def _terms(fits: Iterable[Fit], weights: Floats) -> tuple[tuple[Model, ...], Floats]:
+    """The models that have weight, with the kernel models, which share landmarks, as one."""
+    terms = [(fit.model, weight) for fit, weight in zip(fits, weights, strict=True) if weight]
+    ridges = [(model, weight) for model, weight in terms if isinstance(model, Ridge)]
+    terms = [(model, weight) for model, weight in terms if not isinstance(model, Ridge)]
+    if ridges:
+        total = sum(weight * ridge.weights for ridge, weight in ridges)
+        terms.append((ridges[0][0]._replace(weights=total), 1.0))
+    models, factors = zip(*terms, strict=True)
+    return models, np.array(factors)

@@ -8,7 +8,7 @@ from scalable_pot._learning.prior import best_bin, best_bin_estimate
 def draw(prior, gap, seed, n=400, m=200, columns=3):
     rng = np.random.default_rng(seed)
     unlabeled, positives = rng.normal(size=(n, columns)), rng.normal(size=(m, columns))
-    unlabeled[rng.random(n) >= prior, 0] -= gap
+    unlabeled[round(prior * n) :, 0] -= gap
     return unlabeled, positives
 
 

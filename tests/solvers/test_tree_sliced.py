@@ -71,13 +71,12 @@ def test_the_matching_is_optimal_on_its_tree(seed, filled):
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
 @pytest.mark.parametrize("d", [1, 16, 37])
-def test_a_row_follows_the_nearer_pivot(form, metric, d):
+def test_a_row_follows_the_nearer_pivot(form, d):
     rng = np.random.default_rng(d)
     rows = rng.integers(-3, 4, (230, d)) * (rng.random((230, d)) < 0.6) * 1.0  # with many ties
-    training = TrainingSet.of(form(rows[30:]), form(rows[:30]), metric, 0.3)
-    tree, distances = training.grow(rng), cdist(rows, rows, metric)
+    training = TrainingSet.of(form(rows[30:]), form(rows[:30]), "euclidean", 0.3)
+    tree, distances = training.grow(rng), cdist(rows, rows, "sqeuclidean")
 
     def leaf(row, node=0):
         positive, unlabeled, child = tree[node].tolist()
@@ -86,7 +85,10 @@ def test_a_row_follows_the_nearer_pivot(form, metric, d):
         return leaf(row, child + int(distances[row, positive] >= distances[row, unlabeled]))
 
     assert len(tree) > 5
-    assert training.forest([tree]).route(form(rows)).leaves.tolist() == [[*map(leaf, range(230))]]
+    routed, leaves = training.forest([tree]).route(form(rows)), [*map(leaf, range(230))]
+    assert routed.leaves.tolist() == [leaves]
+    expected = distances[np.arange(230), tree[leaves, 0]] / training.frame.unit**2
+    np.testing.assert_allclose(routed.distance, expected, rtol=1e-5)
 
 
 def test_copies_of_one_point_neither_stop_a_tree_nor_deepen_it():

@@ -11,18 +11,11 @@ from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._solvers.tree_sliced.growing import grow_tree
 from scalable_pot._solvers.tree_sliced.lanes import padded_zeros
-from scalable_pot._solvers.tree_sliced.routing import (
-    POSITIVE,
-    UNLABELED,
-    Points,
-    Tree,
-    descend,
-    distances,
-)
+from scalable_pot._solvers.tree_sliced.routing import POSITIVE, UNLABELED, Points, Tree, descend
 from scalable_pot._types import Array, Floats, Ints
 
 _LARGEST = 1e15  # of a coordinate, so that sums of squares stay finite in float32
-_CHUNK_CELLS = 2**19
+_STRIP_CELLS = 2**16  # converted at once, within the cache
 _FRAME_POINTS = 512
 
 
@@ -42,18 +35,16 @@ class Frame(NamedTuple):
         centre = np.median(points, axis=0)
         return Frame(metric, centre, _typical(np.abs(points - centre).max(axis=1)))
 
-    @property
-    def is_cityblock(self) -> bool:
-        return self.metric == "cityblock"
-
     def points(self, rows: Any) -> Points:
         """From scaled rows, dense or sparse."""
         if not len(self.centre):
             return _sparse_points(rows, self.metric)
-        moved = embedding(self.metric, Scaling())(dense(rows)) - self.centre
-        moved *= 1 / self.unit
-        points = padded_zeros(*moved.shape)
-        points[:, : moved.shape[1]] = np.clip(moved, -_LARGEST, _LARGEST, out=moved)
+        points, embed = padded_zeros(*rows.shape), embedding(self.metric, Scaling())
+        step = max(_STRIP_CELLS // len(self.centre), 1)
+        for strip in (slice(first, first + step) for first in range(0, len(points), step)):
+            moved = embed(dense(rows[strip])) - self.centre
+            moved *= 1 / self.unit
+            points[strip, : len(self.centre)] = np.clip(moved, -_LARGEST, _LARGEST, out=moved)
         return points
 
 
@@ -76,7 +67,9 @@ def _typical(sizes: Floats) -> float:
 
 class Routed(NamedTuple):
     leaves: Ints  # trees x rows: nodes' numbers within their trees
-    distance: Array  # per row: the mean over the trees of the distance to the leaf's positive
+    distance: (
+        Array  # per row: the mean over the trees of the squared distance to the leaf's positive
+    )
 
 
 class Forest(NamedTuple):
@@ -90,19 +83,14 @@ class Forest(NamedTuple):
 
     def route(self, rows: Any) -> Routed:
         """From scaled rows. A row's answer does not depend on the others."""
-        trees, n, is_cityblock = self.by_tree(self.nodes), rows.shape[0], self.frame.is_cityblock
-        leaves = np.empty((len(trees), n), np.min_scalar_type(max(map(len, trees))))
-        distance = np.zeros(n)
-        step = max(_CHUNK_CELLS // (len(self.frame.centre) or 1), 1)
-        for chunk in (slice(first, first + step) for first in range(0, n, step)):
-            points = self.frame.points(rows[chunk])
-            everyone = np.arange(points.shape[0], dtype=np.uint32)
-            for tree, found in zip(trees, leaves, strict=True):
-                nodes = np.zeros_like(everyone)
-                descend(points, everyone, nodes, tree, self.pivots, is_cityblock)
-                found[chunk] = nodes
-                positives = tree[:, POSITIVE][nodes]
-                distance[chunk] += distances(points, self.pivots, positives, is_cityblock)
+        trees, points = self.by_tree(self.nodes), self.frame.points(rows)
+        everyone = np.arange(points.shape[0], dtype=np.uint32)
+        leaves = np.empty((len(trees), len(everyone)), np.min_scalar_type(max(map(len, trees))))
+        distance = np.zeros(len(everyone))
+        for tree, found in zip(trees, leaves, strict=True):
+            nodes = np.zeros_like(everyone)
+            distance += descend(points, everyone, nodes, tree, self.pivots)
+            found[:] = nodes
         return Routed(leaves, distance / len(trees))
 
     def count(self, leaves: Ints) -> Ints:
@@ -131,7 +119,7 @@ class TrainingSet(NamedTuple):
         return TrainingSet(frame, frame.points(rows), positives.shape[0], prior)
 
     def grow(self, rng: np.random.Generator) -> Tree:
-        return grow_tree(self.points, self.m, self.prior, self.frame.is_cityblock, rng)
+        return grow_tree(self.points, self.m, self.prior, rng)
 
     def forest(self, trees: Sequence[Tree]) -> Forest:
         """It keeps only the points that are pivots, in the order that the trees first use them."""

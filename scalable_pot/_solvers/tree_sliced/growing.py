@@ -20,9 +20,7 @@ _MOST_LEVELS = (
 _NONE = -1
 
 
-def grow_tree(
-    points: Points, m: int, prior: float, is_cityblock: bool, rng: np.random.Generator
-) -> Tree:
+def grow_tree(points: Points, m: int, prior: float, rng: np.random.Generator) -> Tree:
     """The first m points are positives. Pivots are numbered as the points are.
 
     A node is split between one of its positives and one of its unlabeled rows, both at random. It
@@ -31,33 +29,35 @@ def grow_tree(
     """
     size, marks = points.shape[0], _marks(points, rng)
     rows_per_positive = (size - m) / m * min(prior / _GOOD_PART, 1)
-    tree, level = np.zeros((1, 3), np.uint32), slice(0, 1)
-    members, nodes = np.arange(size, dtype=np.uint32), np.zeros(size, np.uint32)
-    for depth in range(_MOST_LEVELS + 1):
-        count, first_row = level.stop - level.start, np.searchsorted(members, m)
-        place = nodes.astype(np.intp) - level.start
-        positives, of_positives = members[:first_row], place[:first_row]
-        rows, of_rows = members[first_row:], place[first_row:]
+    levels, level = [], np.zeros((1, 3), np.uint32)
+    members, nodes = np.arange(size, dtype=np.uint32), np.zeros(size, np.uint32)  # within the level
+    for _ in range(_MOST_LEVELS):
+        count, first_row = len(level), np.searchsorted(members, m)
+        positives, rows = np.split(members, [first_row])
+        of_positives, of_rows = np.split(nodes.astype(np.intp), [first_row])
 
         positive = _draw(positives, of_positives, count, rng)
         differs = marks[rows] != marks[positive][of_rows]  # no split parts a point from its copy
         unlabeled = _draw(rows[differs], of_rows[differs], count, rng)
-        tree[level, POSITIVE][positive != _NONE] = positive[positive != _NONE]
+        level[positive != _NONE, POSITIVE] = positive[positive != _NONE]
 
         known, sampled = (np.bincount(own, minlength=count) for own in (of_positives, of_rows))
         is_mixed = (known > _FEW_POSITIVES) | (sampled > known * rows_per_positive)
         splits = is_mixed & (positive != _NONE) & (unlabeled != _NONE)
-        if depth == _MOST_LEVELS or not splits.any():
+        if not splits.any():
             break
         children = np.zeros((2 * splits.sum(), 3), np.uint32)
         children[:, POSITIVE] = np.repeat(positive[splits], 2)
-        tree[level, UNLABELED][splits] = unlabeled[splits]
-        tree[level, CHILD][splits] = len(tree) + np.arange(0, len(children), 2)
-        tree, level = np.vstack([tree, children]), slice(len(tree), len(tree) + len(children))
+        level[splits, UNLABELED] = unlabeled[splits]
+        level[splits, CHILD] = count + np.arange(0, len(children), 2)
 
-        members, nodes = members[splits[place]], nodes[splits[place]]
-        descend(points, members, nodes, tree, points, is_cityblock)
-    return tree
+        members, nodes = members[splits[nodes]], nodes[splits[nodes]]
+        descend(points, members, nodes, np.vstack([level, children]), points)
+        nodes -= count
+        level[splits, CHILD] += sum(map(len, levels))  # from within these two levels to the tree
+        levels.append(level)
+        level = children
+    return np.vstack([*levels, level])
 
 
 def _marks(points: Points, rng: np.random.Generator) -> Floats:

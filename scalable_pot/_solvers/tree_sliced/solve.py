@@ -72,7 +72,7 @@ def _grow(number: int, training: TrainingSet, seed: int) -> _Grown:
 
 
 def _route(values: Any, forest: Forest, scaling: Scaling) -> Routed:
-    return forest.route(scaling(values))
+    return forest.route(scaling(values) if scaling.kind else values)
 
 
 def _score(routed: Routed, shares: list[Floats], typical_distance: float) -> Scored:

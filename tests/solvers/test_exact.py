@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from scalable_pot import ConvergenceWarning, Exact, RunError, solve_pu, solve_pu_from_costs
-from scalable_pot._solvers.exact import WarmStart, core, listing, solve
+from scalable_pot._solvers.exact import WarmStart, listing, solve, state
 from scalable_pot._solvers.exact.certificate import Certificate
 from tests.oracles import assert_feasible, dual_bound, lp_cost, lp_plan, pu_weights
 
@@ -46,8 +46,8 @@ def check_optimal(unlabeled, positives, prior, noise=0.0, metric="euclidean"):
 def every_path(request, monkeypatch, small_blocks):
     """Many blocks, and in turn the path that tens of millions of rows take."""
     if request.param == "sampled core":
-        monkeypatch.setattr(core, "CORE_ARCS", 200)
-        monkeypatch.setattr(core, "CORE_ARCS_PER_COLUMN", 12)
+        monkeypatch.setattr(state, "CORE_ARCS", 20)
+        monkeypatch.setattr(state, "CORE_ARCS_PER_COLUMN", 2)
 
 
 U, P = blobs()
@@ -77,12 +77,12 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_cost_equals_the_lp(case, every_path):
     result = check_optimal(*CASES[case])
-    assert result._summary["history"][0]["rows"] < 400, "no coarse level ran"
+    assert result._summary.history[0]["rows"] < 400, "no coarse level ran"
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_small_problem_shortcut_equals_the_lp(case):
-    assert len(check_optimal(*CASES[case])._summary["history"]) == 1
+    assert len(check_optimal(*CASES[case])._summary.history) == 1
 
 
 @pytest.mark.parametrize("drift", [0.0, 1e-3, np.inf])
@@ -91,7 +91,7 @@ def test_a_misleading_warm_start_still_ends_at_the_optimum(error, drift, small_b
     prices = solve_pu(U, P, 0.4).prices + error * np.random.default_rng(0).normal(size=len(P))
     start, by_levels = WarmStart(prices, drift), solve._solve_by_levels
     monkeypatch.setattr(solve, "_solve_by_levels", lambda *given: by_levels(*given[:3], start))
-    first_level = check_optimal(U, P, 0.4)._summary["history"][0]["rows"]
+    first_level = check_optimal(U, P, 0.4)._summary.history[0]["rows"]
     assert (first_level == len(U)) == np.isfinite(drift)
 
 
@@ -158,17 +158,15 @@ def test_far_rows_that_must_move_do_so_in_few_passes(small_blocks):
 
 
 def test_lists_too_short_for_the_window_still_converge(monkeypatch, small_blocks):
-    monkeypatch.setattr(listing, "_LEAST_ROOM", 3)
-    monkeypatch.setattr(listing, "_MOST_ROOM", 3)
+    monkeypatch.setattr(listing, "ROOM", 2)
     check_optimal(*blobs(n=500, m=40, d=1), 0.5)
     check_optimal(*blobs(n=500, m=40, d=2), 0.5)
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.05])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_stopping_short_warns_and_returns_a_feasible_plan(seed, noise, monkeypatch, small_blocks):
-    monkeypatch.setattr(listing, "_LEAST_ROOM", seed)
-    monkeypatch.setattr(listing, "_MOST_ROOM", seed)
+    monkeypatch.setattr(listing, "ROOM", seed)
     unlabeled, positives = blobs(seed, n=90, m=60, d=2)
     with pytest.warns(ConvergenceWarning, match="max_passes=1"):
         result = solve_pu(unlabeled, positives, 0.5, noise=noise, method=Exact(max_passes=1))

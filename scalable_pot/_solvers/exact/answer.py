@@ -1,4 +1,4 @@
-"""Undoes the merging of equal rows and equal positives, and scores each row."""
+"""A block's part of the answer: its plan, with equal rows and positives unmerged, and scores."""
 
 from typing import NamedTuple
 
@@ -6,33 +6,60 @@ import numpy as np
 
 from scalable_pot._numerics.coupling import couple
 from scalable_pot._numerics.hashing import lottery
+from scalable_pot._solvers.exact.core import View
 from scalable_pot._solvers.exact.listing import Listing
-from scalable_pot._solvers.exact.plan import Plan
 from scalable_pot._solvers.margins import ordered_scores
-from scalable_pot._solvers.problem import Answer
+from scalable_pot._solvers.problem import Answer, Entries
 from scalable_pot._types import Floats, Ints
 
 _COPY_STREAM = 7
 
 
+class Plan(NamedTuple):
+    """Some rows have entries of their own, and all others take their cheapest arc in a view."""
+
+    entries: Entries  # sorted by row, the dummy's too
+    view: View
+    is_earlier: bool  # than the latest scan, whose arcs it therefore does not use
+
+    def of_block(self, listing: Listing) -> Entries:
+        """From distinct rows to distinct positives."""
+        arcs = listing.perturbed(listing.arcs(), self.view.noise, self.view.seed)
+        if self.is_earlier:
+            is_old = np.arange(len(arcs.cost)) < np.repeat(
+                arcs.start[:-1] + listing.earlier, listing.size
+            )
+            arcs = arcs._replace(cost=np.where(is_old, arcs.cost, np.inf))
+        chosen, _ = arcs.cheapest(self.view.prices, 0.0)
+        ends = np.searchsorted(self.entries.row, listing.first_row + np.array([0, len(chosen)]))
+        row, column, flow = (each[slice(*ends)] for each in self.entries)
+        row, weight = row - listing.first_row, listing.weights()
+        chosen[row] = -1
+        whole = np.flatnonzero((chosen >= 0) & (weight > 0))
+        moves = column < len(self.view.prices) - 1
+        return Entries(
+            np.concatenate([whole, row[moves]]),
+            np.concatenate([arcs.column[chosen[whole]], column[moves]]),
+            np.concatenate([weight[whole], flow[moves]]),
+        )
+
+
 class Terms(NamedTuple):
+    plan: Plan
     prices: Floats
     group: Ints  # of each given positive
     column_weights: Floats
     unit: float
     step: float  # of the scores
-    seed: int
 
 
-def block_answer(
-    plan: Plan, listing: Listing, span: range, weight: Floats | None, terms: Terms
-) -> Answer:
-    row, column, flow, _ = plan
-    margins = listing.margins(terms.prices)
-    weight = np.ones(len(span)) if weight is None else weight
+def block_answer(listing: Listing, span: range, weight: Floats | None, terms: Terms) -> Answer:
+    row, column, flow = terms.plan.of_block(listing)
+    margins = -listing.arcs().cheapest(terms.prices)[1]
     if len(listing.group):
-        tickets = lottery(np.arange(span.start, span.stop), terms.seed, _COPY_STREAM)
-        entry, row, flow = _deal(row, flow, listing.group, weight, tickets)
+        tickets = lottery(np.arange(span.start, span.stop), terms.plan.view.seed, _COPY_STREAM)
+        room = np.ones(len(span)) if weight is None else weight
+        entry, row, flow = _deal(row, flow, listing.group, room, tickets)
         column, margins = column[entry], margins[listing.group]
     if len(terms.group) >= len(terms.prices):
         group, q = terms.group, terms.column_weights
@@ -40,8 +67,9 @@ def block_answer(
         quota = share * np.bincount(column, flow, len(terms.prices)).astype(np.float64)[group]
         entry, column, flow = _deal(column, flow, group, quota, np.arange(len(q)))
         row = row[entry]
-    moved = np.bincount(row, flow, len(span))
-    share = np.divide(moved, weight, out=np.zeros(len(span)), where=weight > 0)
+    share = np.bincount(row, flow, len(span)).astype(np.float64, copy=False)
+    if weight is not None:
+        np.divide(share, weight, out=share, where=weight > 0)
     scores = ordered_scores(margins, share, terms.step)
     return Answer(scores, row.astype(np.int32), column.astype(np.int32), flow * terms.unit)
 

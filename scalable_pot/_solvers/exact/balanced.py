@@ -8,9 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalable_pot._costs.costs import Costs
-from scalable_pot._numerics.hashing import distinct_rows
-from scalable_pot._solvers.exact.arcs import Arcs
+from scalable_pot._costs import Costs
 from scalable_pot._solvers.problem import Problem
 from scalable_pot._types import Floats, Ints
 
@@ -27,11 +25,7 @@ class Balanced:
 
     @staticmethod
     def of(problem: Problem) -> "Balanced":
-        costs, total = problem.costs, problem.row_total
-        group: Ints = np.arange(len(costs))
-        if not costs.is_stored:
-            first, group = distinct_rows(costs.columns.exact)
-            costs = costs.take(first)
+        (costs, group), total = problem.costs.distinct(), problem.row_total
         columns = np.bincount(group, problem.column_weights) / total
         moved = min(problem.mass / total, 1.0, columns.sum())
         spare = columns.sum() - moved
@@ -41,12 +35,6 @@ class Balanced:
     def capacity(self, mass: float) -> Floats:
         """Of each column and of the dummy, for rows of this total mass."""
         return np.append(self.columns * mass, (1 - self.moved) * mass)
-
-    def dummy_row(self, mass: float) -> Arcs:
-        m = len(self.columns)
-        weight, origin = np.array([self.spare * mass]), np.zeros(1, np.int32)
-        column = np.arange(m, dtype=np.int32)
-        return Arcs(np.array([0, m]), column, np.zeros(m), weight, origin, np.zeros(m + 1))
 
     def bound(self, prices: Floats, mass: float, gain: float) -> float:
         """The dual's value, where `gain` is the rows' weighted sum of max(margin, 0)."""

@@ -55,6 +55,7 @@ class Optimum(NamedTuple):
     """A plan with its proof."""
 
     answers: Blocks[Answer]
+    longest_plan: int  # entries, in any block
     prices: Floats
     certificate: Certificate
     history: list[dict[str, float]]

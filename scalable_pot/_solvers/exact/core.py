@@ -1,181 +1,148 @@
-"""Solves the problem over a scan's arcs, with only a bounded core of them on the coordinator.
+"""What the coordinator learns of the listings: a census of their regrets, and a bounded core.
 
-While the open rows are too many, Newton steps on the workers improve the prices. Better prices
-allow a smaller window, which settles more rows, until those that are still open fit in the core.
+An arc's regret is how far its reduced cost is above its row's least. A row is open if it could
+change column while prices stay in their box. Where the open rows are too many, the core is a
+sample with about as many arcs for each column at each order of magnitude of regret. So it holds
+all the closest calls, some rows for a price that has far to go, and needs no notion of scale.
 """
 
-from collections.abc import Iterator
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._execute.blocks import Blocks
-from scalable_pot._solvers.exact import opened
-from scalable_pot._solvers.exact.arcs import Arcs, join, pick
-from scalable_pot._solvers.exact.level import Level, Scan
-from scalable_pot._solvers.exact.newton import Newton
-from scalable_pot._solvers.exact.restricted import Box, Transport, solve_restricted
-from scalable_pot._types import Floats, Ints
+from scalable_pot._numerics.hashing import lottery
+from scalable_pot._solvers.exact.arcs import Arcs
+from scalable_pot._solvers.exact.listing import Listing
+from scalable_pot._solvers.exact.regrets import count_regrets, draw_arcs, open_rows
+from scalable_pot._types import Array, Floats, Ints
 
-CORE_ARCS, CORE_ARCS_PER_COLUMN = 200_000, 30
-_SAMPLE_SHARE = 0.15  # of the core
-_MOST_OVERDRAFT = 10  # how much larger the core may get where rows were settled wrongly
-_WINDOW_IN_TEMPERATURES = 6.0
+_BINS, _BINS_BELOW = 32, 22  # each spans a factor of 4; so many lie below a typical window
+_CORE_STREAM = 5
 
 
-class Region(NamedTuple):
-    """Where the lists are trusted."""
+class View(NamedTuple):
+    """The prices at which rows choose."""
 
-    centre: Floats
-    radius: float  # how far each price may move
-    reach: float  # arcs with a larger regret at the centre are ignored
-    window: float  # the regret up to which lists are complete
-
-
-class Flows(NamedTuple):
-    row: Ints  # distinct rows of one block
-    column: Ints
-    flow: Floats
-
-
-class Step(NamedTuple):
     prices: Floats
-    slack: float
-    regret: float  # see `Core.regret`
-    # The plan. Core rows have flows, the other open rows take their cheapest arc at `settled_at`,
-    # and all remaining rows take theirs at `opened_at`.
-    flows: list[Flows]
-    opened: Blocks[Arcs]
-    settled_at: Floats
-    opened_at: Floats
+    radius: Floats  # how far each may change
+    noise: float  # on the costs, to part ties that are too many for the core
+    scale: float  # a typical window
+    seed: int
+
+    def bin_of(self, regret: float) -> int:
+        return int(np.clip(_order(regret) - self.lowest_order, 0, _BINS - 1))
+
+    @property
+    def lowest_order(self) -> int:
+        return _order(self.scale) - _BINS_BELOW
 
 
-class Core:
-    """One solve. `prices` and `window` say which rows are still open."""
+class Census(NamedTuple):
+    """Sums over all rows, if each takes its cheapest listed arc."""
 
-    def __init__(self, level: Level, scan: Scan, region: Region) -> None:
-        self.level, self.runner, self.region = level, level.runner, region
-        self.prices, self.window = region.centre, region.reach
-        self.box = Box(region.centre - region.radius, region.centre + region.radius)
-        self.capacity = level.balanced.capacity(scan.tally.mass)
-        self.dummy_row = level.balanced.dummy_row(scan.tally.mass)
-        self.budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * len(self.prices))
+    regrets: Array  # columns x bins: the open rows' other arcs, by both columns that they affect
+    load: Floats
+    gain: float  # the weighted sum of max(margin, 0)
+    unlisted_gain: float  # the most that unlisted arcs could add to it
+    scanned: float
 
-        arcs = scan.listings.map(opened.open_listing, self.prices, self.window)
-        self.blocks = Blocks.of(range(len(arcs)))
-        self.arcs = self.runner.persist("Opening", arcs)
-        self.count = self.runner.fold("Counting", self.arcs.map(lambda arcs: len(arcs.cost)))
-        self.sample_rate = 1.0
-        if self.count > self.budget:
-            self.sample_rate = _SAMPLE_SHARE * self.budget / self.count
+    def merge(self, other: "Census") -> "Census":
+        return Census(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
-    def estimate(self) -> Step:
-        """Roughly right prices, and no plan."""
-        if self.count > self.budget:
-            prices, _, slack = next(self._cool())
-            return self._step(prices, slack, [])
-        _, core = self._gather(self.arcs)
-        solved = self._solve(core, accuracy=self.region.window / 32)
-        return self._step(solved.prices, solved.slack, [])
+    def quota(self, budget: float) -> float:
+        """The most arcs that each column's bins may keep, for a core of about this many."""
+        counts = np.sort(self.regrets[self.regrets > 0]).astype(np.float64)
+        at_most = (2 * budget - (np.cumsum(counts) - counts)) / np.arange(len(counts), 0, -1)
+        binding = at_most[at_most < counts]
+        return max(float(binding[0]), 1.0) if len(binding) else math.inf
 
-    def finish(self, coldest: float) -> Step:
-        """The best plan over the listed arcs, to within about `coldest` for each row."""
-        if self.count > self.budget:
-            self._close_in(coldest)
-        while True:
-            parts = self.arcs
-            if self.window < self.region.reach:
-                parts = parts.map(opened.core_part, self._sample(), self.prices, self.window)
-            origins, core = self._gather(parts)
-            # The solver breaks ties by position, so positions are drawn at random.
-            order = np.random.default_rng(self.level.seed).permutation(len(core.weight))
-            solved = self._solve(pick(core, order)._replace(settled=core.settled), coldest / 100)
-            if not self._widen_for(solved, coldest):
-                flows = _by_part(solved._replace(row=order[solved.row]), origins)
-                return self._step(solved.prices, solved.slack, flows)
 
-    def regret(self, before: Floats, after: Floats) -> float:
-        """The window that nine in ten of the rows that changed column would have needed."""
-        changes = self._sample().map(opened.changed_regrets, before, after)
-        regrets = self.runner.fold("Checking", changes, np.append)
-        return float(np.quantile(regrets, 0.9)) if len(regrets) else 0.0
+class Draw(NamedTuple):
+    """A row's chance is the highest rate of the bins that its arcs count in."""
 
-    def _cool(self) -> Iterator[tuple[Floats, float, float]]:
-        spare = float(self.dummy_row.weight[0])
-        newton = Newton(self.arcs, self.capacity, spare, self.box, self.runner)
-        return newton.cool(self.prices, self.region.window / 16)
+    rates: Floats
+    seed: int
+    # A row that stands for those that were not drawn needs all its arcs. That gives better prices,
+    # but no plan. Otherwise it keeps only the arcs that it was drawn for.
+    extrapolates: bool
 
-    def _close_in(self, coldest: float) -> None:
-        for prices, temperature, _ in self._cool():
-            self.prices = prices
-            self._set_window(_WINDOW_IN_TEMPERATURES * temperature)
-            if self.count <= self.budget:
-                return
-            if temperature <= coldest:
-                break
-        # Exact ties stay open at any window, so most of them are settled by lot.
-        arcs = self.arcs.map(opened.jittered, self.blocks, temperature, self.level.seed)
-        self.arcs = self.runner.persist("Opening", arcs)
-        while self.count > self.budget and self.window > 1e-6 * temperature:
-            self._set_window(self.window / 2)
 
-    def _widen_for(self, solved: Transport, coldest: float) -> bool:
-        """Reopen rows if the last window settled some of them wrongly."""
-        if self.window >= self.region.reach:
-            return False
-        if not solved.slack:
-            losses = self.arcs.map(opened.window_loss, self.prices, self.window, solved.prices)
-            if self.runner.fold("Checking", losses) <= coldest * self.capacity.sum():
-                return False
-        elif np.isclose(np.abs(self.prices - self.region.centre).max(), self.region.radius, atol=0):
-            return False  # the lists are at fault, not the window
-        self._set_window(min(3 * self.window, self.region.reach))
-        return self.count <= _MOST_OVERDRAFT * self.budget
+class Core(NamedTuple):
+    """Open rows with their arcs, the dummy's too. Each row's cheapest arc comes first."""
 
-    def _set_window(self, window: float) -> None:
-        counts = self.arcs.map(opened.count_arcs, self.prices, window)
-        self.window, self.count = window, self.runner.fold("Counting", counts)
+    row: Ints
+    weight: Floats
+    chance: Floats  # with which the row was drawn
+    size: Ints
+    column: Ints
+    cost: Floats
+    regret: Floats
+    paid: Floats  # by all other rows, as one pair: the sum of their costs, and of absolute costs
 
-    def _sample(self) -> Blocks[Arcs]:
-        return self.arcs.map(opened.sampled, self.blocks, self.sample_rate, self.level.seed)
+    def merge(self, other: "Core") -> "Core":
+        joined = map(np.concatenate, zip(self[:-1], other[:-1], strict=True))
+        return Core._make([*joined, self.paid + other.paid])
 
-    def _gather(self, arcs: Blocks[Arcs]) -> tuple[list[Ints], Arcs]:
-        """Which rows of each block these are, and all of them together with the dummy row last."""
-        parts, settled = self.runner.fold("Gathering", arcs.map(_Haul.of), _Haul.merge)
-        core = join([*parts, self.dummy_row])._replace(settled=settled)
-        return [part.origin for part in parts], core
 
-    def _solve(self, core: Arcs, accuracy: float) -> Transport:
-        doubt = min(self.window, self.region.window)
-        with self.runner.progress.stage("Solving"):
-            return solve_restricted(core, self.capacity, self.prices, self.box, doubt, accuracy)
+def take_census(listing: Listing, view: View, rise: float | None) -> Census:
+    """`rise` is the most that a price is above the ceiling of the listing's scan.
 
-    def _step(self, prices: Floats, slack: float, flows: list[Flows]) -> Step:
-        centre = self.region.centre
-        return Step(
-            prices, slack, self.regret(centre, prices), flows, self.arcs, self.prices, centre
+    It is None at the prices of that scan, which lists each row's best whatever its floor says.
+    """
+    arcs, weight = listing.arcs(), listing.weights()
+    perturbed = listing.perturbed(arcs, view.noise, view.seed)
+    chosen, least = perturbed.cheapest(view.prices, 0.0)
+    _, opened, _, load = _open(perturbed, weight, chosen, least, view)
+    regrets = np.zeros((len(view.prices), _BINS), np.float32)
+    count_regrets(opened.start, opened.column, _bins(opened.cost, view), regrets)
+    if view.noise:
+        least = arcs.cheapest(view.prices, 0.0)[1]
+    beyond = np.zeros(0) if rise is None else least - listing.floor + rise
+    doubtful = np.flatnonzero(beyond > 0)
+    gain, unlisted_gain = -(weight * least).sum(), (weight[doubtful] * beyond[doubtful]).sum()
+    return Census(regrets, load, float(gain), float(unlisted_gain), float(listing.scanned))
+
+
+def draw_core(listing: Listing, view: View, draw: Draw | None) -> Core:
+    """The open rows, or a `draw` of them."""
+    arcs, weight = listing.arcs(), listing.weights()
+    perturbed = listing.perturbed(arcs, view.noise, view.seed)
+    chosen, least = perturbed.cheapest(view.prices, 0.0)
+    row, opened, origin, _ = _open(perturbed, weight, chosen, least, view)
+    chance = np.ones(len(row))
+    if draw is not None and len(row):
+        ticket = lottery(row + listing.first_row, draw.seed, _CORE_STREAM)
+        lift = np.maximum(weight[row] / weight[row].mean(), 1) if len(listing.weight) else chance
+        bins = _bins(opened.cost, view)
+        drawn, chance, start, taken = draw_arcs(
+            opened.start, opened.column, bins, draw.rates, ticket, lift, draw.extrapolates
         )
+        opened = Arcs(start, opened.column[taken], opened.cost[taken])
+        row, origin = row[drawn], origin[taken]
+    chosen[row] = -1
+    movers = np.flatnonzero(chosen >= 0)
+    paid = weight[movers] * arcs.cost[chosen[movers]]
+    cost = np.where(origin >= 0, arcs.cost[origin], 0.0)
+    sums = np.array([paid.sum(), np.abs(paid).sum()])
+    number = row + listing.first_row
+    return Core(number, weight[row], chance, opened.size, opened.column, cost, opened.cost, sums)
 
 
-class _Haul(NamedTuple):
-    """Parts of a core on their way to the coordinator, with one sum of their settled mass."""
-
-    parts: list[Arcs]
-    settled: Floats
-
-    @staticmethod
-    def of(part: Arcs) -> "_Haul":
-        return _Haul([part._replace(settled=np.zeros(1))], part.settled)
-
-    def merge(self, other: "_Haul") -> "_Haul":
-        return _Haul(self.parts + other.parts, self.settled + other.settled)
+def _open(
+    arcs: Arcs, weight: Floats, chosen: Ints, least: Floats, view: View
+) -> tuple[Ints, Arcs, Ints, Floats]:
+    """The open rows, their arcs with regrets for costs, where those were, and all rows' load."""
+    load = np.zeros(len(view.prices))
+    row, start, column, regret, origin = open_rows(
+        *arcs, weight, chosen, least, view.prices, view.radius, load
+    )
+    return row, Arcs(start, column, regret), origin, load
 
 
-def _by_part(solved: Transport, origins: list[Ints]) -> list[Flows]:
-    order = np.argsort(solved.row, kind="stable")
-    ends = np.searchsorted(solved.row[order], np.cumsum(list(map(len, origins))))
-    origin = np.concatenate(origins)
-    return [
-        Flows(origin[solved.row[mine]], solved.column[mine], solved.flow[mine])
-        for mine in np.split(order, ends)[:-1]  # the rest is the dummy row's
-    ]
+def _order(regret: float) -> int:
+    return int(np.float64(regret).view(np.int64)) >> 53  # half the exponent
+
+
+def _bins(regret: Floats, view: View) -> Ints:
+    return ((regret.view(np.int64) >> 53) - view.lowest_order).clip(0, _BINS - 1)

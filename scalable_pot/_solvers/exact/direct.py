@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.exact.certificate import Certificate, Optimum, score_step
 from scalable_pot._solvers.exact.start import typical_cost
@@ -19,14 +18,17 @@ def is_small(problem: Problem) -> bool:
     return bool(is_pu and len(rows.spans) == 1 and len(rows) * len(problem.costs) <= _MOST_CELLS)
 
 
-def solve_directly(problem: Problem, runner: Runner) -> Optimum:
+def solve_directly(problem: Problem, runner: Runner) -> Optimum | None:
+    """None where a pair is forbidden, which the dense simplex cannot express."""
     n, q, mass = len(problem.rows), problem.column_weights, problem.mass
     p = np.full(n, problem.row_weights)
-    (part,) = runner.gather("Gathering", problem.rows.subset(1.0))
+    part = problem.rows.gathered(1.0, runner)
     # The simplex breaks ties by position, so positions are drawn at random.
     order = np.random.default_rng(problem.seed).permutation(n)
     with runner.progress.stage("Solving"):
-        costs = problem.costs.dense(problem.costs.embed(part.values[order]))
+        costs = problem.costs.dense(part.values[order])
+        if np.isinf(costs).any():
+            return None
         row, column, flow, prices = solve_partial(costs, p, q, mass)
 
     paid, typical = flow * costs[row, column], typical_cost(costs) or 1.0
@@ -40,4 +42,4 @@ def solve_directly(problem: Problem, runner: Runner) -> Optimum:
     scores[order] = ordered_scores(margins, np.bincount(row, flow, n) / p, step)
     answer = Answer(scores, order[row].astype(np.int32), column.astype(np.int32), flow)
     history = [{"rows": n, "scanned": 1.0, "gap": certificate.gap}]
-    return Optimum(Blocks((runner.share(answer).node,)), prices, certificate, history)
+    return Optimum(runner.spread([answer]), len(flow), prices, certificate, history)

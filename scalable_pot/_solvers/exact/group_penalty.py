@@ -7,35 +7,30 @@ them is solved again. The cheapest finished plan wins. Mass is counted in rows.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs.costs import Costs
-from scalable_pot._costs.scan import scan
+from scalable_pot._costs import Costs
+from scalable_pot._errors import InputError
 from scalable_pot._interrupts import off_main_thread
 from scalable_pot._numerics.coupling import couple
 from scalable_pot._solvers.exact.arcs import Arcs
-from scalable_pot._solvers.exact.restricted import Box, solve_restricted
-from scalable_pot._types import Floats, Ints
+from scalable_pot._solvers.exact.flow import solve_flow
+from scalable_pot._solvers.problem import Entries
+from scalable_pot._types import Array, Floats, Ints
 
 _ETAS = (0.01, 0.04, 0.16, 0.64)  # in typical costs
 _SOFTENING = 0.05  # keeps the tangent finite on whole rows, so that they may still change sides
 _ARCS_PER_ROW = 64
 
 
-class Entries(NamedTuple):
-    row: Ints
-    column: Ints
-    flow: Floats
-
-    def cost(self, points: Floats, costs: Costs) -> float:
-        return float((self.flow * costs.pairs(points, self.row, self.column)).sum())
+def cost_of(plan: Entries, values: Array, costs: Costs) -> float:
+    return float((plan.flow * costs.pairs(values, plan.row, plan.column)).sum())
 
 
 @off_main_thread
 def whole_plan(
-    points: Floats,
+    values: Array,
     costs: Costs,
     plan: Entries,
     unused: Floats,
@@ -44,15 +39,15 @@ def whole_plan(
     seed: int,
 ) -> Entries:
     """Move the mass of `plan` in whole rows, into the columns that it fills or leaves `unused`."""
-    n = len(points)
+    n = values.shape[0]
     room = np.full(n, _ARCS_PER_ROW * max(len(costs) // n, 1))
-    listed = scan(points, costs.columns, prices.copy(), 1e3 * typical, room, np.uint64(seed))
+    listed = costs.shortlist(values, prices, np.full(len(costs), 1e3 * typical), room, seed)
     row = np.repeat(np.arange(n), np.diff(listed.start))
     capacity = np.bincount(plan.column, plan.flow, len(costs)) + unused
     local = _Local(
-        points, costs, row, listed.column, capacity, float(plan.flow.sum()), prices, typical
+        values, costs, row, listed.column, capacity, float(plan.flow.sum()), prices, typical
     )
-    margins = prices[listed.column[listed.start[:-1]]] - listed.cost[listed.start[:-1]]
+    margins = costs.margins(values, prices)
     luck = np.random.default_rng(seed).random(n)
 
     finished = []
@@ -67,12 +62,12 @@ def whole_plan(
         feasible = Entries(ranked[place], column, flow)
         fixed = np.bincount(feasible.row, flow, n).astype(np.float64)
         finished.append(local.solve(fixed, np.zeros(n), feasible))
-    return min(finished, key=lambda each: each.cost(points, costs))
+    return min(finished, key=lambda each: cost_of(each, values, costs))
 
 
 @dataclass(frozen=True)
 class _Local:
-    points: Floats
+    values: Array
     costs: Costs
     row: Ints
     column: Ints
@@ -88,19 +83,18 @@ class _Local:
         column = np.concatenate([self.column, feasible.column, np.full(n, m), np.arange(m)])
         row, column = np.divmod(np.unique(row * (m + 1) + column), m + 1)
         real, cost = (row < n) & (column < m), np.zeros(len(row))
-        cost[real] = self.costs.pairs(self.points, row[real], column[real]) + surcharge[row[real]]
+        cost[real] = self.costs.pairs(self.values, row[real], column[real]) + surcharge[row[real]]
 
         weight = np.append(weight, max(self.capacity.sum() - self.mass, 0))  # the dummy row
         capacity = np.append(self.capacity, max(weight.sum() - self.capacity.sum(), 0))
-        start, origin = np.searchsorted(row, np.arange(n + 2)), np.arange(n + 1, dtype=np.int32)
-        arcs = Arcs(start, column.astype(np.int32), cost, weight, origin, np.zeros(m + 1))
-        prices = np.append(self.prices, 0.0)
-        for radius in self.typical * 16.0 ** np.arange(1, 20):
-            box = Box(prices - radius, prices + radius)
-            solved = solve_restricted(arcs, capacity, prices, box, radius / 16, 0.0)
-            if solved.slack <= 1e-10 * self.mass:
-                break
-        else:
-            raise AssertionError("a problem that holds a feasible plan was not solved")
-        moves = (solved.row < n) & (solved.column < m) & (solved.flow > 1e-10)
-        return Entries(solved.row[moves], solved.column[moves], solved.flow[moves])
+        allowed = np.isfinite(cost)
+        row, column = row[allowed], column[allowed].astype(np.int32)
+        reduced = cost[allowed] - np.append(self.prices, 0.0)[column]
+        arcs = Arcs(np.searchsorted(row, np.arange(n + 2)), column, reduced)
+        windows = np.append(np.full(m, self.typical), 0.0)
+        radius = np.sign(windows) * (m + 1) * (np.ptp(reduced) + self.typical)  # beyond any path
+        _, flow, slack = solve_flow(arcs, weight, capacity, radius, windows, 0)
+        if slack > 1e-10 * self.mass:
+            raise InputError("whole_rows found no plan that avoids the forbidden pairs")
+        moves = (row < n) & (column < m) & (flow > 1e-10)
+        return Entries(row[moves], column[moves], flow[moves])

@@ -1,69 +1,87 @@
-"""A level is a random share of the rows. Scanning one gives each block a listing."""
+"""A level is a random share of the rows, or all of them, with the passes that go over it.
+
+Each pass is remembered under a name that its inputs decide, so a rerun retraces the solve from
+small records and reads only the listings that are still of use.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs.costs import Costs
-from scalable_pot._data.rows import Part, Rows
+from scalable_pot._costs import Costs
+from scalable_pot._data.rows import Part, Rows, join_parts
 from scalable_pot._execute.blocks import Blocks, Shared
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._execute.threads import in_this_process
 from scalable_pot._solvers.exact.balanced import Balanced
-from scalable_pot._solvers.exact.listing import Cohort, Listing, Request, Tally, relist, tally
+from scalable_pot._solvers.exact.core import Census, Core, Draw, View, draw_core, take_census
+from scalable_pot._solvers.exact.listing import (
+    Listing,
+    Scan,
+    WeightedRows,
+    first_listing,
+    next_listing,
+)
 from scalable_pot._types import Floats
 
 _GROWTH = 6
-_MOST_GROUPS = 16
 _LOCAL_PAIRS = 2**25  # a scan of this many takes about as long as a few trips to the workers
-_LISTED_ARCS = 2**22  # per level, unless that leaves a row too few
+_RANDOM_ARCS = 16  # for each column, and for each row that a sample may be off by
+_GROUP_ROWS = 2**14
 
 
-class Scan(NamedTuple):
-    listings: Blocks[Listing]
-    name: str
-    prices: Floats
-    tally: Tally
-    bound: float
+class Listings(NamedTuple):
+    blocks: Blocks[Listing]
+    scan: Scan  # the latest
+
+    @property
+    def name(self) -> str:
+        return f"scan-{self.scan.name}"
 
 
 @dataclass(frozen=True)
 class Level:
-    cohorts: Blocks[Cohort]
+    blocks: Blocks[WeightedRows]
     rows: float  # expected
+    is_sample: bool
     balanced: Balanced
     costs: Shared[Costs]
     seed: int
     runner: Runner
 
-    def scan(
-        self, prices: Floats, window: float, last: Scan | None = None, reach: float = 0
-    ) -> Scan:
-        """List each row's columns within `window` of its best choice.
+    def listings(self, prices: Floats, windows: Floats, old: Listings | None = None) -> Listings:
+        """Declares a scan, which the first census of its listings carries out."""
+        name = digest(self.rows, prices, windows, old.name if old else "")
+        rise = float((prices + windows - old.scan.ceiling)[:-1].max()) if old else 0.0
+        column_size = self.rows * self.balanced.columns.mean()
+        far = _RANDOM_ARCS * (len(prices) + math.sqrt(self.rows)) / self.rows
+        scan = Scan(prices, windows, rise, far, column_size, self.seed, name)
+        if old is None:
+            blocks = self.blocks.map(first_listing, self.costs, scan)
+        else:
+            blocks = old.blocks.map(next_listing, self.blocks.deferred(), self.costs, scan)
+        return Listings(self.runner.saved(blocks, f"scan-{name}", Listing), scan)
 
-        After an earlier scan, only rows that the change in prices may have affected are redone.
-        """
-        balanced = self.balanced
-        room = _LISTED_ARCS / self.rows
-        column_size = self.rows * balanced.columns.mean()
-        name = digest(self.rows, prices, window, last.name if last else "")
-        rise = float((prices - last.prices)[:-1].max()) if last else 0.0
-        request = Request(prices, window, reach, rise, room, column_size, self.seed, name)
-        listings = self.cohorts.deferred().map(relist, last and last.listings, self.costs, request)
-        listings, tallies = self.runner.keep_and_summarise(
-            "Scanning", f"scan-{name}", listings, Listing, partial(tally, prices=prices)
+    def census(self, listings: Listings, view: View) -> Census:
+        is_scan = np.array_equal(view.prices, listings.scan.prices)
+        rise = None if is_scan else float((view.prices - listings.scan.ceiling)[:-1].max())
+        parts = listings.blocks.map(take_census, view, rise)
+        stage, name = "Scanning" if is_scan else "Checking", digest(listings.name, *view)
+        return self.runner.remember(
+            f"census-{name}", lambda: self.runner.fold(stage, parts, Census.merge), Census
         )
-        total = self.runner.fold("Bounding", tallies, Tally.merge)
-        return Scan(listings, name, prices, total, balanced.bound(prices, total.mass, total.gain))
+
+    def core(self, listings: Listings, view: View, draw: Draw | None) -> Core:
+        parts = listings.blocks.map(draw_core, view, draw and self.runner.share(draw))
+        return self.runner.fold("Gathering", parts, Core.merge)
 
 
 @dataclass(frozen=True)
-class Ladder:
+class Levels:
     """The levels of one problem."""
 
     rows: Rows
@@ -81,30 +99,32 @@ class Ladder:
         return (largest / _GROWTH**step for step in range(steps, -1, -1))
 
     def sample(self, rate: float) -> Level:
-        """A sample is spread thinly over the blocks, and a few full tasks are quicker."""
+        """A sample is spread thinly over the blocks, and a few full ones are quicker."""
         level, runner = self.level(rate), self.runner
-        cohorts, pairs = level.cohorts, level.rows * len(self.balanced.columns)
-        if level.rows <= len(self.rows.spans[0]) and pairs <= _LOCAL_PAIRS:
-            joined = Blocks.of([_join(runner.gather("Sampling", cohorts))])
+        if level.rows * max(len(self.balanced.columns), 8 * self.rows.cells) <= _LOCAL_PAIRS:
+            if self.weights is None:
+                joined = Blocks.of([WeightedRows(self.rows.gathered(rate, runner), None)])
+            else:
+                joined = Blocks.of([_join(runner.gather("Sampling", level.blocks))])
             here = in_this_process(runner)
-            costs = here.share(self.balanced.costs)
-            return replace(level, cohorts=joined, costs=costs, runner=here)
-        if rate <= self.rows.reserve_rate:
-            groups = min(int(level.rows) // 4096 + 2, len(cohorts), _MOST_GROUPS)
-            members = np.array_split(np.arange(len(cohorts)), groups)
-            cohorts = runner.persist("Sampling", cohorts).grouped(members).map(_join)
-        return replace(level, cohorts=cohorts)
+            return replace(level, blocks=joined, costs=here.share(self.balanced.costs), runner=here)
+        size = int(min(_GROUP_ROWS / (rate * len(self.rows.spans[0])), len(level.blocks) / 2))
+        if size > 1 and rate <= self.rows.reserve_rate:
+            return replace(level, blocks=level.blocks.grouped(size).map(_join))
+        return level
 
     def level(self, rate: float = 1.0) -> Level:
         rows = self.rows
-        cohorts = rows.subset(rate).map(_weigh, Blocks.of(rows.spans), self.weights)
-        return Level(cohorts, rate * len(rows), self.balanced, self.costs, rows.seed, self.runner)
+        blocks = rows.subset(rate).map(_weigh, Blocks.of(rows.spans), self.weights)
+        size = rate * len(rows)
+        return Level(blocks, size, rate < 1, self.balanced, self.costs, rows.seed, self.runner)
 
 
-def _weigh(part: Part, span: range, weights: Floats | None) -> Cohort:
-    mine = np.ones(len(part.index)) if weights is None else weights[part.index - span.start]
-    return Cohort(part.index, part.values, mine)
+def _weigh(part: Part, span: range, weights: Floats | None) -> WeightedRows:
+    return WeightedRows(part, None if weights is None else weights[part.index - span.start])
 
 
-def _join(cohorts: Sequence[Cohort]) -> Cohort:
-    return Cohort(*map(np.concatenate, zip(*cohorts, strict=True)))
+def _join(blocks: Sequence[WeightedRows]) -> WeightedRows:
+    weights = [weight for _, weight in blocks if weight is not None]
+    part = join_parts([part for part, _ in blocks])
+    return WeightedRows(part, np.concatenate(weights) if weights else None)

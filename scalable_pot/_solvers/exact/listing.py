@@ -1,122 +1,152 @@
-"""What a scan does on a worker: merge equal rows, and shortlist columns for each."""
+"""What a scan does with a block: merge equal rows, and shortlist columns for each."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs.costs import Costs
-from scalable_pot._costs.scan import Shortlist, scan
+from scalable_pot._costs import Costs, Shortlist
+from scalable_pot._data.rows import Part
 from scalable_pot._numerics.hashing import distinct_rows, lottery
-from scalable_pot._solvers.exact.arcs import cheapest
-from scalable_pot._solvers.exact.shortlists import merge
+from scalable_pot._solvers.exact.arcs import Arcs, starts
 from scalable_pot._types import Array, Floats, Ints
 
 # Equal rows tie, and a merged row wins or loses its tie as one. Merging them in random bunches
 # of this size keeps the winners spread over all blocks.
 _BUNCH = 64
-_BUNCH_STREAM = 4
-_FEW = 0.01  # of a block's rows
-_LEAST_ROOM, _MOST_ROOM = 16, 128  # arcs per row
+_BUNCH_STREAM, _NOISE_STREAM = 4, 6
+ROOM = 12  # the most arcs that a scan adds to a row
 
 
-class Cohort(NamedTuple):
-    numbers: Ints  # of the rows
-    values: Array
-    weight: Floats
+class WeightedRows(NamedTuple):
+    part: Part
+    weight: Floats | None  # None if each is 1
 
 
-class Request(NamedTuple):
+class Scan(NamedTuple):
+    """Lists each column that a row could choose while all prices stay within their windows."""
+
     prices: Floats
-    window: float
-    reach: float  # earlier arcs are remembered up to this regret
-    rise: float  # the most that a price rose since the earlier scan
-    room: float  # arcs per row
+    windows: Floats
+    rise: float  # the most that a ceiling, price + window, rose since the scan before
+    random_arcs: float  # per row
     column_size: float
     seed: int
     name: str
 
+    @property
+    def ceiling(self) -> Floats:
+        return self.prices + self.windows
+
 
 class Listing(NamedTuple):
-    """The shortlist of a block's distinct rows."""
+    """The arcs of a block's distinct rows. It is stored for every row, so its types are narrow."""
 
-    start: Ints
-    column: Ints
+    first_row: int  # added to a distinct row's index, gives a number that no other has
+    size: Array  # arcs per row
+    column: Array
     cost: Floats
-    floor: Floats
-    weight: Floats
+    floor: Array  # float32, per row: at the scan's ceiling, no unlisted arc is cheaper than this
+    earlier: Array  # per row: how many of its arcs, the first, it had before; empty if all are new
+    weight: Floats  # empty if each is 1
     group: Ints  # the distinct row of each row; empty if no two are equal
-    scanned: float  # the share of rows that the last scan had to compute
+    scanned: float  # how many rows the last scan had to compute
 
-    @property
-    def shortlist(self) -> Shortlist:
-        return Shortlist(self.start, self.column, self.cost, self.floor)
+    def weights(self) -> Floats:
+        return self.weight if len(self.weight) else np.ones(len(self.size))
 
-    def margins(self, prices: Floats) -> Floats:
-        return -cheapest(self.start, self.column, self.cost, prices)[1]
+    def arcs(self) -> Arcs:
+        return Arcs(starts(self.size), self.column.astype(np.int32), self.cost)
+
+    def perturbed(self, arcs: Arcs, noise: float, seed: int) -> Arcs:
+        """With up to `noise` added to or taken from each cost, the same for a pair each time."""
+        if not noise:
+            return arcs
+        row = np.repeat(np.arange(len(self.size)) + self.first_row, self.size)
+        luck = lottery((row << 20) + arcs.column, seed, _NOISE_STREAM)
+        return arcs._replace(cost=arcs.cost + noise * (2 * luck - 1))
 
 
-def relist(
-    read: Callable[[], Cohort], old: Listing | None, costs: Costs, request: Request
+def first_listing(rows: WeightedRows, costs: Costs, scan: Scan) -> Listing:
+    (numbers, values), weight = rows
+    first, group = _merge_equal(rows.part, costs, scan.seed)
+    if len(group):
+        values, weight = values[first], np.bincount(group, weight).astype(np.float64)
+    first_row, narrow = int(numbers[:1].sum()), np.uint16 if len(costs) < 2**16 else np.uint32
+    near = _shortlist(values, weight, first_row, costs, scan)
+    far = _random_arcs(values, scan.random_arcs * len(numbers), first_row, costs, scan)
+    size, column, cost = _arcs(near).union(*far, len(costs))
+    size, column, floor = size.astype(narrow), column.astype(narrow), _rounded_down(near.floor)
+    weight = np.zeros(0) if weight is None else weight
+    return Listing(first_row, size, column, cost, floor, size[:0], weight, group, len(numbers))
+
+
+def next_listing(
+    old: Listing, read: Callable[[], WeightedRows], costs: Costs, scan: Scan
 ) -> Listing:
-    if old is None:
-        cohort = read()
-        first, group = _merge_equal(cohort, request.seed)
-        weight: Array = np.bincount(group, cohort.weight) if len(group) else cohort.weight
-        values = cohort.values[first] if len(group) else cohort.values
-        return Listing(*_scan(values, weight, cohort, costs, request), weight, group, 1.0)
+    """Scans only the rows whose floor the new prices may have reached.
 
-    floor = old.floor - request.rise - 2**-50 * abs(request.rise)
-    best = np.minimum(-old.margins(request.prices), 0)
-    stale = np.flatnonzero(floor < best + request.window)
-    if len(stale) <= _FEW * len(floor) and (floor[stale] >= best[stale]).all():
-        # Each best choice is still listed, and a few short lists are not worth reading for.
-        return old._replace(floor=floor, scanned=0.0)
-    cohort = read()
-    values = cohort.values[representatives(old)[stale]]
-    fresh = _scan(values, old.weight[stale], cohort, costs, request)
-    merged = merge(old.shortlist._replace(floor=floor), stale, fresh, request.prices, request.reach)
-    return Listing(*merged, old.weight, old.group, len(stale) / max(len(floor), 1))
-
-
-def representatives(listing: Listing) -> Ints:
-    """A row of the block for each distinct row."""
-    rows = np.arange(len(listing.weight))
-    rows[listing.group] = np.arange(len(listing.group))
-    return rows
+    Rows keep their old arcs, which is what stops prices from swinging back and forth.
+    """
+    arcs = old.arcs()
+    floor = old.floor.astype(np.float64) - scan.rise - 2**-50 * abs(scan.rise)
+    stale = np.flatnonzero(floor < arcs.cheapest(scan.prices - scan.windows, 0.0)[1])
+    if not len(stale):
+        return old._replace(floor=_rounded_down(floor), earlier=old.size, scanned=0.0)
+    member = np.arange(len(floor))
+    member[old.group] = np.arange(len(old.group))
+    values, copies = read().part.values[member[stale]], max(len(old.group) / len(floor), 1)
+    new = _shortlist(values, old.weights()[stale], old.first_row, costs, scan)
+    floor[stale] = new.floor
+    size, column, cost = arcs.union(stale, _arcs(new), len(costs))
+    return old._replace(
+        size=size.astype(old.size.dtype),
+        column=column.astype(old.column.dtype),
+        cost=cost,
+        floor=_rounded_down(floor),
+        earlier=old.size,
+        scanned=copies * len(stale),
+    )
 
 
-def _scan(
-    values: Array, weight: Floats, cohort: Cohort, costs: Costs, request: Request
+def _shortlist(
+    values: Array, weight: Floats | None, first_row: int, costs: Costs, scan: Scan
 ) -> Shortlist:
-    # Merged rows pool their room, and a row that is heavier than a column must reach several.
-    pooled = request.room * len(cohort.numbers) / max(len(weight), 1)
-    columns_to_fill = np.clip(weight / request.column_size, 1, len(costs))
-    room = (np.clip(pooled, _LEAST_ROOM, _MOST_ROOM) * columns_to_fill).astype(np.int64)
-    salt = np.uint64(int(request.name, 16)) ^ np.uint64(cohort.numbers[:1].sum())
-    prices = request.prices[:-1].copy()
-    return scan(costs.embed(values), costs.columns, prices, request.window, room, salt)
+    # A row that is heavier than a column must reach several.
+    columns_to_fill = np.clip((1 if weight is None else weight) / scan.column_size, 1, len(costs))
+    room = np.asarray(ROOM * np.sqrt(columns_to_fill) + 2 * (columns_to_fill - 1), np.int64)
+    salt = int(scan.name, 16) ^ first_row
+    return costs.shortlist(values, scan.prices[:-1], scan.windows[:-1], room, salt)
 
 
-def _merge_equal(cohort: Cohort, seed: int) -> tuple[Ints, Ints]:
-    first, group = distinct_rows(cohort.values)
+def _random_arcs(
+    values: Array, count: float, first_row: int, costs: Costs, scan: Scan
+) -> tuple[Ints, Arcs]:
+    """Some rows, with arcs to any columns. They stop a group of prices that has far to go."""
+    rng, m = np.random.default_rng([scan.seed, first_row]), len(costs)
+    pairs = np.unique(rng.integers(max(values.shape[0] * m, 1), size=rng.poisson(count)))
+    row, column = np.divmod(pairs, m)
+    cost = costs.pairs(values, row, column)
+    allowed = np.isfinite(cost)
+    rows, size = np.unique(row[allowed], return_counts=True)
+    return rows, Arcs(starts(size), column[allowed].astype(np.int32), cost[allowed])
+
+
+def _arcs(listed: Shortlist) -> Arcs:
+    start, column = np.asarray(listed.start, np.int64), np.asarray(listed.column, np.int32)
+    return Arcs(start, column, listed.cost)
+
+
+def _merge_equal(part: Part, costs: Costs, seed: int) -> tuple[Ints, Ints]:
+    first, group = costs.distinct_rows(part.values)
     if len(first) == len(group):
         return first, group[:0]
     bunches = -(-np.bincount(group) // _BUNCH)
-    bunch = (lottery(cohort.numbers, seed, _BUNCH_STREAM) * bunches[group]).astype(np.int32)
+    bunch = (lottery(part.index, seed, _BUNCH_STREAM) * bunches[group]).astype(np.int32)
     return distinct_rows(np.column_stack([group, bunch]))
 
 
-class Tally(NamedTuple):
-    scanned: float  # rows
-    mass: float
-    gain: float  # the weighted sum of max(margin, 0)
-
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(*np.add(self, other).tolist())
-
-
-def tally(listing: Listing, prices: Floats) -> Tally:
-    rows = len(listing.group) or len(listing.weight)
-    gain = (listing.weight * np.maximum(listing.margins(prices), 0)).sum()
-    return Tally(listing.scanned * rows, float(listing.weight.sum()), float(gain))
+def _rounded_down(floor: Floats) -> Array:
+    with np.errstate(over="ignore", under="ignore"):
+        lower = floor.clip(max=1e38)
+        return (lower - 2**-22 * np.abs(lower) - 1e-44).astype(np.float32)

@@ -2,39 +2,40 @@
 
 The dual has one price per positive, and given the prices each row decides alone. So samples of
 growing size give ever better prices, a scan shortlists each row's columns near those prices, the
-few rows with a real choice are solved together, and another scan certifies the outcome.
+rows with a close choice are solved together, and a look at all rows certifies the outcome.
 """
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._data.rows import split
-from scalable_pot._errors import ConvergenceWarning
+from scalable_pot._data.blocking import split
+from scalable_pot._errors import ConvergenceWarning, InputError, RunError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
-from scalable_pot._solvers.exact.answer import Terms, block_answer
+from scalable_pot._solvers.exact import state as loop
+from scalable_pot._solvers.exact.answer import Plan, Terms, block_answer
 from scalable_pot._solvers.exact.balanced import Balanced
 from scalable_pot._solvers.exact.certificate import Certificate, Optimum, score_step
-from scalable_pot._solvers.exact.core import Core
 from scalable_pot._solvers.exact.direct import is_small, solve_directly
-from scalable_pot._solvers.exact.level import Ladder, Level, Scan
+from scalable_pot._solvers.exact.level import Level, Levels
 from scalable_pot._solvers.exact.options import Exact
-from scalable_pot._solvers.exact.plan import Plan, bill, plan_of, repaired
-from scalable_pot._solvers.exact.search import Search
 from scalable_pot._solvers.exact.start import Guess, WarmStart, first_guess
+from scalable_pot._solvers.exact.state import Accuracy, State
 from scalable_pot._solvers.exact.whole import make_whole
 from scalable_pot._solvers.margins import MarginScorer
-from scalable_pot._solvers.problem import Answer, Problem, Solution
+from scalable_pot._solvers.problem import Answer, Entries, Problem, Solution
 from scalable_pot._types import Floats
 
-_ROUNDS_PER_SAMPLE = 30
-_SETTLED = 0.7  # of the window: a step with less regret stayed well within the lists
-_WINDOW_IN_REGRETS, _MOST_NARROWING = 1.7, 6
-# A sample can need forbidden pairs where all rows do not, and float64 finds no way back from there.
-_RUNAWAY = 1e13  # windows
+_STEPS_PER_SAMPLE = 12
+_SHORTFALL = 0.15  # of a sample's gain in the dual, that is not worth another step
+# A sample can need pairs of huge cost where all rows do not, and float64 finds no way back.
+_RUNAWAY = 1e9  # first radii
+_SUSPECT_STEPS = 6  # with no plan, after which forbidden pairs may be the cause
+_STEPS_FOR_A_PLAN = 200
 
 History = list[dict[str, float]]
 
@@ -45,8 +46,15 @@ def solve_exact(
     found = solve_directly(problem, runner) if is_small(problem) else None
     if found is None or not found.certificate.meets(options.tol):
         found = _solve_by_levels(problem, options, runner, start)
-    answers, prices, certificate, history = found
+    answers, longest_plan, prices, certificate, history = found
     typical = certificate.typical / problem.mass
+    if not certificate.meets(options.tol):
+        warnings.warn(
+            f"stopped after max_passes={options.max_passes}, short of tol={options.tol:g}: the "
+            f"plan is feasible and its gap is {certificate.gap:.2g}",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
     if certificate.round_off > 0.05 * certificate.sampled:
         warnings.warn(
             f"costs of about {np.abs(prices).max():.1g} beside typical ones of {typical:.1g} are "
@@ -57,15 +65,17 @@ def solve_exact(
         )
     if options.whole_rows:
         answers, extra_cost = make_whole(answers, problem, prices, typical, runner)
+        longest_plan = runner.fold("Scoring", answers.map(_plan_length), max)
         certificate = certificate._replace(cost=certificate.cost + extra_cost)
     return Solution(
         answers=answers,
         cost=certificate.cost,
-        scorer=MarginScorer.of(problem, prices, score_step(typical)),
+        scorer=MarginScorer.of(problem, prices, score_step(typical)).with_shares(problem),
         prices=prices,
         lower_bound=certificate.bound,
         gap=certificate.gap,
         history=history,
+        longest_plan=longest_plan,
     )
 
 
@@ -75,86 +85,109 @@ def _solve_by_levels(
     rows, n, balanced, weights = problem.rows, len(problem.rows), Balanced.of(problem), None
     if isinstance(problem.row_weights, np.ndarray):
         weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
-    ladder = Ladder(rows, weights, balanced, runner.share(balanced.costs), runner)
+    levels = Levels(rows, weights, balanced, runner.share(balanced.costs), runner)
 
     guess, typical = first_guess(rows, balanced, runner)
-    known_rows = 0.0
-    if start is not None:
-        guess, known_rows = start.improve(guess, balanced)
-    history: History = []
-    for rate in (rate for rate in ladder.sample_rates() if rate * n > known_rows):
-        work = partial(_estimate, ladder, rate, guess)
-        prices, window, scanned = runner.remember(f"level-{rate}", work, Estimate)
-        guess = Guess(prices, window)
+    guess, known_rows = start.improve(guess, balanced) if start else (guess, 0.0)
+    accuracy, history = Accuracy(options.tol, typical), History()
+    for rate in (rate for rate in levels.sample_rates() if rate * n > known_rows):
+        work = partial(_estimate, levels, rate, guess, accuracy)
+        *estimate, scanned = runner.remember(f"sample-{rate}", work, _Estimate)
+        guess = Guess(*estimate)
         history.append({"rows": round(rate * n), "scanned": scanned / n})
-    plans, scan, certificate = _certify(ladder.level(), guess, typical, options, history)
+    state, plan, certificate = _certify(problem, levels.level(), guess, accuracy, options, history)
 
-    group, unit = balanced.group, balanced.unit
+    prices, group, unit = state.view.prices, balanced.group, balanced.unit
     certificate = Certificate(*(unit * amount for amount in certificate))
     step = score_step(certificate.typical / problem.mass)
-    terms = Terms(scan.prices, group, problem.column_weights, unit, step, rows.seed)
-    answers = plans.map(block_answer, scan.listings, Blocks.of(rows.spans), weights, terms)
-    answers = runner.keep("Scoring", f"answers-{scan.name}", answers, Answer)
-    return Optimum(answers, scan.prices[group], certificate, history)
+    terms = runner.share(Terms(plan, prices, group, problem.column_weights, unit, step))
+    answers = state.listings.blocks.map(block_answer, Blocks.of(rows.spans), weights, terms)
+    name = f"answers-{state.listings.scan.name}-{state.steps}"
+    answers = runner.saved(answers, name, Answer)
+    longest = runner.fold("Scoring", answers.map(_plan_length), max)
+    runner.forget(state.listings.name)
+    return Optimum(answers, longest, prices[group], certificate, history)
 
 
-class Estimate(NamedTuple):
+def _plan_length(answer: Answer) -> int:
+    return len(answer.flow)
+
+
+class _Estimate(NamedTuple):
     prices: Floats
-    window: float
+    windows: Floats
+    radius: Floats
     scanned: float  # rows
 
 
-def _estimate(ladder: Ladder, rate: float, guess: Guess) -> Estimate:
+def _estimate(levels: Levels, rate: float, guess: Guess, accuracy: Accuracy) -> _Estimate:
     """Prices that suit a sample, as far as its own noise makes it worth finding them."""
-    level = ladder.sample(rate)
-    search = Search(level, guess)
-    if not search.scan.tally.mass:
-        return Estimate(*guess, search.scanned)
-    for _ in range(_ROUNDS_PER_SAMPLE):
-        core = Core(level, search.scan, search.region)
-        step = core.estimate()
-        if np.ptp(step.prices - guess.prices) > _RUNAWAY * guess.window:
-            return Estimate(*guess, search.scanned)
-        if not step.slack and step.regret < _SETTLED * search.region.window:
+    level = levels.sample(rate)
+    state = loop.start(level, guess)
+    first_bound = state.bound(level)
+    while state.census.load.any() and state.steps < _STEPS_PER_SAMPLE:
+        move = loop.propose(level, state)
+        distance, hoped = np.abs(move.prices - guess.prices), state.bound(level) + move.gain
+        if (distance > _RUNAWAY * guess.radius).any():
             break
-        search.advance(step)
-    # The next sample is larger, so its prices move less than these did.
-    needed = core.regret(guess.prices, step.prices)
-    window = max(_WINDOW_IN_REGRETS * needed, guess.window / _MOST_NARROWING)
-    return Estimate(step.prices, window, search.scanned)
+        if move.has_strayed:
+            state = loop.step(level, state, move, accuracy)
+            if move.slack or hoped - state.bound(level) > _SHORTFALL * (hoped - first_bound):
+                continue
+        # The next sample is larger, so its prices move less than these did.
+        guess = move.guess(distance / 2)._replace(
+            prices=(state.view if move.has_strayed else move).prices
+        )
+        break
+    level.runner.forget(state.listings.name)
+    return _Estimate(*guess, state.scanned)
 
 
 def _certify(
-    level: Level, guess: Guess, typical: float, options: Exact, history: History
-) -> tuple[Blocks[Plan], Scan, Certificate]:
-    """Solve over the listed arcs and check against all pairs, until the gap is small enough."""
-    runner, search, counted = level.runner, Search(level, guess), 0.0
-    capacity = level.balanced.capacity(level.rows)
-    typical *= level.balanced.moved * level.rows
-    for passes_left in reversed(range(options.max_passes)):
-        allowed = options.tol * min(typical, abs(search.best_bound)) / level.rows
-        coldest = max(allowed / 4, 1e-10 * search.region.window)
-        step = Core(level, search.scan, search.region).finish(coldest)
-        plans = plan_of(step, search.scan)
-        if step.slack and not passes_left:
-            plans = repaired(plans, step, search.scan, level)
+    problem: Problem,
+    level: Level,
+    guess: Guess,
+    accuracy: Accuracy,
+    options: Exact,
+    history: History,
+) -> tuple[State, Plan, Certificate]:
+    """Step until a plan's cost is within the tolerance of a lower bound."""
+    state, scanned, has_plan = loop.start(level, guess), 0.0, False
+    while state.steps < options.max_passes + _STEPS_FOR_A_PLAN:
+        before = loop.with_ties_parted(level, state, accuracy)
+        move = loop.propose(level, before)
+        state = loop.step(level, before, move, accuracy)
 
-        search.advance(step)
-        history.append({"rows": level.rows, "scanned": (search.scanned - counted) / level.rows})
-        counted = search.scanned
-        if step.slack and passes_left:
+        history.append({"rows": level.rows, "scanned": (state.scanned - scanned) / level.rows})
+        scanned, has_plan = state.scanned, has_plan or not move.slack
+        if state.steps == _SUSPECT_STEPS and not has_plan:
+            _check_that_the_mass_can_move(problem, level.runner)
+        if not move.is_plan:
             continue
-        cost, absolute_cost = runner.fold("Costing", plans.map(bill)).tolist()
-        absolute_prices = float(capacity @ np.abs(step.prices))
-        certificate = Certificate(cost, search.scan.bound, absolute_cost, absolute_prices, typical)
-        runner.progress.gap = history[-1]["gap"] = certificate.gap
-        if certificate.meets(options.tol):
-            break
-    else:
-        warnings.warn(
-            f"stopped after max_passes={options.max_passes}, short of tol={options.tol:g}: the "
-            f"plan is feasible and its gap is {certificate.gap:.2g}",
-            ConvergenceWarning,
-            stacklevel=6,
+        prices = float(level.balanced.capacity(level.rows) @ np.abs(state.view.prices))
+        typical = accuracy.typical * level.balanced.moved * level.rows
+        certificate = Certificate(
+            move.cost, state.bound(level), move.absolute_cost, prices, typical
         )
-    return plans, search.scan, certificate
+        level.runner.progress.gap = history[-1]["gap"] = certificate.gap
+        if certificate.meets(options.tol) or state.steps >= options.max_passes:
+            entries = Entries(move.row, move.column, move.flow)
+            is_earlier = state.listings is not before.listings
+            return state, Plan(entries, before.view, is_earlier), certificate
+    raise RunError(f"the exact method found no feasible plan in {state.steps} passes")
+
+
+def _check_that_the_mass_can_move(problem: Problem, runner: Runner) -> None:
+    """At a cost of 1 for each forbidden pair, the optimum is the mass that cannot avoid them."""
+    if (costs := problem.costs.forbidden()) is None:
+        return
+    checkpoint, runner.checkpoint = runner.checkpoint, None  # names hold for one solve only
+    try:
+        stuck = solve_exact(replace(problem, costs=costs), Exact(), runner)
+    finally:
+        runner.checkpoint = checkpoint
+    if (stuck.lower_bound or 0.0) > 1e-12 * problem.mass:
+        raise InputError(
+            f"at most {problem.mass - stuck.cost:.9g} of the mass {problem.mass:.9g} can move "
+            "without using a forbidden pair; move less, or allow more pairs"
+        )

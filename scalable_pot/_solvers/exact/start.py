@@ -4,19 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._data.rows import BLOCK_CELLS, Rows
+from scalable_pot._data.blocking import BLOCK_CELLS
+from scalable_pot._data.rows import Rows
 from scalable_pot._execute.runner import Runner
+from scalable_pot._solvers.exact.arcs import Arcs
 from scalable_pot._solvers.exact.balanced import Balanced
+from scalable_pot._solvers.exact.flow import solve_flow
 from scalable_pot._types import Floats
 
-_ROWS = 256
-_FIRST_ARCS = 48  # per row, within the first window
-_WIDEST = 1e3  # typical costs; huge costs for forbidden pairs would inflate the window further
+_ROWS, _COLUMNS = 256, 96
+_RIVALS = 2  # rows, besides its best, that a column's first window takes in
+_WIDEST = 1e3  # typical costs; huge costs for unwanted pairs would inflate a window further
 
 
 class Guess(NamedTuple):
-    prices: Floats  # the dummy's too
-    window: float  # about how far a row's best column may yet be from its best at these prices
+    """Each field has a last entry, of 0, for the dummy."""
+
+    prices: Floats
+    windows: Floats  # about how far each price may be off, against those of its neighbours
+    radius: Floats  # and how far together with them
 
 
 class WarmStart(NamedTuple):
@@ -27,41 +33,68 @@ class WarmStart(NamedTuple):
         """A better guess, and how large a sample would have to be to improve on it."""
         prices = cold.prices.copy()
         prices[balanced.group] = self.prices
-        share = float(np.clip(3 * self.drift / cold.window, 1e-3, 1))
+        share = float(np.clip(2 * self.drift / np.median(cold.windows[:-1]), 1e-3, 1))
         # A cold guess is worth about m rows, and a sample's error falls with the root of its size.
         rows = len(balanced.columns) / share**2 if share < 1 else 0.0
-        return Guess(prices, share * cold.window), rows
+        return Guess(prices, share * cold.windows, share * cold.radius), rows
 
 
 def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, float]:
     """Also returns a typical cost."""
     m = len(balanced.columns)
-    size = int(np.clip(BLOCK_CELLS // max(m, rows.width), 8, _ROWS))
-    costs = balanced.costs.dense(balanced.costs.embed(rows.sample(size, runner).values))
+    size = int(np.clip(BLOCK_CELLS // m, 8, _ROWS))
+    costs = balanced.costs.dense(rows.sample(size, runner).values)
+    typical = typical_cost(costs)
+    if (is_forbidden := np.isinf(costs)).any():
+        costs[is_forbidden] = costs[~is_forbidden].max(initial=0.0) + typical
 
-    # Each column just attracts its nearest row, which prices a far positive rightly at once.
-    # The dummy row takes the dearest columns, and no price exceeds theirs.
-    prices, typical = costs.min(axis=0), typical_cost(costs)
-    dearest = np.argsort(-prices)
-    covered = np.searchsorted(np.cumsum(balanced.columns[dearest]), balanced.spare, "right")
-    prices = np.minimum(prices, prices[dearest[min(int(covered), m - 1)]])
-
+    prices = _first_prices(costs, balanced, rows.seed)
     costs -= prices
     best = costs.min(axis=1)
-    shift = np.quantile(best, balanced.moved, method="lower")
-    movers = costs[best <= shift] - best[best <= shift, None]
-    last = min(_FIRST_ARCS, m // 2)
-    spreads = np.partition(movers, last, axis=1)[:, last], np.abs(best - shift), np.abs(prices)
-    found = (np.quantile(each[each > 0], 0.5, method="lower") for each in spreads if each.any())
-    # Where columns far outnumber these rows, it is the columns that need the choice.
-    third = min(2, len(costs) - 1)
-    rivals = np.partition(costs - best[:, None], third, axis=0)[third]
-    window = max(next(found, 0.0), 2 * np.quantile(rivals, 0.5, method="lower")) or 1.0
-    window = min(window, _WIDEST * typical or window)
-    return Guess(np.append(prices + shift, 0.0), float(window)), typical or float(window)
+    costs -= best[:, None]
+    regrets = np.where(costs > 1e-12 * (np.abs(prices) + np.abs(best)[:, None]), costs, np.inf)
+    rank = min(_RIVALS, len(costs) - 1)
+    windows = np.partition(regrets, rank, axis=0)[rank]
+    usual = _median(windows) or _median(np.abs(best)) or typical or 1.0
+    windows = np.where(windows < np.inf, windows, usual).clip(max=_WIDEST * (typical or usual))
+    radius = 2 * (windows + _median(costs.max(axis=1)))
+    guess = Guess(*(np.append(each, 0.0) for each in (prices, windows, radius)))
+    return guess, typical or usual
+
+
+def _first_prices(costs: Floats, balanced: Balanced, seed: int) -> Floats:
+    """Solve for a few of the columns, and price all so that each just attracts one of the rows."""
+    n, m = costs.shape
+    rng, size = np.random.default_rng(seed), min(m, _COLUMNS)
+    some = (
+        rng.choice(m, size, p=balanced.columns / balanced.columns.sum())
+        if size < m
+        else np.arange(m)
+    )
+    columns = np.full(size, balanced.columns.sum() / size) if size < m else balanced.columns
+    # A price starts from its column's nearest row, which is right at once for a far positive.
+    nearest = costs[:, some].min(axis=0)
+    reduced = np.zeros((n + 1, size + 1))
+    reduced[:n, :size], reduced[n, :size] = costs[:, some] - nearest, -nearest
+    start = np.append(np.arange(n + 1) * (size + 1), reduced.size - 1)
+    column = np.tile(np.arange(size + 1, dtype=np.int32), n + 1)
+    arcs = Arcs(start, column[:-1], reduced.ravel()[:-1])
+    weight = np.append(np.full(n, 1 / n), balanced.spare)
+    capacity = np.append(columns, 1 - balanced.moved)
+    windows = np.append(np.full(size, _median(reduced) or 1.0), 0.0)
+    radius = np.sign(windows) * 4 * (np.ptp(reduced) or 1.0)
+    found = nearest + solve_flow(arcs, weight, capacity, radius, windows, seed).prices[:-1]
+    margins = np.maximum((found - costs[:, some]).max(axis=1), 0)
+    prices = (costs + margins[:, None]).min(axis=0)
+    return np.asarray(prices.clip(max=found.max()) if balanced.spare else prices)
 
 
 def typical_cost(costs: Floats) -> float:
     """The median positive's cost to its nearest row, which a far positive does not inflate."""
-    nearest = np.abs(costs.min(axis=0))
-    return float(np.quantile(nearest[nearest > 0], 0.5, method="lower")) if nearest.any() else 0.0
+    return _median(np.abs(costs.min(axis=0)))
+
+
+def _median(sizes: Floats) -> float:
+    """Of those that are positive and finite, or 0."""
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0.0

@@ -1,0 +1,114 @@
+"""Solves a core on the coordinator, and reads from it how far each price may yet have to go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._solvers.exact.arcs import Arcs, starts
+from scalable_pot._solvers.exact.balanced import Balanced
+from scalable_pot._solvers.exact.core import Core, View
+from scalable_pot._solvers.exact.flow import solve_flow
+from scalable_pot._solvers.exact.start import Guess
+from scalable_pot._types import Floats, Ints
+
+# A column with k rows is off by about sqrt(k) of them. Its window is the regret within which
+# `_ARCS_PER_ROOT * sqrt(k) + _FEWEST_ARCS` arcs affect it, whatever the scale of its costs.
+_ARCS_PER_ROOT, _FEWEST_ARCS = 8.0, 6.0
+_WINDOW_FACTORS = 2 ** np.arange(-4, 1.1, 0.25)  # by which a window may change at once
+_TIE = 1e-7  # windows
+_STRAY = 2.0  # windows
+
+
+class Move(NamedTuple):
+    prices: Floats
+    windows: Floats  # that suit these prices
+    slack: float
+    gain: float  # by which the dual would rise if no arcs were missing
+    has_strayed: bool  # so far that the listings probably lack arcs that matter
+    sampled: float  # the share of the rows that changed column that stood for others too
+    # The core's part of a plan, by the rows' numbers. All other rows take their cheapest arc.
+    row: Ints
+    column: Ints
+    flow: Floats
+    cost: float
+    absolute_cost: float
+
+    @property
+    def is_plan(self) -> bool:
+        return not (self.slack or self.sampled)
+
+    def guess(self, distance: Floats) -> Guess:
+        """For prices that are likely to move about this far, some of them together."""
+        windows = np.clip(distance / 2, self.windows, 4 * self.windows)
+        return Guess(self.prices, windows, 2 * (windows + distance.max() * np.sign(windows)))
+
+
+def solve_core(
+    core: Core, load: Floats, balanced: Balanced, view: View, windows: Floats, extrapolate: bool
+) -> Move:
+    """Correct the `load` of all rows by moving those of the core.
+
+    If a row that was drawn by chance may `extrapolate`, by standing for those that were not, the
+    prices are better. If not, the move is a plan.
+    """
+    m, mass, size = len(load) - 1, float(load.sum()), core.size
+    arcs = Arcs(starts(size), core.column, core.regret)
+    own = core.column[arcs.start[:-1]]
+    weight = core.weight / core.chance if extrapolate else core.weight
+    capacity = balanced.capacity(mass) - load + np.bincount(own, weight, m + 1)
+    whole, whole_weight = _with_dummy_row(arcs, weight, balanced.spare * mass, view.prices)
+    change, flow, slack = solve_flow(whole, whole_weight, capacity, view.radius, windows, view.seed)
+
+    gain = float((flow * whole.cost).sum())
+    row, flow = np.repeat(np.arange(len(size)), size), flow[: len(arcs.cost)]
+    used = np.flatnonzero(flow)
+    taken_up = used[core.column[used] != own[row[used]]]
+    changed = row[taken_up]
+    reach = core.regret[taken_up] / (windows[core.column[taken_up]] + windows[own[changed]])
+    sampled = (core.chance[changed] < 1).sum() / max(len(changed), 1) if extrapolate else 0.0
+    if extrapolate and not sampled:
+        flow[used] *= core.chance[row[used]]
+    paid = flow[used] * core.cost[used]
+    entries = used[np.isin(row[used], changed, kind="table")]
+    rows_per_column = balanced.columns * mass
+    return Move(
+        view.prices + change,
+        _next_windows(arcs, row, 1 / core.chance, change, windows, rows_per_column),
+        slack,
+        gain,
+        bool(slack or reach.max(initial=0) > _STRAY),
+        float(sampled),
+        core.row[row[entries]],
+        core.column[entries],
+        flow[entries],
+        *(core.paid + np.array([paid.sum(), np.abs(paid).sum()])).tolist(),
+    )
+
+
+def _with_dummy_row(
+    arcs: Arcs, weight: Floats, spare: float, prices: Floats
+) -> tuple[Arcs, Floats]:
+    if not spare:
+        return arcs, weight
+    start = np.append(arcs.start, len(arcs.cost) + len(prices) - 1)
+    column = np.append(arcs.column, np.arange(len(prices) - 1, dtype=np.int32))
+    regret = np.append(arcs.cost, prices[:-1].max() - prices[:-1])
+    return Arcs(start, column, regret), np.append(weight, spare)
+
+
+def _next_windows(
+    arcs: Arcs, row: Ints, copies: Floats, change: Floats, windows: Floats, rows_per_column: Floats
+) -> Floats:
+    chosen, least = arcs.cheapest(change)
+    regret = arcs.cost - change[arcs.column] - least[row]
+    m, steps = len(windows) - 1, len(_WINDOW_FACTORS)
+    counts = np.zeros((m + 1) * steps)
+    for column in arcs.column, arcs.column[chosen][row]:
+        own = windows[column]
+        near = np.flatnonzero((regret > _TIE * own) & (regret < _WINDOW_FACTORS[-1] * own))
+        step = np.ceil(4 * np.log2(regret[near] / own[near] / _WINDOW_FACTORS[0]))
+        bins = column[near] * steps + step.clip(0, steps - 1).astype(np.int64)
+        counts += np.bincount(bins, copies[row[near]], len(counts))
+    within = counts.reshape(m + 1, steps)[:m, :-1].cumsum(axis=1)
+    wanted = _ARCS_PER_ROOT * np.sqrt(rows_per_column) + _FEWEST_ARCS
+    return windows * np.append(_WINDOW_FACTORS[(within < wanted[:, None]).sum(axis=1)], 0.0)

@@ -12,6 +12,7 @@ from scalable_pot._api.model import Model, Takes
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._learning.calibration import Calibration, calibrate
+from scalable_pot._learning.refine import refine_scores
 from scalable_pot._solvers.labels import Cut, find_cut
 from scalable_pot._solvers.margins import MarginScorer
 from scalable_pot._solvers.problem import Answer, Features, Solution
@@ -59,8 +60,6 @@ def rank_by_transport(
 def rank_by_learning(
     transport: Ranking, inputs: Inputs, features: Features, target: Target, runner: Runner
 ) -> Ranking:
-    from scalable_pot._learning.refine import refine_scores  # scikit-learn is slow to import
-
     rows = inputs.rows
     names, groups = inputs.layout.origins(rows.width)
     scores, scorer, held_out, importances = refine_scores(

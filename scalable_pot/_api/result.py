@@ -18,6 +18,7 @@ from scalable_pot._api.summary import Summary
 from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
 from scalable_pot._learning.quality import Quality
+from scalable_pot._learning.refine import load_scorer
 from scalable_pot._solvers.registry import METHODS
 from scalable_pot._types import Array, Floats
 
@@ -188,11 +189,8 @@ class Result:
     def _model(self) -> Model:
         fields = self._contents.fields(f"{self._path}model/")
         fields.setdefault("takes", "dense" if self._summary.metric else "costs")  # an older store
-        if not self._summary.refine:
-            return Model.from_fields(fields, METHODS[self._summary.method].scorer)
-        from scalable_pot._learning.refine import load_scorer  # scikit-learn is slow to import
-
-        return Model.from_fields(fields, load_scorer)
+        scorer = load_scorer if self._summary.refine else METHODS[self._summary.method].scorer
+        return Model.from_fields(fields, scorer)
 
     @property
     def _layout(self) -> Layout:

@@ -32,9 +32,11 @@ def headline(summary: Summary, quality: Quality) -> list[Estimate]:
     for name, meaning in meanings.items():
         if name in quality.intervals:
             show = _times if name == "lift" else _rough_percent
-            bound = "at most " if name == "precision" and summary.prior_is_estimated else ""
-            interval = " to ".join(map(show, quality.intervals[name]))
-            figures.append(Estimate(name, bound + show(getattr(quality, name)), interval, meaning))
+            value, low, high = map(show, [getattr(quality, name), *quality.intervals[name]])
+            interval = f"{low} to {high}"
+            if name == "precision" and summary.prior_is_estimated:
+                value, interval = f"at most {value}", f"{high} with sampling error"
+            figures.append(Estimate(name, value, interval, meaning))
     return figures
 
 
@@ -114,8 +116,8 @@ def prior(summary: Summary) -> str:
     low, high = map(percent, summary.prior_interval)
     caveat = summary.prior_caveat or "it is the prior only if some kind of row is always positive"
     return (
-        f"The prior is at most {share}. That upper bound is an estimate ({low} to {high}), "
-        f"and {caveat}."
+        f"The prior is at most {share}, an estimated upper bound ({low} to {high}). "
+        f"Take care: {caveat}."
     )
 
 

@@ -8,7 +8,15 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from scalable_pot import InputError, open_result, solve_pu_from_costs, write_report
+from scalable_pot import (
+    Columns,
+    Exact,
+    InputError,
+    open_result,
+    solve_pu,
+    solve_pu_from_costs,
+    write_report,
+)
 from tests.fixtures import v1_program as program
 from tests.fixtures.v1_program import KNOWN, ROWS, RUNS, TRUTH
 
@@ -54,11 +62,13 @@ def test_a_method_takes_its_old_options(name):
 
 
 def test_a_corrected_header_is_another_run():
-    for name in "rows", "known":
-        table = pd.read_csv(f"{name}.csv").rename(columns={"x": "y", "y": "x"})
-        table.to_csv(f"swapped-{name}.csv", index=False)
-    with pytest.raises(InputError, match=r"a finished run.*columns was"):
-        program.pot.solve_pu("swapped-rows.csv", "swapped-known.csv", 1 / 3, out="arrays.zarr")
+    Path("swapped.csv").write_bytes(Path("marked.csv").read_bytes().replace(b"x;y", b"y;x"))
+    columns = Columns(
+        id_column="id", label_column="known", exclude=["note"], missing="mean", header=2
+    )
+    settings = {"metric": "cityblock", "method": Exact(tol=1e-5), "columns": columns}
+    with pytest.raises(InputError, match=r"settings: columns was \['x', 'y'\] and is now [^a-z]*y"):
+        solve_pu("swapped.csv", None, 1 / 3, out="marked.zarr", **settings)
 
 
 def test_an_unfinished_run_starts_again_with_a_notice(caplog):

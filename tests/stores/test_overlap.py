@@ -66,6 +66,13 @@ def test_an_export_beside_the_inputs_is_written(destination):
     assert solve_pu("rows/*.csv", [[0], [1]], 0.5).labels.tolist() == [1, 0, 1, 0]
 
 
+@pytest.mark.parametrize("source", ["rows", "rows/*", "rows/**"])
+def test_a_store_among_the_inputs_is_not_read_as_one(source):
+    for _ in range(2):
+        labels = solve_pu(source, "known.csv", 0.5, out="rows/run.zarr").labels
+        assert np.asarray(labels).tolist() == [1, 0, 1, 0]
+
+
 def test_stores_spare_their_inputs_at_any_remove_and_after_a_move(monkeypatch):
     solve_pu("rows", "known.csv", 0.5, out="run.zarr")
     predict_to_store("run.zarr", "rows/a.csv", out="new.zarr")

@@ -39,11 +39,6 @@ class Shared(Generic[T]):
 class Blocks(ABC, Generic[T]):
     """Nothing runs until a runner folds these. A task then evaluates them block by block."""
 
-    def __new__(cls, *arguments):  # type: ignore
-        if cls is Blocks:
-            return object.__new__(_Bridge)
-        return object.__new__(cls)
-
     def __init__(self, count: int) -> None:
         self._count = count
 
@@ -72,8 +67,6 @@ class Blocks(ABC, Generic[T]):
         return _Regrouped(self, list(groups))
 
     def grouped(self, size: int) -> "Blocks[list[T]]":
-        if isinstance(size, list):
-            return self.regrouped(range(g[0], g[-1] + 1) for g in size)
         return self.regrouped(range(len(self))[i : i + size] for i in range(0, len(self), size))
 
     def pick(self, indices: Iterable[int]) -> "Blocks[T]":
@@ -118,11 +111,6 @@ class Pieces(Blocks[T]):
     def _reader(self, run: range) -> Node:
         mine = [(own, at) for own, at in self._pieces if own[0] <= run[-1] and run[0] <= own[-1]]
         return Task(None, _indexed, mine[0][0].start, *(piece for _, piece in mine))
-
-
-class _Bridge(Pieces[T]):
-    def __init__(self, nodes):  # type: ignore
-        super().__init__([range(1)], [List(*(DataNode(None, node.value) for node in nodes))])
 
 
 class _Values(Blocks[T]):

@@ -183,13 +183,6 @@ class Runner(ABC):
         files: SavedBlocks = self.checkpoint.blocks(name, kind)
         return files.load(0) if files.has(0) else files.save(work(), 0)  # type: ignore[no-any-return]
 
-    def persist(self, stage: str, blocks: Blocks[T]) -> Blocks[T]:
-        return self.run(stage, blocks.held())
-
-    def keep_and_summarise(self, stage, name, blocks, kind, summary):  # type: ignore
-        kept = self.keep(stage, name, blocks, kind)
-        return kept, kept.map(summary)
-
     def keep(
         self, stage: str, name: str, blocks: Blocks[Record], kind: Callable[..., Record]
     ) -> Blocks[Record]:

@@ -120,7 +120,7 @@ def test_ids_reach_the_result(ids, out):
     unlabeled = pd.DataFrame(UNLABELED, columns=list("abcd")).assign(key=ids)
     positives = pd.DataFrame(POSITIVES, columns=list("abcd"))
     costs = cost_matrix(unlabeled, positives, out=out, columns=Columns(id_column="key"))
-    assert list(solve_pu_from_costs(costs, 0.3)._ids) == list(ids)
+    assert list(solve_pu_from_costs(costs, 0.3).ids) == list(ids)
     (out / "ids/c/1").unlink()
     with pytest.raises(InputError, match="damaged"):
         solve_pu_from_costs(out, 0.3)

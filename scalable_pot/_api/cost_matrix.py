@@ -21,7 +21,8 @@ from scalable_pot._api.inputs import Inputs, read_inputs
 from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
 from scalable_pot._costs import METRICS
-from scalable_pot._data.rows import Rows, block_rows, spans_of
+from scalable_pot._data.blocking import block_rows, spans_of
+from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
 from scalable_pot._errors import InputError

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._data.blocking import BLOCK_CELLS, block_rows, spans_of, split
+from scalable_pot._data.blocking import block_rows, spans_of, split
 from scalable_pot._data.matrices import Matrix, cells_per_row, dense, sparse, stack
 from scalable_pot._data.scaling import Moments
 from scalable_pot._errors import InputError
@@ -18,8 +18,6 @@ from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import fingerprint, lottery
 from scalable_pot._types import Array, Ints
-
-__all__ = ["BLOCK_CELLS", "block_rows", "spans_of", "split"]
 
 _RESERVE_CELLS = 2**25
 _LARGE_RESERVE = 0.25  # of the rows

@@ -183,11 +183,6 @@ class Runner(ABC):
         files: SavedBlocks = self.checkpoint.blocks(name, kind)
         return files.load(0) if files.has(0) else files.save(work(), 0)  # type: ignore[no-any-return]
 
-    def keep(
-        self, stage: str, name: str, blocks: Blocks[Record], kind: Callable[..., Record]
-    ) -> Blocks[Record]:
-        return self.run(stage, self.saved(blocks, name, kind))
-
 
 class _Stream(NamedTuple):
     """What each task of a pass does."""

@@ -3,7 +3,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from scalable_pot._data.rows import spans_of
+from scalable_pot._data.blocking import spans_of
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.threads import ThreadRunner
 from scalable_pot._solvers import labels

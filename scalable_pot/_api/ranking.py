@@ -1,6 +1,5 @@
 """A ranking of all rows: their scores, where they are cut, and the same for new rows."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -50,8 +49,7 @@ def rank_by_transport(
     cut = find_cut(scores, rows.spans, target.labelled, rows.seed, runner)
     model_cut = cut.score if solution.cut is None else solution.cut
     if isinstance(scorer, MarginScorer) and target.labelled:
-        # Scores split tied margins by the share that moved, which a new row does not have.
-        model_cut = math.floor(model_cut / scorer.step) * scorer.step
+        model_cut = scorer.cut_for(model_cut)
     takes: Takes = "costs" if features is None else "sparse" if rows.is_sparse else "dense"
     model = Model(rows.width, inputs.layout, inputs.scaling, scorer, model_cut, takes)
     return Ranking(scores, cut, model)

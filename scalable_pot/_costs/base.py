@@ -92,16 +92,6 @@ class Costs(ABC):
         """Costs of 1 for forbidden pairs and 0 for the others, if any pair can be forbidden."""
         return None
 
-    # For callers that have not moved yet.
-    is_stored = False
-
-    def embed(self, block: Block) -> Block:
-        return block
-
-    @property
-    def columns(self) -> Any:
-        return self
-
 
 def strips(count: int, width: int) -> Iterator[slice]:
     """Rows of this width, a few at a time."""

@@ -33,10 +33,6 @@ class _TiledCosts(Costs):
     def __len__(self) -> int:
         return len(self._points)
 
-    @property
-    def exact(self) -> Floats:  # for callers that have not moved yet
-        return self._points
-
     def take(self, columns: Ints) -> Self:
         some = copy(self)
         some._points = self._points[columns]

@@ -4,7 +4,7 @@ The float32 bounds of a tile only filter. Each pair that passes is computed agai
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,12 +26,6 @@ from scalable_pot._types import Array, Floats, Ints
 
 _SLACK = 4 * ROUND_OFF  # the relative error that is left in a bound
 _INFINITY = np.float32(np.inf)
-
-
-def scan(rows: Any, costs: Any, prices: Any, window: float, room: Any, salt: Any) -> Shortlist:
-    """For callers that have not moved yet."""
-    listed: Shortlist = costs.shortlist(rows, prices + window / 2, window / 2, room, salt)
-    return listed._replace(floor=listed.floor + window)
 
 
 class Lanes(NamedTuple):

@@ -18,8 +18,6 @@ _STRIDE = 32
 class StoredCosts(Costs):
     """The input rows are the costs. A sparse row forbids the pairs that it leaves out."""
 
-    is_stored = True
-
     def __init__(self, width: int) -> None:
         self._width = width
         self._columns: Ints | None = None  # all of them

@@ -77,7 +77,8 @@ def lies_in(location: str, folder: str) -> bool:
     if is_url(location) or is_url(folder):
         return False
     # Links, mounts and disks that ignore letter case give one file several names.
-    return any(is_same_file(path, folder) for path in (location, *PurePath(location).parents))
+    path = PurePath(location)
+    return any(is_same_file(each, folder) for each in (path, *path.parents))
 
 
 def is_same_file(one: str | PurePath, other: str) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from scalable_pot._api.best_rows import BestRows
 from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
 from scalable_pot._data.export.destination import Destination
 from scalable_pot._data.export.formats import write_table
-from scalable_pot._data.export.pieces import COLUMNS, EXTRA_COLUMNS, AllRows, BestRows, Labelled
+from scalable_pot._data.export.pieces import COLUMNS, EXTRA_COLUMNS, InInputOrder, Labelled, Pieces
 from scalable_pot._errors import InputError
 from scalable_pot._stores import result_store as store
 from scalable_pot._stores.locations import absolute
@@ -51,11 +52,11 @@ def export_store(
     url, values = absolute(path), attributes["values"]
     store.verify(url, attributes["stored_bytes"])
     check_export(destination, [url], extra)
-    source = _labelled(url, attributes, extra, only_positives)
+    source = _labelled(url, attributes, extra)
     rows = int(values["summary/labelled" if only_positives else "summary/rows"])
     with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
         job.check_workers(visible=[url], block_bytes=0, shared_bytes=0)
-        pieces: AllRows | BestRows = AllRows(source, job.runner)
+        pieces: Pieces = InInputOrder(source, job.runner, only_positives)
         if top is not None:
             rows = min(rows, check_count("top", top, 1))
             pieces = BestRows(source, job.runner, rows, values.get("summary/seed", 0))
@@ -63,9 +64,7 @@ def export_store(
     return rows
 
 
-def _labelled(
-    url: str, attributes: Mapping[str, Any], extra: Sequence[str], only_positives: bool
-) -> Labelled:
+def _labelled(url: str, attributes: Mapping[str, Any], extra: Sequence[str]) -> Labelled:
     stored = attributes["stored_bytes"]
     for name in extra:
         if EXTRA_COLUMNS[name] not in stored:
@@ -79,5 +78,4 @@ def _labelled(
         id_name=attributes["values"]["summary/id_name"],
         ids=store.RowValues.open(url, "ids", attributes) if "ids" in stored else None,
         positive_ids=store.read_small(url, "positive_ids") if names_matches else None,
-        only_positives=only_positives,
     )

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scalable_pot import InputError, RunError
+from scalable_pot import InputError, RunError, solve_pu
 from scalable_pot._api.export import check_export, export_store
 from scalable_pot._data.export import formats
+from scalable_pot._solvers.labels import Cut
 from scalable_pot._stores import output, result_store
 from scalable_pot._stores.folder import Folder
 
@@ -121,10 +122,11 @@ def test_a_killed_export_to_a_folder_never_reads_as_part_of_the_table(
 @pytest.mark.parametrize("destination", ["best.csv", "best.parquet", "best/"])
 @pytest.mark.parametrize("top", [1, 30, 1000])
 def test_top_rows_come_best_first(store, monkeypatch, destination, top):
-    monkeypatch.setattr("scalable_pot._data.export.pieces.ROWS_AT_ONCE", 24)
+    monkeypatch.setattr("scalable_pot._api.best_rows.ROWS_AT_ONCE", 24)
     random = np.random.default_rng(0)
     scores = random.integers(-3, 3, 60) / 2
-    labels = (scores > 0) | (scores == 0) & (random.random(60) < 0.5)
+    scores[7] = -np.inf
+    labels = Cut(score=0, ticket=0.5, seed=0).labels(scores, range(60))
     assert export_store(store(labels, scores, block=16), destination, top=top) == min(top, 60)
     table = (pd.read_csv if destination == "best.csv" else pd.read_parquet)(destination)
     best = sorted(zip(scores, labels, strict=True), reverse=True)[:top]
@@ -138,6 +140,12 @@ def test_ties_among_the_top_follow_neither_position_nor_blocks(store):
         export_store(store([1] * 64, np.ones(64), block=block), f"{block}.csv", top=16)
     assert Path("8.csv").read_text() == Path("64.csv").read_text()
     assert 4 <= sum(pd.read_csv("8.csv").id < 32) <= 12
+
+
+def test_the_top_of_a_run_are_its_labelled_rows_though_all_scores_tie():
+    labels = solve_pu(np.ones((50, 1)), [[0]], count=10, seed=5, out="run.zarr").labels
+    assert export_store("run.zarr", "l.csv", top=20, only_positives=True, extra=["match"]) == 10
+    assert sorted(pd.read_csv("l.csv").row) == np.flatnonzero(np.asarray(labels)).tolist()
 
 
 def test_top_of_no_positives_is_a_header(store):

@@ -10,7 +10,6 @@ from collections import Counter
 import dask.config
 import numpy as np
 import zarr
-from distributed import Client
 
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, Bench
@@ -30,7 +29,7 @@ solve_pu(draw.unlabeled, draw.positives, draw.prior)
 
 def blocks(bench: Bench) -> None:
     bench.warm(16)
-    few, many = in_blocks(bench, 16), in_blocks(bench, 1024)
+    few, many = _in_blocks(bench, 16), _in_blocks(bench, 1024)
     ratio = many.activity.cpu_seconds / few.activity.cpu_seconds
     targets = {"600 tasks": len(many.activity.spans) <= 600, "4 times the CPU": ratio <= 4}
     for count, run, own in (16, few, {}), (1024, many, targets):
@@ -38,11 +37,11 @@ def blocks(bench: Bench) -> None:
         bench.add("262,144 x 200, d = 16, in small blocks", row, run, own)
 
 
-def in_blocks(bench: Bench, count: int, client: Client | None = None) -> Figures:
+def _in_blocks(bench: Bench, count: int) -> Figures:
     n, m, d = bench.shape(2**18, 200, 16)
     size = max(n // count, 64)
     with dask.config.set({"scalable-pot.block-rows": size}):
-        return bench.run(bench.stored(n, m, d), client)
+        return bench.run(bench.stored(n, m, d))
 
 
 def chunks(bench: Bench) -> None:

@@ -3,15 +3,19 @@
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, WORKERS, Bench
-from benchmarks.scale.engine import in_blocks
 from benchmarks.scale.solvers import add_stages
-from scalable_pot._benchmark.activity import covered
+from scalable_pot._benchmark.activity import covered, record_activity
 from scalable_pot._benchmark.measure import Figures, generated
+from scalable_pot._data.blocking import block_rows, spans_of
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.cluster import ClusterRunner
 
 BILLION, LARGE_CLUSTER = 1_000 * MILLION, 256
 FITTED_ROWS = 16 * MILLION, 48 * MILLION
@@ -19,8 +23,8 @@ NOTE = (
     "A projection, not a measurement: seconds = fixed + serial + parallel + dispatch. Two runs on "
     "two workers give a fixed time, and per row a parallel time (of passes with several tasks) and "
     "a serial one (the rest). Only the parallel time shrinks with more workers. Dispatch is the "
-    "coordinator's and scheduler's CPU time for the added tasks, whose number and price come from "
-    "a run in 1,024 blocks on as many threads. Storage and the network are assumed to keep up."
+    "rounds times the coordinator's and scheduler's CPU time for an empty pass over all the blocks "
+    "on that many threads. Storage and the network are assumed to keep up."
 )
 
 
@@ -30,7 +34,7 @@ class Model(NamedTuple):
     fixed: float
     serial: float
     parallel: float
-    tasks: int
+    rounds: int
 
     def terms(self, n: int, workers: int = WORKERS) -> dict[str, float]:
         parallel = self.parallel * n * WORKERS / workers
@@ -44,24 +48,15 @@ def fit(sizes: list[int], runs: list[Figures]) -> Model:
     serial = (large.seconds - small.seconds) / (many - few) - parallel
     serial, parallel = max(serial, 0.0), max(parallel, 0.0)
     fixed = max(large.seconds - many * (serial + parallel), 0.0)
-    return Model(fixed, serial, parallel, len(large.activity.spans))
+    return Model(fixed, serial, parallel, len(large.activity.rounds))
 
 
 def projection(bench: Bench) -> None:
     model = _measure_model(bench, 1_000, 32)
-    two = in_blocks(bench, 1024).activity
-    with bench.other_cluster(WORKERS, threads=LARGE_CLUSTER // WORKERS) as client:
-        bench.warm(16, client)
-        many = in_blocks(bench, 1024, client).activity
-    added = len(many.spans) - len(two.spans)
-    task_seconds = max(many.cpu_seconds - two.cpu_seconds, 0.0) / max(added, 1)
-    tasks = round(model.tasks * len(many.spans) / len(two.spans))
-    terms = {
-        **model.terms(BILLION, LARGE_CLUSTER),
-        "dispatch": (tasks - model.tasks) * task_seconds,
-    }
+    tasks, cpu_seconds = _rehearse_a_pass(bench)
+    terms = {**model.terms(BILLION, LARGE_CLUSTER), "dispatch": model.rounds * cpu_seconds}
     seconds = sum(terms.values())
-    row = {"workers": LARGE_CLUSTER, "tasks": tasks, "ms per task": 1e3 * task_seconds, **terms}
+    row = {"workers": LARGE_CLUSTER, "rounds": model.rounds, "tasks per round": tasks, **terms}
     row |= {"seconds": seconds, "60 s": harness.verdict(seconds <= 60)}
     bench.report.add("Projection for 1,000,000,000 x 1,000, d = 32", row, NOTE)
 
@@ -93,6 +88,24 @@ def _measure_model(bench: Bench, m: int, d: int) -> Model:
         row = {"n": n, "parallel seconds": _parallel_seconds(run)}
         bench.add(f"The model's runs, m = {m:,}, d = {d}", row, run, {})
     return fit([n for n, *_ in shapes], runs)
+
+
+def _rehearse_a_pass(bench: Bench) -> tuple[int, float]:
+    """The tasks and CPU seconds of a pass that reads nothing, and folds a value per positive."""
+    n, m, d = bench.shape(BILLION)
+    spans, prices = Blocks.of(spans_of(n, block_rows(n, d))), np.zeros(m)
+    with (
+        bench.other_cluster(WORKERS, threads=LARGE_CLUSTER // WORKERS) as client,
+        closing(ClusterRunner(client)) as runner,
+    ):
+        for _ in range(2):  # the first one pays for imports
+            with record_activity(client) as activity:
+                runner.fold("Rehearsing", spans.map(_summary, runner.share(prices)))
+    return len(activity.spans), activity.cpu_seconds
+
+
+def _summary(_: range, prices: np.ndarray) -> np.ndarray:
+    return prices.copy()
 
 
 def _parallel_seconds(run: Figures) -> float:

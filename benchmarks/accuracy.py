@@ -1,133 +1,160 @@
-"""Accuracy with and without `refine` beside PU classifiers, and the error of the prior estimate."""
+"""`refine` beside PU classifiers, and the errors of its quality, probabilities and prior."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import average_precision_score
 
-from benchmarks import draws, peers
+from benchmarks import draws, peers, table_draws
 from benchmarks.harness import Report, arguments, verdict
-from scalable_pot import estimate_prior, solve_pu
+from scalable_pot import Result, estimate_prior, solve_pu
+from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, Sample, fit_refiner
 
-SEEDS = 10
-RIVALS = ("bagging", "Elkan-Noto", "extra trees")
-MOST_POINTS_BEHIND = 1.5
-MOST_PRIOR_ERROR = 0.03
-UNIDENTIFIABLE = ("connect4", "coloured-mnist")  # overlapping classes, and selection bias
-# The best of PU, PUSB and partial Wasserstein in M. Alaya's 2022 SIAM talk on the paper.
-PUBLISHED = {
-    "mushrooms": 96.4,
-    "shuttle": 95.8,
-    "pageblocks": 92.2,
-    "usps": 98.3,
-    "connect4": 65.6,
-    "spambase": 84.3,
-    "mnist": 98.8,
-    "coloured-mnist": 91.5,
-}
+MOST_BEHIND, MOST_PRECISION_ERROR, LEAST_COVERED, MOST_PROBABILITY_ERROR = 0.03, 0.04, 0.9, 0.02
+# The mean accuracy of version 0.1, over 10 seeds and one, less the 0.2 points that may be lost.
+LEAST_ACCURACY = {"paper": 93.65 - 0.2, "large": 92.96 - 0.2}
+WITHOUT_TRANSPORT = [name for name in EXPECTED_WEIGHTS if "transport" not in name]
 
-Sets = Iterable[tuple[str, list[draws.Draw]]]  # a draw's place in its list is its seed
-Table = dict[str, dict[str, float]]
+Sets = dict[str, Callable[[int], draws.Draw]]  # each takes a seed
+Figures = dict[str, float]
 
 
-def accuracies(draw: draws.Draw, seed: int) -> dict[str, float]:
-    problem = draw.unlabeled, draw.positives, draw.prior
-    result = solve_pu(*problem, refine=True, seed=seed)
+def refined(draw: draws.Draw, seed: int) -> Result:
+    return solve_pu(draw.unlabeled, draw.positives, draw.prior, refine=True, seed=seed)
+
+
+def rankings(draw: draws.Draw, seed: int, rivals: Sequence[str]) -> Figures:
+    """Average precisions. These draws are no larger than the sample that `refine` trains on."""
+    result = refined(draw, seed)
+    sample = Sample(draw.unlabeled, np.ones(len(draw.truth)), draw.positives)
+    _, plain = fit_refiner(sample, draw.prior, seed, learners=WITHOUT_TRANSPORT)
+    scores = {
+        "refined": result.scores,
+        "without transport": plain.unlabeled,
+        "transport": result.transport.scores,
+        **{name: peers.CLASSIFIERS[name](draw.unlabeled, draw.positives, seed) for name in rivals},
+    }
+    precisions = {name: average_precision_score(draw.truth, own) for name, own in scores.items()}
+    return precisions | estimate_errors(draw, result)
+
+
+def accuracies(draw: draws.Draw, seed: int, rivals: Sequence[str]) -> Figures:
+    result = refined(draw, seed)
     labels = {"refined": result.labels, "transport": result.transport.labels}
-    labels |= {name: classify(*problem, seed) for name, classify in peers.CLASSIFIERS.items()}
-    return {name: draw.accuracy(found) for name, found in labels.items()}
+    for name in rivals:
+        scores = peers.CLASSIFIERS[name](draw.unlabeled, draw.positives, seed)
+        labels[name] = peers.cut_at_prior(scores, draw.prior, seed)
+    return {name: draw.accuracy(own) for name, own in labels.items()} | estimate_errors(
+        draw, result
+    )
 
 
-def prior_errors(draw: draws.Draw, seed: int) -> dict[str, float]:
-    with warnings.catch_warnings(action="ignore"):  # caveats are counted instead
-        ours = estimate_prior(draw.unlabeled, draw.positives, seed=seed)
-        theirs = {
-            name: estimate(draw.unlabeled, draw.positives)
-            for name, estimate in peers.PRIOR_ESTIMATORS.items()
-        }
+def estimate_errors(draw: draws.Draw, result: Result) -> Figures:
+    precision = draw.truth[result.labels == 1].mean()
+    low, high = result.quality.intervals["precision"]
+    tenths = np.array_split((result.probabilities - draw.truth)[np.argsort(result.scores)], 10)
+    errors = np.abs([tenth.mean() for tenth in tenths])
     return {
-        "prior": draw.prior,
-        "mean estimate": ours.prior,
-        "error": abs(ours.prior - draw.prior),
-        **{f"error of {name}": abs(prior - draw.prior) for name, prior in theirs.items()},
-        "share covered": ours.interval[0] <= draw.prior <= ours.interval[1],
-        "share warned": ours.caveat is not None,
+        "precision error": abs(result.quality.precision - precision),
+        "covered": float(low <= precision <= high),
+        "probability error": errors.mean(),
+        "in the worst tenth": errors.max(),
     }
 
 
-def compare_accuracy(report: Report, title: str, sets: Sets, published: dict[str, float]) -> None:
-    table: Table = {}
-    for name, seeds in sets:
-        table[name] = _mean(accuracies(draw, seed) for seed, draw in enumerate(seeds))
-        best = {"best published": published[name]} if published else {}
-        report.add(title, {"set": name, **_digits(table[name], 2), **best})
-    mean = _mean(table.values())
-    note = "Percent. All are given the true prior, and train on samples of the same bounded size."
-    report.add(title, {"set": "mean", **_digits(mean, 2)}, note)
-
-    def target(text: str, figure: str, met: bool) -> None:
-        report.add(f"{title}: targets", {"target": text, "figure": figure, "verdict": verdict(met)})
-
-    lead = _lead(mean)
-    target("mean above every classifier's", f"{lead:+.2f}", lead > 0)
-    lead, worst = min((_lead(row), name) for name, row in table.items())
-    text = f"no set over {MOST_POINTS_BEHIND} below its best classifier"
-    target(text, f"{lead:+.2f} on {worst}", lead >= -MOST_POINTS_BEHIND)
-    if published:
-        wins = sum(table[name]["refined"] > best for name, best in published.items())
-        target("above the best published figure on 7 of 8", f"{wins} of 8", wins >= 7)
+def prior_estimates(draw: draws.Draw, seed: int, rivals: Sequence[str]) -> Figures:
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        ours = estimate_prior(draw.unlabeled, draw.positives, seed=seed)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = {
+            name: peers.PRIOR_ESTIMATORS[name](draw.unlabeled, draw.positives) for name in rivals
+        }
+    return {
+        "prior": draw.prior,
+        "estimate": ours.prior,
+        "error": abs(ours.prior - draw.prior),
+        **{f"error of {name}": abs(prior - draw.prior) for name, prior in theirs.items()},
+        "covered": float(ours.interval[0] <= draw.prior <= ours.interval[1]),
+        "warned": float(bool(warned)),
+    }
 
 
-def compare_priors(report: Report, sets: Sets) -> None:
-    table: Table = {}
-    for name, seeds in sets:
-        table[name] = _mean(prior_errors(draw, seed) for seed, draw in enumerate(seeds))
-        report.add("Prior", {"set": name, **_digits(table[name], 3)})
-    mean = _mean(row for name, row in table.items() if name not in UNIDENTIFIABLE)
-    errors = {column: value for column, value in mean.items() if column.startswith("error")}
-    note = (
-        f"Mean absolute errors. The last row leaves out {' and '.join(UNIDENTIFIABLE)}; its "
-        f"target of at most {MOST_PRIOR_ERROR} is {verdict(mean['error'] <= MOST_PRIOR_ERROR)}."
-    )
-    report.add("Prior", {"set": "mean", **_digits(errors, 3)}, note)
+def tabulate(
+    report: Report, title: str, sets: Sets, seeds: int, measure: Callable[..., Figures]
+) -> pd.DataFrame:
+    """Report a row per set, as the mean over the seeds, and then the mean of the rows."""
+
+    def add(name: str, row: pd.Series) -> None:
+        cells = {column: f"{value:.{2 if value > 1 else 3}f}" for column, value in row.items()}
+        report.add(title, {"set": name, **cells}, f"Seeds: {seeds}.")
+
+    rows = {}
+    for name, draw in sets.items():
+        rows[name] = pd.DataFrame(measure(draw(seed), seed) for seed in range(seeds)).mean()
+        add(name, rows[name])
+    table = pd.DataFrame(rows).T
+    add("mean", table.mean())
+    return table
 
 
-def _lead(row: dict[str, float]) -> float:
-    return row["refined"] - max(row[name] for name in RIVALS)
+def judge(report: Report, tables: dict[str, pd.DataFrame], rivals: list[str]) -> None:
+    def target(text: str, figure: float, met: bool) -> None:
+        report.add("Targets", {"target": text, "figure": float(figure), "verdict": verdict(met)})
 
-
-def _mean(rows: Iterable[dict[str, float]]) -> dict[str, float]:
-    rows = list(rows)
-    return {column: float(np.mean([row[column] for row in rows])) for column in rows[0]}
-
-
-def _digits(row: dict[str, float], places: int) -> dict[str, str]:
-    return {column: f"{value:.{places}f}" for column, value in row.items()}
+    for group, table in tables.items():
+        mean = table.mean()
+        if least := LEAST_ACCURACY.get(group):
+            target(f"{group}: accuracy of {least:.2f}", mean.refined, mean.refined >= least)
+        elif rivals:
+            lead = mean.refined - mean[rivals].max()
+            target(f"{group}: mean above every peer's", lead, lead > 0)
+            leads = table.refined - table[rivals].max(axis=1)
+            text = f"{group}: no set over {MOST_BEHIND} below its best peer ({leads.idxmin()})"
+            target(text, leads.min(), leads.min() >= -MOST_BEHIND)
+    if ranked := [table for group, table in tables.items() if group not in LEAST_ACCURACY]:
+        mean = pd.concat(ranked).mean()
+        error, covered, off = mean[["precision error", "covered", "probability error"]]
+        target(f"precision within {MOST_PRECISION_ERROR}", error, error <= MOST_PRECISION_ERROR)
+        target(f"its interval right in {LEAST_COVERED:.0%}", covered, covered >= LEAST_COVERED)
+        target(f"probabilities within {MOST_PROBABILITY_ERROR}", off, off <= MOST_PROBABILITY_ERROR)
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = arguments(__doc__, ("paper", "prior", "large"))
+    parser = arguments(__doc__, ("tables", "rare", "banking", "paper", "large", "prior"))
+    parser.add_argument("--seeds", type=int, default=5, help="draws of each set but the large")
+    parser.add_argument("--no-peers", action="store_true", help="peers take most of the time")
     args = parser.parse_args(argv)
     if not (args.toy or args.data):
         parser.error("give --data or --toy")
-    report = Report("accuracy", args.out)
-    if args.toy:
-        toy = [("mixture", [draws.mixture(200, m=100, d=64)])]
-        compare_accuracy(report, "Toy", toy, {})
-        compare_priors(report, toy)
-        return
 
-    def paper_sets() -> Sets:
-        for name in draws.PAPER_SETS:
-            yield name, [draws.paper(args.data, name, seed) for seed in range(SEEDS)]
+    def sets(draw: Callable[..., draws.Draw], names: Sequence[str]) -> Sets:
+        if args.toy:
+            return {"mixture": partial(draws.mixture, 200, 50, 16)}
+        return {name: partial(draw, args.data, name) for name in names}
 
-    if "paper" in args.only:
-        compare_accuracy(report, f"The paper's draws, {SEEDS} seeds", paper_sets(), PUBLISHED)
+    groups = {
+        "tables": sets(table_draws.table, table_draws.TABLES),
+        "rare": sets(partial(table_draws.table, rare=True), table_draws.TABLES),
+        "banking": sets(table_draws.banking, table_draws.BANKING),
+        "paper": sets(draws.paper, draws.PAPER_SETS),
+        "large": sets(draws.large, draws.LARGE_ROWS),
+    }
+    report, rivals = Report("accuracy", args.out), [] if args.no_peers else list(peers.CLASSIFIERS)
+    tables = {}
+    for group in (group for group in groups if group in args.only):
+        is_accuracy = group in LEAST_ACCURACY
+        title = f"{group}: {'accuracy, %' if is_accuracy else 'average precision'}"
+        measure = partial(accuracies if is_accuracy else rankings, rivals=rivals)
+        seeds = 1 if group == "large" else args.seeds
+        tables[group] = tabulate(report, title, groups[group], seeds, measure)
+    judge(report, tables, rivals)
     if "prior" in args.only:
-        compare_priors(report, paper_sets())
-    if "large" in args.only:
-        large_sets = ((name, [draws.large(args.data, name)]) for name in draws.LARGE_ROWS)
-        compare_accuracy(report, "The large draws, one seed", large_sets, {})
+        measure = partial(prior_estimates, rivals=[] if args.no_peers else peers.PRIOR_ESTIMATORS)
+        for group in "paper", "tables", "rare":
+            tabulate(report, f"{group}: the estimated prior", groups[group], args.seeds, measure)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,6 @@ import pytest
 from benchmarks import paper_baselines, peers
 from benchmarks.draws import split
 
-CUT_AT_PRIOR = {**peers.CLASSIFIERS, "PUSB": paper_baselines.pusb}
-
 
 @pytest.fixture
 def draw(monkeypatch):
@@ -16,9 +14,15 @@ def draw(monkeypatch):
     return split(features, is_positive, prior=0.3, n=120, m=80, seed=0)
 
 
-@pytest.mark.parametrize("name", CUT_AT_PRIOR)
-def test_a_classifier_finds_a_separate_cluster(draw, name):
-    labels = CUT_AT_PRIOR[name](draw.unlabeled, draw.positives, draw.prior, 0)
+@pytest.mark.parametrize("name", peers.CLASSIFIERS)
+def test_a_classifier_finds_a_separate_cluster(draw, name, monkeypatch):
+    monkeypatch.setattr(peers, "sample_size", lambda *_: 100)
+    scores = peers.CLASSIFIERS[name](draw.unlabeled, draw.positives, 0)
+    assert draw.accuracy(peers.cut_at_prior(scores, draw.prior, 0)) > 90
+
+
+def test_pusb_finds_a_separate_cluster(draw):
+    labels = paper_baselines.pusb(draw.unlabeled, draw.positives, draw.prior, 0)
     assert labels.sum() == 36
     assert draw.accuracy(labels) > 90
 

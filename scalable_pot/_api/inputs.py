@@ -84,10 +84,8 @@ def read_inputs(
     if scale is None and (table.layout.is_mixed or marked.layout.is_mixed):
         scale = "auto"
 
-    matrix, known = (
-        open_matrix(table.features, "unlabeled"),
-        open_matrix(marked.features, "positives"),
-    )
+    matrix = open_matrix(table.features, "unlabeled")
+    known = open_matrix(marked.features, "positives")
     is_sparse = takes_sparse and _stays_sparse(matrix, scale, metric, job)
     _check_sizes(matrix, known, job, shared_features=shared_features, is_sparse=is_sparse)
     known = check_values(_in_memory(known, job, sparse if is_sparse else dense), "positives")
@@ -112,9 +110,19 @@ def read_inputs(
         theirs = scalings.fit_scaling(scale, None, known, marked.layout, runner)
     if scale is None and table.features is not unlabeled:
         scalings.warn_of_drowning(rows, table.layout, runner)
-    ids = table.ids, table.id_name, identify_ids(table, rows, job)
-    positive_ids = None if marked.ids is None else np.asarray(marked.ids)
-    return Inputs(rows, known, table.layout, *ids, positive_ids, ours, theirs)
+    # So that a store with yesterday's ids is not taken for today's, where features are equal.
+    ids_fingerprint = rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
+    return Inputs(
+        rows=rows,
+        positives=known,
+        layout=table.layout,
+        ids=table.ids,
+        id_name=table.id_name,
+        ids_fingerprint=ids_fingerprint,
+        positive_ids=None if marked.ids is None else np.asarray(marked.ids),
+        scaling=ours,
+        positive_scaling=theirs,
+    )
 
 
 def as_table(source: Any, columns: Columns, job: Job, **matching: Any) -> Table:
@@ -123,11 +131,6 @@ def as_table(source: Any, columns: Columns, job: Job, **matching: Any) -> Table:
         compute = job.runner.compute
         return tables.read_table(source, columns, workdir=job.workdir, compute=compute, **matching)
     return Table(source, Layout(None))
-
-
-def identify_ids(table: Table, rows: Rows, job: Job) -> str | None:
-    """So that a store with yesterday's ids is not taken for today's, where features are equal."""
-    return rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
 
 
 def check_workers(
@@ -145,10 +148,6 @@ def check_workers(
         block_bytes=8 * min(n, block_rows(n, cells)) * cells + tile_bytes,
         shared_bytes=12 * positive_cells,  # in two precisions
     )
-
-
-def fit_scaling(kind: str | None, rows: Rows | None, positives: Array | None, job: Job) -> Scaling:
-    return scalings.fit_scaling(kind, rows, positives, Layout(None), job.runner)
 
 
 def _stays_sparse(matrix: Matrix, scale: str | None, metric: str | None, job: Job) -> bool:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from scalable_pot._data.blocking import BLOCK_CELLS
+from scalable_pot._data.relevance import column_weights
 from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import (
     Moments,
     Scaling,
     auto_scaling,
-    indicator_weights,
     linear_scaling,
     rank_scaling,
 )
@@ -42,11 +42,12 @@ def fit_scaling(
         return linear_scaling(kind, moments)
     sample, width = _sample(rows, positives, runner), len(moments.mean)
     measured = layout.measured(width)
-    weights = np.ones(width - measured)
-    if len(weights) and rows is not None and positives is not None:
-        known, unlabeled = np.split(sample[:, measured:], [len(positives)])
-        weights = indicator_weights(unlabeled, known, layout.origins(width)[1][measured:])
-    return auto_scaling(sample, moments, weights)
+    scaling = auto_scaling(sample, moments, measured)
+    if rows is None or positives is None:
+        return scaling
+    known, unlabeled = np.split(sample, [len(positives)])
+    weights = column_weights(unlabeled, known, layout.origins(width)[1][measured:])
+    return scaling._replace(y=scaling.y / weights)
 
 
 def keeps_zeros(kind: str | None, metric: str | None) -> bool:

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._types import Array, Bools, Floats, Ints
+from scalable_pot._types import Array, Bools, Floats
 
 SCALES = ("auto", "minmax", "standard", "rank")
 _RANK_KNOTS = 1024
 _NORMAL_SPAN = 3.29  # standard deviations from the 5th to the 95th percentile
-_MOST_WEIGHT = 1.5
 _KNEE = 4  # standard deviations, within which "auto" is all but linear
 
 
@@ -107,13 +106,12 @@ def rank_scaling(sample: Array) -> Scaling:
     return Scaling("rank", knots, np.where(is_varied, np.array(ranks) / (2 * size), 0.5))
 
 
-def auto_scaling(sample: Array, moments: Moments, weights: Floats) -> Scaling:
-    """The last columns are multiplied by `weights`, and the others are standardised.
+def auto_scaling(sample: Array, moments: Moments, columns: int) -> Scaling:
+    """Standardises the leading `columns`, and leaves the others as they are.
 
     Their far tails are first bent to a logarithm. So a few huge values do not squeeze the others
     together, yet stay apart from them, which matters because positives often are the tail.
     """
-    columns = sample.shape[1] - len(weights)
     values = sample[:, :columns].astype(np.float64)
     low, centre, high = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
     in_sample = varies(values.min(axis=0), values.max(axis=0))
@@ -126,24 +124,11 @@ def auto_scaling(sample: Array, moments: Moments, weights: Floats) -> Scaling:
     knee = _KNEE * spread
     deviation = np.arcsinh((values - centre) / knee).std(axis=0)
     return Scaling(
-        "auto", centre, np.r_[np.where(in_sample, deviation, 1 / _KNEE), 1 / weights], knee
+        "auto",
+        centre,
+        np.r_[np.where(in_sample, deviation, 1 / _KNEE), np.ones(sample.shape[1] - columns)],
+        knee,
     )
-
-
-def indicator_weights(rows: Array, positives: Array, owners: Ints) -> Floats:
-    """How many standard deviations of a number an indicator is worth, by the column that owns it.
-
-    No unit tells that, so the data do: from a half, where the known positives are spread over the
-    column's levels like the other rows, to _MOST_WEIGHT, by the chi-squared distance between them.
-    """
-    chance = 1 / len(rows) + 1 / len(positives)
-    variances = np.concatenate([rows, positives]).var(axis=0, dtype=np.float64)
-    shifts = rows.mean(axis=0, dtype=np.float64) - positives.mean(axis=0, dtype=np.float64)
-    squares = np.bincount(owners, shifts**2 / np.where(variances > 0, variances, np.inf))
-    counts = np.bincount(owners, variances > 0)
-    distances = np.sqrt(np.maximum(squares - chance * (counts + np.sqrt(2 * counts)), 0))
-    weights: Floats = np.minimum((1 + distances) / 2, _MOST_WEIGHT)[owners]
-    return weights
 
 
 def varies(low: Floats, high: Floats) -> Bools:
@@ -156,7 +141,7 @@ def varies(low: Floats, high: Floats) -> Bools:
     is_noise = (span <= noise) & (span < 1)
     # Where numbers near 1 cancel, a few of their last bits are left. Small units fill all bits.
     is_residue = (size <= 2.0**-46) & (low % 2.0**-56 == 0) & (high % 2.0**-56 == 0)
-    return ~(is_noise | is_residue)
+    return cast(Bools, ~(is_noise | is_residue))
 
 
 def _sparse_moments(matrix: Any) -> Moments:

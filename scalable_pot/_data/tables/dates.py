@@ -99,7 +99,7 @@ def _explain(cell: str, form: Format) -> str:
             f"{cell[:40]!r} is not a {form.kind} such as {_EXAMPLES[form.kind]}; correct it, or "
             "name the column with Columns(categorical=...) or Columns(exclude=...)"
         )
-    doubt = "may have the day or the month first"
+    doubt = "can be read with day, month and year in several orders"
     if form.date_order:
         doubt = f"does not have day and month in the order {form.date_order!r} of the others"
     return (

@@ -71,7 +71,7 @@ class DelimitedPart:
             if len(start) >= BLOCK_LENGTH and start.count("\n") < 5:
                 start += "".join(islice(blocks, 4))
         if "\0" in start[:4096]:
-            raise InputError(f"{self.file.url} is not a CSV, TSV or Parquet file; save it as one")
+            raise InputError(f"{self.file.url} has NUL bytes; if it is a workbook, save it as CSV")
         return detect_dialect(start, self.file.url, self.options)
 
     def _blocks(self, dialect: Dialect) -> Iterator["_Block"]:

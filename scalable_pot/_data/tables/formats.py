@@ -1,11 +1,7 @@
 """What each feature column holds, judged from the first rows of a table."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,26 +10,19 @@ from scalable_pot._data.tables.dates import likely_orders, text_kind, typed_kind
 from scalable_pot._data.tables.layout import Encoding
 from scalable_pot._data.tables.levels import level_name
 from scalable_pot._data.tables.numerals import tidied
-from scalable_pot._data.tables.part import Part, is_text, plain, rows_per_piece
-from scalable_pot._data.tables.selection import Format, Kind, Names, Request, Selection, select
+from scalable_pot._data.tables.samples import Cells, sample_cells, text_of
+from scalable_pot._data.tables.selection import Format, Kind, Names, Request, Selection
 from scalable_pot._data.tables.sources import Source
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE_ROWS = 20_000
 _TRIED_CELLS = 200
 _MANY_VALUES = 20
 _DIGITS = r"(\d+|\d{1,3}([.,'\pZ\x{2019}]\d{3})+)([.,]\d*)?|[.,]\d+"
 # With what accountants add, so that "$5" is reported as a number and does not become a category.
 _NUMBER = rf"^[-+(\x{{2212}}\p{{Sc}} ]*(({_DIGITS})(e[-+]?\d+)?|inf|infinity)[-)%\p{{Sc}}\pZ]*$"
+_SERIAL_DAY = r"^(3[3-9]|4\d|50)\d{3}([.,]\d+)?$"  # From 1990 to 2039.
 _WITH_UNIT = rf"^-?({_DIGITS}) \pL{{1,3}}$"
-
-
-class _Cells(NamedTuple):
-    """Some cells of a column: their type, and their text if they have any."""
-
-    type: pa.DataType
-    text: pa.Array
 
 
 def infer_formats(source: Source, selection: Selection, request: Request) -> tuple[Format, ...]:
@@ -42,12 +31,20 @@ def infer_formats(source: Source, selection: Selection, request: Request) -> tup
         declared_categories(source, selection, request), "category"
     )
     single = [at for at in selection.features if source.header.columns[at].length is None]
-    samples = _sample(source, request, {selection.places[at] for at in single} - kinds.keys())
+    samples = sample_cells(source, request, {selection.places[at] for at in single} - kinds.keys())
     kinds |= {place: _kind(sample) for place, sample in samples.items()}
     formats = [Format(kinds.get(place, "number")) for place in range(len(selection.order))]
     for place in (place for place, kind in kinds.items() if kind == "date"):
         orders = _orders(samples[place], request)
         formats[place] = Format("date", orders[0] if len(orders) == 1 else None)
+    for at in single:
+        if kinds[place := selection.places[at]] == "number" and _are_serial_days(samples[place]):
+            logger.warning(
+                "%s: column %r is read as numbers; if they are a spreadsheet's dates, save them "
+                "like 2024-01-31, so that weekdays and seasons count too",
+                source.header.origin,
+                source.header.columns[at].name,
+            )
     return tuple(formats)
 
 
@@ -58,10 +55,10 @@ def match_formats(
     formats = [Format(encoding.kind) for encoding in like]
     names = {place: source.header.columns[at].name for at, place in selection.places.items()}
     wanted = {place for place, form in enumerate(formats) if form.kind in ("date", "category")}
-    for place, sample in _sample(source, request, wanted).items():
+    for place, sample in sample_cells(source, request, wanted).items():
         earlier, where = like[place], f"{source.header.origin}, column {names[place]!r}"
         if earlier.kind == "category":
-            _warn_of_new_levels(where, _text(sample), earlier)
+            _warn_of_new_levels(where, text_of(sample), earlier)
         elif len(orders := _orders(sample, request)) == 1:
             formats[place] = Format("date", orders[0])
         elif earlier.date_order in orders:
@@ -82,10 +79,10 @@ def declared_categories(source: Source, selection: Selection, request: Request) 
     return {selection.places[at] for at in single if at in selection.places}
 
 
-def _kind(sample: list[_Cells]) -> Kind:
+def _kind(sample: list[Cells]) -> Kind:
     if kind := next(filter(None, (typed_kind(cells.type) for cells in sample)), None):
         return kind
-    text = _text(sample)
+    text = text_of(sample)
     with suppress(pa.ArrowInvalid):
         text[:_TRIED_CELLS].cast(pa.float64())  # Arrow is slow to fail on many cells.
         text.cast(pa.float64())
@@ -106,10 +103,18 @@ def _kind(sample: list[_Cells]) -> Kind:
     return "number" if are_most_values or 2 * is_number.true_count >= len(text) else "category"
 
 
-def _orders(sample: list[_Cells], request: Request) -> list[str]:
+def _are_serial_days(sample: list[Cells]) -> bool:
+    text = text_of(sample)
+    if len(text) < _MANY_VALUES or not (text[0].as_py() or "4").startswith(("3", "4", "5")):
+        return False
+    is_serial = pc.match_substring_regex(tidied(text), _SERIAL_DAY)
+    return is_serial.true_count >= _MANY_VALUES and not is_serial.false_count
+
+
+def _orders(sample: list[Cells], request: Request) -> list[str]:
     if request.options.date_order:
         return [request.options.date_order]
-    text = tidied(_text(sample)).drop_null()
+    text = tidied(text_of(sample)).drop_null()
     days = pc.extract_regex(text, r"^(?P<day>\d\d?[-/. ]+\d\d?[-/. ]+\d+)").drop_null()
     return likely_orders(days.field(0).unique().to_pylist())
 
@@ -123,79 +128,3 @@ def _warn_of_new_levels(where: str, text: pa.Array, earlier: Encoding) -> None:
             min(names)[:40],
             earlier.levels[0][:40],
         )
-
-
-def _text(sample: list[_Cells]) -> pa.Array:
-    return pa.concat_arrays([cells.text for cells in sample])
-
-
-def _sample(source: Source, request: Request, places: set[int]) -> dict[int, list[_Cells]]:
-    """The first rows, however they are cut into parts, and later ones where those are empty."""
-    samples: dict[int, list[_Cells]] = defaultdict(list)
-    wanted, first = min(_SAMPLE_ROWS, rows_per_piece(len(places) or 1)), 0
-    while places and wanted and first < len(source):
-        numbers = range(first, min(4 * first + 1, len(source)))
-        work = partial(_first_rows, request=request, places=places, rows=wanted)
-        for found in source.map("Sampling the table", work, numbers):
-            for rows, batch in found:
-                for place, cells in batch.items():
-                    samples[place].append(cells._replace(text=cells.text[:wanted]))
-                wanted -= min(rows, wanted)
-        first = numbers.stop
-    if not wanted and (empty := {place for place in places if _are_empty(samples[place])}):
-        work_on = partial(_first_values, request=request, places=empty)
-        for values in source.map("Sampling the table", work_on):
-            for place in empty & values.keys():
-                samples[place].append(values[place])
-                empty.remove(place)
-    return samples
-
-
-def _first_rows(
-    part: Part, _: int, request: Request, places: set[int], rows: int
-) -> list[tuple[int, dict[int, _Cells]]]:
-    found = []
-    for length, batch in _batches(part, request, places, rows):
-        found.append((length, batch))
-        if (rows := rows - length) <= 0:
-            break
-    return found
-
-
-def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dict[int, _Cells]:
-    found: dict[int, _Cells] = {}
-    for _, batch in _batches(part, request, places, rows_per_piece(len(places))):
-        for place, cells in batch.items():
-            if place not in found and not _are_empty([cells]):
-                found[place] = cells._replace(text=tidied(cells.text).drop_null()[:_SAMPLE_ROWS])
-        if len(found) == len(places):
-            break
-    return found
-
-
-def _batches(
-    part: Part, request: Request, places: set[int], rows: int
-) -> Iterator[tuple[int, dict[int, _Cells]]]:
-    if (header := part.header()) is None:
-        return
-    wanted = {at: place for at, place in select(header, request).places.items() if place in places}
-    for batch in part.batches(list(wanted), rows):
-        length = max(map(len, batch.cells.values()), default=0)
-        yield length, {wanted[at]: _cells(cells) for at, cells in batch.cells.items()}
-
-
-def _cells(cells: pa.Array) -> _Cells:
-    values = plain(cells)
-    if is_text(values.type):
-        return _Cells(cells.type, pa.concat_arrays([values]))  # A slice would pickle its parent.
-    kind = pa.null() if values.null_count == len(values) else values.type
-    return _Cells(kind, pa.array([], pa.string()))
-
-
-def _are_empty(sample: list[_Cells]) -> bool:
-    def is_empty(kind: pa.DataType, text: pa.Array) -> bool:
-        if not len(text):
-            return bool(pa.types.is_null(kind))
-        return not tidied(text[:1])[0].is_valid and tidied(text).null_count == len(text)
-
-    return all(is_empty(*cells) for cells in sample)

@@ -139,9 +139,10 @@ def name_columns(cells: list[str], rows: list[Record]) -> list[Column]:
 
 
 def _has_row_names(rows: list[Record]) -> bool:
-    """R writes a name or a number before each row, and no header cell above them."""
+    """R and pandas write a name or a number before each row, and no header cell above them."""
     first = [row.cells[0] for row in rows]
-    return all(map(_is_word, first)) or first == [str(at + 1) for at in range(len(rows))]
+    countings = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
+    return all(map(_is_word, first)) or first in countings
 
 
 def _has_data(rows: list[Record], position: int) -> bool:

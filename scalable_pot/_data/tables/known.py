@@ -4,8 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from scalable_pot._data.limits import MAX_POSITIVES, check_limits
@@ -33,6 +31,8 @@ def listed_ids(
                 "positives must have two dimensions, rows and columns; if it is a list of ids, "
                 "name their column with Columns(id_column=...)"
             )
+        import pandas as pd  # It is slow to import.
+
         values = list(positives) if isinstance(positives, set | frozenset) else positives
         second = Source(pd.DataFrame({columns.id_column: values}), columns, first.compute)
     if second is None or columns.id_column is None:
@@ -62,7 +62,8 @@ def listed_ids(
 
 def _is_flat(values: Any) -> bool:
     if isinstance(values, list | tuple | set | frozenset | range):
-        return np.ndim(next(iter(values), [])) == 0
+        first = next(iter(values), [])
+        return isinstance(first, str) or not hasattr(first, "__len__")
     is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
     return is_arrow or (len(getattr(values, "shape", ())) == 1 and not hasattr(values, "dask"))
 

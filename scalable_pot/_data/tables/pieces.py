@@ -4,16 +4,16 @@ A piece of numbers is a file of bare bytes, so that any of its rows can be read 
 a block. Its name holds its checksum, so that no attempt can mistake another's rows for its own.
 """
 
+import io
 import os
 import uuid
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import IO, Any
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -50,38 +50,46 @@ class Stored:
         return self.shape[0]
 
     def is_intact(self) -> bool:
+        system, path = resolve(self.url)
         try:
-            with self._open() as file:
-                return zlib.crc32(file.read()) == self.checksum
-        except RunError:
+            return zlib.crc32(system.cat_file(path)) == self.checksum
+        except FileNotFoundError:
             return False
 
     def read_into(self, target: Array, start: int) -> None:
-        with self._open() as file:
-            if self.dtype == "object":
-                text = pa.ipc.read_record_batch(pa.py_buffer(file.read()), _TEXT).column(0)
-                target[:] = text[start : start + len(target)].to_numpy(zero_copy_only=False)
-                return
-            values = target if target.dtype == self.dtype else np.empty(target.shape, self.dtype)
-            file.seek(start * values[:1].nbytes)
-            if file.readinto(values.data.cast("B")) != values.nbytes:  # type: ignore[attr-defined]
-                raise EOFError
-        if self.shift:
-            values += self.shift
-        if values is not target:
-            target[:] = as_objects(values) if target.dtype.kind == "O" else values
-
-    @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
-        system, path = resolve(self.url)
+        """Fill `target` with the rows from `start` on."""
         try:
-            with system.open(path, "rb", cache_type="none") as file:
-                yield file
+            if self.dtype == "object":
+                self._read_text(target, start)
+            elif self.dtype == target.dtype:
+                self._read_numbers(target, start)
+            else:
+                self._read_numbers(values := np.empty(target.shape, self.dtype), start)
+                _copy(values, target)
         except (FileNotFoundError, EOFError, pa.ArrowException) as error:
             raise RunError(
                 f"the staged rows at {self.url} are missing or damaged; every worker must see "
                 "the scratch folder. Run again to stage them anew"
             ) from error
+
+    def _read_text(self, target: Array, start: int) -> None:
+        system, path = resolve(self.url)
+        text = pa.ipc.read_record_batch(pa.py_buffer(system.cat_file(path)), _TEXT).column(0)
+        target[:] = text[start : start + len(target)].to_numpy(zero_copy_only=False)
+
+    def _read_numbers(self, target: Array, start: int) -> None:
+        first, data = start * target[:1].nbytes, target.data.cast("B")
+        if is_url(self.url):
+            system, path = resolve(self.url)
+            count = io.BytesIO(system.cat_file(path, first, first + len(data))).readinto(data)
+        else:
+            with open(self.url, "rb") as file:
+                file.seek(first)
+                count = file.readinto(data)
+        if count != len(data):
+            raise EOFError
+        if self.shift:
+            target += self.shift
 
 
 def save(url: str, data: bytes | memoryview) -> None:
@@ -118,9 +126,12 @@ class Joined:
         """All rows, converted in blocks of `rows`: lazily if they are stored."""
         spans = spans_of(self.shape[0], rows)
         loaders = [partial(_converted, convert, self.loader(span)) for span in spans]
-        if not self.is_stored:
-            return np.concatenate([load() for load in loaders])
         meta = convert(np.empty((0, *self.shape[1:]), self.dtype))
+        if not self.is_stored:
+            whole = np.empty((self.shape[0], *meta.shape[1:]), meta.dtype)
+            for span, load in zip(spans, loaders, strict=True):
+                whole[span.start : span.stop] = load()
+            return whole
         name, tail = f"staged-{uuid.uuid4().hex}", meta.shape[1:]
         graph = {(name, at, *(0 for _ in tail)): (load,) for at, load in enumerate(loaders)}
         return da.Array(graph, name, (tuple(map(len, spans)), *zip(tail)), meta=meta)
@@ -133,10 +144,14 @@ def _load(pieces: Sequence[Any], skipped: int, shape: tuple[int, ...], dtype: An
         if isinstance(piece, Stored):
             piece.read_into(target, skipped)
         else:
-            values = piece[skipped : skipped + len(target)]
-            target[:] = as_objects(values) if block.dtype.kind == "O" else values
+            _copy(piece[skipped : skipped + len(target)], target)
         done, skipped = done + len(target), 0
     return block
+
+
+def _copy(values: Array, target: Array) -> None:
+    """Where some pieces have text for ids, the integers become text too."""
+    target[:] = as_objects(values) if target.dtype.kind == "O" else values
 
 
 def _converted(convert: Callable[[Array], Array], load: Callable[[], Array]) -> Array:

@@ -50,7 +50,8 @@ def read_table(
     """
     source = source if isinstance(source, Source) else Source(source, columns, compute)
     by_label = marked and known_ids is None
-    request = Request(columns, like and like.names, marked=by_label, ids_optional=ids_optional)
+    names = None if like is None else like.names
+    request = Request(columns, names, marked=by_label, ids_optional=ids_optional)
     selection = select(source.header, request)
     _warn_about_columns(source.header, selection, request)
     request = _complete(request, source, selection, like)

@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from posixpath import basename
 from typing import Any, TypeVar
 
@@ -35,6 +34,7 @@ class Source:
         self.is_in_memory = is_in_memory(source)
         self.compute = compute
         self._parts = _parts(source, options)
+        self.first_header = self._find_header()
 
     def __len__(self) -> int:
         return len(self._parts)
@@ -49,8 +49,7 @@ class Source:
             raise InputError(f"{self.name} has no rows of data")
         return self.first_header
 
-    @cached_property
-    def first_header(self) -> Header | None:
+    def _find_header(self) -> Header | None:
         """That of the first part that has rows."""
         for number in range(len(self)):
             ((header, opened),) = self.map("Reading the header", _inspect, [number])
@@ -69,7 +68,7 @@ class Source:
         """
         numbers = range(len(self)) if numbers is None else numbers
         if self.is_in_memory:
-            return [work(self._parts[at], at) for at in numbers]  # type: ignore[arg-type]
+            return [work(self._parts[at], at) for at in numbers]
         shared, attempt = delayed(work, traverse=False), delayed(_attempt)
         tasks = [attempt(shared, delayed(self._parts[at], traverse=False), at) for at in numbers]
         results = self.compute(stage, tasks)

@@ -54,8 +54,10 @@ class Stager:
         if not isinstance(part, DelimitedPart):  # Reading it again costs no more than comparing it.
             return self._read(part, write)
         listing = f"{self.prefix}-{tokenize(part.file, part.file.checksum())}.json"
-        if (staged := _find(listing)) is None and not (staged := self._read(part, write)).faults:
-            save(listing, json.dumps(asdict(staged)).encode())
+        if (staged := _find(listing)) is None:
+            staged = self._read(part, write)
+            if not staged.faults:
+                save(listing, json.dumps(asdict(staged)).encode())
         return staged
 
     def _read(self, part: Part, keep: Callable[[str, Array], Any]) -> Staged:

@@ -11,7 +11,7 @@ from scalable_pot._data.tables.numerals import EMPTY_WORDS, Numerals, as_floats,
 from scalable_pot._data.tables.part import BadCellError, is_text, plain
 from scalable_pot._types import Array
 
-_ENTRIES = r"(?:[-+.,\de\s]|nan|none|null|inf)*"
+_ENTRIES = r"(?:[-+.,\de\s]++|nan|none|null|inf)*+"
 VECTOR = rf"[\[{{]{_ENTRIES}[\]}}]|\(\d{{1,9}}, ?\[{_ENTRIES}\], ?\[{_ENTRIES}\]\)"
 
 # [1.5, 2] or, as Spark writes a sparse vector, (size,[indices],[values]).

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scalable_pot._data.tables import formats
+from scalable_pot._data.tables import samples
 from scalable_pot._errors import InputError
 
 MOMENTS = pd.Series(pd.to_datetime(["2024-01-31 00:05", "2024-02-01 12:30", "1999-12-05 23:59"]))
@@ -67,7 +67,7 @@ def test_dates_times_and_durations(read, cells, kind, seconds):
 
 def test_day_and_month_are_never_guessed(read, log):
     doubtful = pd.DataFrame({"at": ["01/02/1970", "01/03/1970"]})
-    with pytest.raises(InputError, match=r"row 1, column 'at'.* day or the month.*date_order"):
+    with pytest.raises(InputError, match=r"row 1, column 'at'.* several orders.*date_order"):
         read(doubtful)
     assert own_values(read(doubtful, date_order="mdy")) == [86400, 2 * 86400]
     with pytest.raises(InputError, match="'01/13/1970' does not have day and month"):
@@ -78,6 +78,12 @@ def test_day_and_month_are_never_guessed(read, log):
     assert not log.text
     assert own_values(read(doubtful, like=day_first)) == [31 * 86400, 59 * 86400]
     assert "in the order 'dmy'" in log.text
+
+
+def test_a_spreadsheets_day_numbers_are_pointed_out(read, saved, log):
+    read(saved("joined,pay\n" + "".join(f"{45000 + at},{at}000\n" for at in range(40, 70))))
+    assert "'joined' is read as numbers" in log.text
+    assert "'pay'" not in log.text
 
 
 def test_impossible_date_is_named(read):
@@ -120,7 +126,7 @@ def test_one_message_lists_every_column_at_fault(read, tmp_path):
 
 
 def test_kind_of_a_column_that_starts_empty(read, saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "_SAMPLE_ROWS", 4)
+    monkeypatch.setattr(samples, "_SAMPLE_ROWS", 4)
     saved("x,why,when\n" + "1,,\n" * 9, "1.csv")
     saved("x,why,when\n2,,\n2,moved,2024-01-31\n", "2.csv")
     assert kinds(read(tmp_path)) == ["number", "category", "date"]

@@ -88,3 +88,12 @@ def test_blocks_are_cut_across_parts_of_any_type(read, tmp_path, small_blocks):
     assert table.features.chunks[0] == table.ids.chunks[0] == (64, 64, 64, 64, 44)
     np.testing.assert_array_equal(table.features, np.arange(300.0)[:, None], strict=True)
     assert np.asarray(table.ids).tolist() == [str(at) for at in range(300)]
+
+
+def test_staging_on_an_object_store(saved, compute, tmp_path, small_blocks):
+    path = saved("id,x\n" + "".join(f"k{at},{at}\n" for at in range(150)))
+    place = {"workdir": lambda: f"memory://{tmp_path.name}", "compute": compute}
+    for _ in range(2):
+        table = read_table(path, Columns(id_column="id"), **place)
+        assert np.asarray(table.features).ravel().tolist() == list(range(150))
+        assert np.asarray(table.ids)[-1] == "k149"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -14,7 +15,7 @@ import dask
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker, get_worker, worker_client
+from distributed import Client, Future, KilledWorker, Scheduler, get_worker, worker_client
 from distributed.comm.core import CommClosedError
 
 from scalable_pot._errors import RunError
@@ -46,6 +47,8 @@ class ClusterRunner(Runner):
         self._roster = health.Roster(client)
         self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
         self._alone_since: float | None = None
+        self._homes: set[str] = set()  # the workers that tasks have been placed on
+        self._id = uuid.uuid4().hex
         self._cleanup = ExitStack()
         with self._explained():
             self._check_connection()
@@ -116,7 +119,7 @@ class ClusterRunner(Runner):
         placement: dict[str, Any] = {}
         if "workers" not in dask.get_annotations():  # the caller's own choice comes first
             placement = self._placement(graph, homes)
-        with dask.annotate(**placement):
+        with dask.annotate(scalable_pot_run=self._id, **placement):
             futures = self.client.get(graph, list(keys), sync=False, retries=retries)
         self._futures.update(futures)
         return list(futures)
@@ -124,6 +127,7 @@ class ClusterRunner(Runner):
     def _placement(self, graph: Graph, homes: dict[Any, str]) -> dict[str, Any]:
         """Left alone, Dask sends most tasks to whichever worker holds a shared value."""
         fit = list(self._roster.threads)
+        self._homes.update(fit)
         if self._roster.has_silent:  # a frozen worker looks idle, and would steal tasks
             return {"workers": fit}
 
@@ -174,6 +178,8 @@ class ClusterRunner(Runner):
         if gone := set(self._confined or ()) - present:
             raise RunError(f"worker {min(gone)}, which scalable-pot.workers names, is not there")
         self._roster.update(self._confined or present)
+        if self._homes - present:
+            self.client.run_on_scheduler(_reschedule_stranded, self._id)
         if self._roster.threads:
             self._alone_since = None
         elif self._alone_since is None:
@@ -202,6 +208,15 @@ class ClusterRunner(Runner):
 
 def _workers_of(lookup: Mapping[Any, list[str]], key: Any) -> list[str]:
     return lookup.get(key, [])
+
+
+def _reschedule_stranded(run: str, dask_scheduler: Scheduler) -> None:
+    """A placed task that once had no worker at all would wait for its own for ever."""
+    waiting = dask_scheduler.unrunnable
+    ours = [task for task in waiting if (task.annotations or {}).get("scalable_pot_run") == run]
+    for task in ours:
+        task.loose_restrictions = bool(task.worker_restrictions)
+    dask_scheduler.transitions({task.key: "processing" for task in ours}, f"reschedule-{run}")
 
 
 def _is_in_a_task() -> bool:

@@ -144,3 +144,22 @@ def test_the_tasks_of_a_failed_pass_stop_at_their_next_block(runner, tmp_path):
     while seen < (seen := len(list(tmp_path.iterdir()))):
         time.sleep(0.5)
     assert seen < 150
+
+
+def test_a_saved_record_comes_back_as_it_was(tmp_path):
+    record = (
+        np.arange(3, dtype="u1"),
+        2.5,
+        np.ones((2, 0)),
+        True,
+        "ab",
+        np.eye(3),
+        np.zeros(0, "i4"),
+    )
+    files = Checkpoint(str(tmp_path)).blocks("mixed", lambda *fields: fields)
+    files.save(record, 0)
+    for loaded, given in zip(files.load(0), record, strict=True):
+        assert type(loaded) is type(given)
+        np.testing.assert_array_equal(loaded, given, strict=True)
+    flags = files.load(0)[5].flags
+    assert (flags.c_contiguous, flags.aligned, flags.writeable) == (True, True, True)

@@ -4,6 +4,7 @@ Two points that share no feature are as far apart as their sizes add up to. So e
 there, and an index of the positives by feature corrects it for each feature that they share.
 """
 
+import math
 from copy import copy
 from typing import NamedTuple, Self
 
@@ -88,19 +89,31 @@ class SparsePointCosts(Costs):
         self._index = _Index(feature, start, column, self._points.value[order])
 
     def _embed(self, block: Block) -> _Points:
-        rows: Block = self._scaling(sparse(block)) if self._scaling.kind else sparse(block)
-        rows = rows.copy()
-        rows.eliminate_zeros()
-        n, row, value = rows.shape[0], _row_numbers(rows.indptr), rows.data
+        rows: Block = self._scaling(sparse(block))
+        if not rows.data.all():
+            rows = rows.copy()
+            rows.eliminate_zeros()
+        start, value = rows.indptr.astype(np.int64), np.array(rows.data)
         if self._metric == "cosine":
-            largest = np.zeros(n)
-            np.maximum.at(largest, row, np.abs(value))
-            value = value / largest[row]
-            value /= np.sqrt(2 * np.bincount(row, value**2, n))[row]
-            sizes = np.full(n, 0.5)  # of a row of zeros too, which puts it at 1 from every row
+            _to_one_length(start, value)
+            sizes = np.full(rows.shape[0], 0.5)  # of zeros too, which puts them at 1 from any row
         else:
-            sizes = np.bincount(row, size(self._formula, value), n).astype(np.float64)
-        return _Points(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), value, sizes)
+            sizes = np.bincount(_row_numbers(start), size(self._formula, value), rows.shape[0])
+        return _Points(start, rows.indices.astype(np.int64), value, sizes.astype(np.float64))
+
+
+@bare_kernel
+def _to_one_length(start: Ints, value: Floats) -> None:
+    """Scale each row to a squared length of 1/2, whatever the range of its values."""
+    for i in range(len(start) - 1):
+        largest = squares = 0.0
+        for a in range(start[i], start[i + 1]):
+            largest = max(largest, abs(value[a]))
+        for a in range(start[i], start[i + 1]):
+            value[a] /= largest
+            squares += value[a] * value[a]
+        for a in range(start[i], start[i + 1]):
+            value[a] /= math.sqrt(2 * squares)
 
 
 def _row_numbers(start: Ints) -> Ints:

@@ -81,13 +81,13 @@ def test_labels_from_costs(form, tmp_path):
 
 
 def test_a_sparse_matrix_is_never_made_dense():
-    n, rng = 20_000, np.random.default_rng(3)
-    row, column = np.repeat(np.arange(n), 3), rng.integers(n, size=3 * n)
-    costs = scipy.sparse.csr_array((1 + rng.random(3 * n), (row, column)), (n, n))
-    partial_wasserstein(None, None, costs[:500, :500], 0.001)  # compiling takes memory too
+    n, m, rng = 60_000, 1_000, np.random.default_rng(3)
+    row, column = np.repeat(np.arange(n), 3), rng.integers(m, size=3 * n)
+    costs = scipy.sparse.csr_array((1 + rng.random(3 * n), (row, column)), (n, m))
+    partial_wasserstein(None, None, costs[:3_000], 0.5)  # compiling takes memory too
     tracemalloc.start()
     moved = partial_wasserstein(None, None, costs, 0.5)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert moved.gap <= 1e-6
-    assert peak < n * n / 2
+    assert peak < 2 * n * m

@@ -30,6 +30,7 @@ from scalable_pot._stores.locations import (
 )
 
 _ATTRIBUTE = "inputs"
+_WEB = re.compile("https?://")  # never written to, and the address may hold a secret
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,7 @@ class Sources:
 
     @staticmethod
     def of(inputs: Iterable[object]) -> "Sources":
-        # Of a chained URL, such as simplecache::s3://bucket/key, the last link holds the data.
-        links = (name.split("::")[-1] for source in inputs for name in _locations(source))
-        # A web address is never written to, and may hold a secret.
-        return Sources(tuple(absolute(url) for url in links if not re.match("https?://", url)))
+        return Sources(tuple(location for source in inputs for location in _locations(source)))
 
     def and_theirs(self) -> "Sources":
         """These, and the inputs that any stores among them were made from."""
@@ -69,7 +67,9 @@ class Sources:
     def attributes(self, store: str) -> dict[str, list[str]]:
         """What a store records. The relative paths still hold when a whole project has moved."""
         local = [] if is_url(store) else [name for name in self.locations if not is_url(name)]
-        return {_ATTRIBUTE: [*self.locations, *(os.path.relpath(name, store) for name in local)]}
+        # A bare ".." would stand for any folder that the store alone is moved to.
+        relative = [os.path.relpath(name, store) for name in local if not lies_in(store, name)]
+        return {_ATTRIBUTE: [*self.locations, *relative]}
 
     def refuse_store(self, out: str) -> None:
         """Readers of tables pass over our stores, so only a store that holds an input does harm."""
@@ -90,13 +90,19 @@ class Sources:
 
 def _locations(source: object) -> Iterator[str]:
     if isinstance(source, str | os.PathLike):
-        yield from filter(None, [os.fspath(source)])
-    elif isinstance(source, np.memmap) and source.filename:
-        yield os.fspath(source.filename)
+        # Of a chained URL, such as simplecache::s3://bucket/key, the last link holds the data.
+        location = os.fspath(source).split("::")[-1]
+        if location and not _WEB.match(location):
+            yield absolute(location)
+    elif isinstance(source, np.memmap):
+        yield from _locations(source.filename)
     elif isinstance(source, zarr.Array) and isinstance(source.store, LocalStore):
-        yield os.fspath(source.store.root / source.path)
+        yield absolute(source.store.root / source.path)
     elif isinstance(source, zarr.Array) and isinstance(source.store, FsspecStore):
-        yield absolute_url(source.store.fs, f"{source.store.path}/{source.path}")
+        # Not resolved, since the handle may have an endpoint and credentials of its own.
+        url = absolute_url(source.store.fs, f"{source.store.path}/{source.path}").rstrip("/")
+        if not _WEB.match(url):
+            yield url.removeprefix("file://")
     elif isinstance(source, da.Array):
         for name, layer in source.dask.layers.items():
             if name.startswith("original-"):  # what `from_array` was given

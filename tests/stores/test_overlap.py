@@ -108,5 +108,13 @@ def test_a_store_is_not_replaced_by_a_run_that_reads_it():
     assert np.asarray(lazy).tolist() == [[0, 1], [5, 4], [1, 0], [7, 6]]
 
 
+def test_a_handle_on_a_url_is_an_input_too():
+    handle = zarr.create_array(
+        "memory://bucket/rows.zarr", shape=(1, 1), dtype="f4", overwrite=True
+    )
+    with pytest.raises(InputError, match="holds the input"):
+        solve_pu(handle, [[0]], 1, out="memory://bucket/rows.zarr")
+
+
 def test_a_web_address_is_not_recorded():
     assert Sources.of(["https://example.invalid/rows.csv?token=1"]).locations == ()

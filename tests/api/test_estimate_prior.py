@@ -17,6 +17,7 @@ def test_auto_uses_and_stores_the_estimate(tmp_path):
     estimate = estimate_prior(*draw(gap=7))
     assert estimate.prior == pytest.approx(0.3, abs=0.04)
     assert estimate.interval[0] < 0.3 < estimate.interval[1]
+    assert "equals the prior only if" in estimate.caveat
     solve_pu(*draw(gap=7), "auto", out=tmp_path / "run.zarr")
     result = open_result(tmp_path / "run.zarr")
     assert result.prior == estimate.prior

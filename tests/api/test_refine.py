@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
 
 from scalable_pot import InputError, open_result, solve_pu, solve_pu_from_costs
 from scalable_pot._api import run
@@ -53,12 +54,41 @@ def test_an_opened_store_predicts_the_same(refined, tmp_path):
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_cluster_gives_the_same_scores_beyond_the_sample(client, monkeypatch):
-    monkeypatch.setattr(refine, "sample_size", lambda columns: 200)
+    monkeypatch.setattr(refine, "sample_size", lambda *_: 200)
     unlabeled, positives, truth = draw()
     here = solve_pu(unlabeled, positives, 0.4, refine=True, scale="standard")
     there = solve_pu(unlabeled, positives, 0.4, refine=True, scale="standard", client=client)
     assert_array_equal(here.scores, there.scores)
     assert np.mean(here.labels == truth) > 0.93
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_rare_prior_draws_more_of_the_likely_rows(monkeypatch):
+    fit, samples = refine.fit_refiner, []
+    monkeypatch.setattr(refine, "sample_size", lambda *_: 200)
+    monkeypatch.setattr(refine, "fit_refiner", lambda *a: samples.append(a[0]) or fit(*a))
+    rng = np.random.default_rng(0)
+    unlabeled, positives = rng.normal(size=(3000, 2)), rng.normal(5, 1, (60, 2))
+    unlabeled[:30] += 5
+    result = solve_pu(unlabeled, positives, 0.01, refine=True)
+    hidden = samples[0].unlabeled.sum(axis=1) > 5
+    assert hidden.sum() >= 25
+    assert samples[0].weights.sum() == pytest.approx(3000)
+    assert samples[0].weights[hidden].sum() < 60
+    assert result.labels[:30].sum() >= 28
+
+
+def test_wide_sparse_rows_are_refined_stored_and_predicted(tmp_path):
+    def spread(rows):
+        at = np.repeat(np.arange(len(rows)), 4), np.tile([3, 70, 9_000, 2**20 - 1], len(rows))
+        return csr_array(((rows / [1, 30, 30, 30]).ravel(), at), (len(rows), 2**20))
+
+    unlabeled, positives, truth = draw()
+    solve_pu(spread(unlabeled), spread(positives), 0.4, refine=True, out=tmp_path / "run.zarr")
+    opened = open_result(tmp_path / "run.zarr")
+    assert np.mean(np.asarray(opened.labels) == truth) > 0.9
+    assert np.mean(opened.predict(spread(draw(seed=1)[0])) == truth) > 0.9
+    assert np.argmax(opened.importances) == 3
 
 
 def test_a_resumed_run_scores_no_block_again(refined, tmp_path, monkeypatch):

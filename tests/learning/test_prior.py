@@ -46,3 +46,16 @@ def test_one_known_positive_leaves_the_interval_wide():
 def test_an_empty_table_is_refused():
     with pytest.raises(InputError, match="positives has shape"):
         best_bin_estimate(np.ones((5, 2)), np.ones((0, 2)), seed=0)
+
+
+def test_a_ratio_that_keeps_falling_is_noticed():
+    """Negatives hide among the positives, less and less often towards the top."""
+    unlabeled, positives = draw(0.01, gap=2.2, seed=0, n=12_000, m=300, columns=1)
+    estimate = best_bin(unlabeled[:, 0], positives[:, 0])
+    assert estimate.prior > 0.02
+    assert (estimate.falling, estimate.overlapping, estimate.low) == (True, False, 0)
+
+
+def test_a_clean_top_is_seldom_taken_for_a_falling_one():
+    scores = (draw(0.3, gap=8, seed=seed, columns=1) for seed in range(40))
+    assert sum(best_bin(u[:, 0], p[:, 0]).falling for u, p in scores) <= 3

@@ -1,0 +1,156 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array, issparse
+from scipy.stats import mannwhitneyu
+from threadpoolctl import threadpool_limits
+
+from scalable_pot._errors import InputError
+from scalable_pot._learning.refine import load_scorer
+from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, Sample, fit_refiner
+from scalable_pot._learning.sampling import sample_size
+
+PRIOR = 0.4
+
+
+def blobs(n, seed, gap=4.0, prior=PRIOR):
+    """Rows whose first column tells the classes apart, and their true labels."""
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(n) < prior * n
+    return rng.normal(size=(n, 4)) + np.outer(truth, [gap, 0, 0, 0]), truth
+
+
+def texts(n, seed, prior=PRIOR):
+    """Counts of six words out of 2^24, of which positives take three from a topic's ten."""
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(n) < prior * n
+    words = rng.integers(10, 500, (n, 6))
+    words[truth, :3] = rng.integers(10, size=(truth.sum(), 3))
+    at = np.repeat(np.arange(n), 6), words.ravel() * 33_000
+    return csr_array((np.ones(6 * n), at), (n, 2**24)), truth
+
+
+def fit(unlabeled, positives, share=PRIOR, **options):
+    sample = Sample(unlabeled, np.ones(unlabeled.shape[0]), positives)
+    return fit_refiner(sample, share, seed=0, **options)
+
+
+def accuracy(scores, truth):
+    return np.mean((scores > np.quantile(scores, 1 - PRIOR)) == truth)
+
+
+@pytest.fixture(scope="module", params=[blobs, texts])
+def fitted(request):
+    draw = request.param
+    return draw, *fit(draw(200, seed=0)[0], draw(80, seed=1, prior=1)[0])
+
+
+def test_one_cut_serves_training_rows_and_new_rows(fitted):
+    draw, refiner, held_out = fitted
+    assert accuracy(held_out.unlabeled, draw(200, seed=0)[1]) > 0.94
+    rows, truth = draw(2000, seed=2)
+    assert np.mean((refiner(rows) > np.quantile(held_out.unlabeled, 1 - PRIOR)) == truth) > 0.94
+
+
+def test_a_score_does_not_depend_on_the_block(fitted):
+    draw, refiner, _ = fitted
+    rows, _ = draw(700, seed=3)
+    pieces = [refiner(rows[a:b]) for a, b in [(0, 1), (1, 8), (8, 301), (301, 700)]]
+    assert_array_equal(np.concatenate(pieces), refiner(rows))
+
+
+def test_the_model_is_plain_data_that_gives_the_same_scores(fitted):
+    draw, refiner, _ = fitted
+    fields = {
+        path: value
+        if issparse(value) or isinstance(value, np.ndarray)
+        else json.loads(json.dumps(value))
+        for path, value in refiner._asdict().items()
+    }
+    assert all(value.dtype.kind in "iuf" for value in fields.values() if hasattr(value, "dtype"))
+    rows, _ = draw(50, seed=3)
+    for copy in load_scorer(**fields), pickle.loads(pickle.dumps(refiner)):
+        assert_array_equal(copy(rows), refiner(rows))
+
+
+def test_threads_do_not_change_the_fit(fitted):
+    draw, _, held_out = fitted
+    with threadpool_limits(2):
+        _, again = fit(draw(200, seed=0)[0], draw(80, seed=1, prior=1)[0])
+    assert_array_equal(again.unlabeled, held_out.unlabeled)
+
+
+@pytest.mark.parametrize("learner", EXPECTED_WEIGHTS)
+def test_each_learner_scores_new_rows_as_it_does_held_out_ones(learner):
+    rows, truth = blobs(150, seed=0)
+    refiner, held_out = fit(rows, blobs(60, seed=1, prior=1)[0], learners=[learner])
+    new_rows, new_truth = blobs(500, seed=2)
+    assert accuracy(held_out.unlabeled, truth) > 0.85
+    cut = np.quantile(held_out.unlabeled, 1 - PRIOR)
+    assert np.mean((refiner(new_rows) > cut) == new_truth) > 0.85
+
+
+def test_known_positives_that_are_random_rows_score_as_the_others_do():
+    rows = np.random.default_rng(0).normal(size=(400, 30))
+    _, held_out = fit(rows[:300], rows[300:], share=0.1)
+    assert mannwhitneyu(held_out.positives, held_out.unlabeled, alternative="greater").pvalue > 0.01
+    cut = np.sort(held_out.unlabeled)[-30]
+    assert held_out.quality(cut, 30, 0.1).near_chance
+
+
+def test_weights_undo_a_biased_sample():
+    """Half of the sample lies where the positives do, but stands for few rows."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 1)) + np.repeat([[0], [10]], 150, axis=0)
+    positives = rng.normal(size=(90, 1)) + np.repeat([[0], [10]], [60, 30], axis=0)
+    refiner, _ = fit_refiner(Sample(rows, np.repeat([20.0, 1.0], 150), positives), 0.05, seed=0)
+    assert np.diff(refiner(np.array([[0.0], [10.0]]))) > 0
+
+
+def test_lengths_do_not_count_by_direction():
+    rows, positives = blobs(60, seed=0)[0], blobs(20, seed=1, prior=1)[0]
+    refiner, _ = fit(rows, positives, by_direction=True)
+    assert_array_equal(refiner(8 * rows), refiner(rows))
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1e12)])
+def test_units_and_offsets_do_not_matter(scale, offset):
+    (rows, truth), (positives, _) = blobs(200, seed=0), blobs(80, seed=1, prior=1)
+    _, held_out = fit(rows * scale + offset, positives * scale + offset)
+    assert accuracy(held_out.unlabeled, truth) > 0.94
+
+
+def test_a_wild_row_does_not_flatten_the_others():
+    rows, truth = blobs(200, seed=0)
+    rows[0, 0] = -1e30
+    assert accuracy(fit(rows, blobs(80, seed=1, prior=1)[0])[1].unlabeled, truth) > 0.94
+
+
+def test_one_known_positive_is_enough():
+    rows, truth = blobs(200, seed=0)
+    assert accuracy(fit(rows, np.array([[4.0, 0, 0, 0]]))[1].unlabeled, truth) > 0.85
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize(
+    ("n", "m", "spread", "share"),
+    [(1, 1, 1, 1.0), (3, 1, 1, 0.01), (5, 5, 1, 1.0), (20, 6, 0, 0.5)],
+)
+def test_degenerate_samples_get_finite_scores(form, n, m, spread, share):
+    rows = form(spread * np.random.default_rng(0).normal(size=(n + m, 600)))
+    refiner, held_out = fit(rows[:n], rows[n:], share)
+    assert np.isfinite([*refiner(rows), *held_out.unlabeled, *held_out.positives]).all()
+
+
+def test_other_columns_are_refused():
+    with pytest.raises(InputError, match="same columns"):
+        fit(np.zeros((5, 4)), np.zeros((2, 3)))
+
+
+def test_wide_samples_are_bounded_in_bytes():
+    assert all(8 * width * sample_size(width, width) < 64e6 for width in (1, 784, 50_000))
+    assert sample_size(2**24, cells=40) == sample_size(40, cells=40)

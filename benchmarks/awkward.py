@@ -1,4 +1,4 @@
-"""Unscaled draws with heavy tails, near ties and tight clusters, and weighted point clouds."""
+"""Unscaled draws with heavy tails, near ties and tight clusters."""
 
 from functools import partial
 from pathlib import Path
@@ -71,10 +71,3 @@ REAL = {
     "flights": _flights,
     "kddcup99": lambda data, _: large(data, "kddcup99"),
 }
-
-
-def clouds(n: int, m: int, seed: int = 0) -> tuple[np.ndarray, ...]:
-    """Weights a and b, each of total 1, and their points x and y in three dimensions."""
-    rng = np.random.default_rng(seed)
-    a, b = rng.uniform(0.5, 1.5, n), rng.uniform(0.5, 1.5, m)
-    return a / a.sum(), b / b.sum(), rng.normal(size=(n, 3)), rng.normal(0.5, 1, (m, 3))

@@ -5,20 +5,20 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from unittest import mock
 
-import numpy as np
+import dask.config
 
-from benchmarks import draws, harness
+from benchmarks import awkward, draws, harness
 from benchmarks.draws import Draw
 from benchmarks.harness import verdict
-from benchmarks.transport_peers import EXACT_PEERS, PEERS, emd
+from benchmarks.transport_peers import PEERS, emd
 
 TOLERANCE = 1e-6
-MIXTURE_ROWS = 10_000, 100_000
-PAPER_REPEATS = 11
-FEW_SCANS = "shuttle", "kddcup99"
-TOO_LARGE_FOR_POT = "kddcup99"  # its network simplex would need about 17 GB
-_WARM_ROWS = 20_000
+PAPER_REPEATS, OUR_REPEATS = 11, 3
+AGAINST_EMD = "shuttle", "connect4", "mnist-even"
+_WARM_ROWS, _PEER_WARM_ROWS = 20_000, 1_000
 _START_SECONDS = 10  # allowed on top of the cap, for imports
 
 
@@ -75,10 +75,14 @@ class Bench:
 
 
 def _measure(peer: Callable | None, problem: tuple, repeats: int) -> Run:
+    unlabeled, *rest = problem
     if peer is None:
         from scalable_pot import solve_pu
 
-        solve_pu(problem[0][:_WARM_ROWS], *problem[1:])  # compiles the kernels, or loads them
+        repeats = max(repeats, OUR_REPEATS if len(unlabeled) <= 100_000 else 1)
+        solve_pu(unlabeled[:_WARM_ROWS], *rest)  # compiles the kernels, or loads them
+    else:
+        peer(unlabeled[:_PEER_WARM_ROWS], rest[0][:10], 0.5)
     times = []
     for _ in range(repeats):
         started = time.perf_counter()
@@ -91,44 +95,75 @@ def _measure(peer: Callable | None, problem: tuple, repeats: int) -> Run:
     return Run(seconds, result.cost, gigabytes, result.gap, scans)
 
 
+def peers(bench: Bench) -> None:
+    draw = draws.mixture(100, 20) if bench.settings.toy else draws.mixture(10_000)
+    ours, title = bench.run(None, draw), "The mixture, 10,000 rows"
+    bench.report.add(
+        title, {"solver": "exact method", "seconds": ours.shown, "peak GB": ours.gigabytes}
+    )
+    for name, peer in PEERS.items():
+        run = bench.run(peer, draw)
+        row = {"solver": name, "seconds": run.shown, "peak GB": run.gigabytes}
+        row |= {"times ours": ours.speedup(run), "cost difference": ours.difference(run)}
+        bench.report.add(title, row, "Times include each solver's cost matrix.")
+
+
 def mixture(bench: Bench) -> None:
-    """Every peer, on more and more rows until it gives out."""
-    toy, cap = bench.settings.toy, bench.settings.cap
-    runs, fewer = {}, 0
-    for n in (100, 200) if toy else MIXTURE_ROWS:
-        draw = draws.mixture(n, 20 if toy else 1_000)
-        ours = bench.run(None, draw)
-        row = {"n": n, "solver": "exact method", "seconds": ours.shown, "peak GB": ours.gigabytes}
-        bench.report.add("The mixture", row)
-        for name, peer in PEERS.items():
-            if name in runs and runs[name].seconds * n / fewer > cap:  # none is faster than linear
-                runs[name] = Run(cap, failure=f"not run: on course for over {cap:g} s")
-            else:
-                runs[name] = bench.run(peer, draw)
-            run = runs[name]
-            row = {"n": n, "solver": name, "seconds": run.shown, "peak GB": run.gigabytes}
-            row |= {"times ours": ours.speedup(run), "cost difference": ours.difference(run)}
-            bench.report.add("The mixture", row, "Times include each solver's cost matrix.")
-        fewer = n
-    name = min(EXACT_PEERS, key=lambda name: np.nan_to_num(runs[name].seconds, nan=math.inf))
-    row = {"n": n, "peer": name, **_comparison(ours, runs[name])}
-    met = ours.agrees_with(runs[name]) and runs[name].seconds >= 30 * ours.seconds
-    row["target"] = f"30 times faster: {verdict(met)}"
-    bench.report.add("The mixture against the fastest exact peer", row)
+    draw = draws.mixture(200, 20) if bench.settings.toy else draws.mixture(100_000)
+    _against_emd(bench, "mixture", draw, 60)
 
 
 def real(bench: Bench) -> None:
-    for name, draw in bench.draws(draws.LARGE_ROWS, draws.large):
-        ours, has_peer = bench.run(None, draw), name != TOO_LARGE_FOR_POT
-        peer = bench.run(emd, draw) if has_peer else Run(failure="not run")
-        targets = {"certified": ours.agrees_with(peer)}
-        if has_peer:
-            targets["8 times faster"] = peer.seconds >= 8 * ours.seconds
-        if name in FEW_SCANS:
-            targets["at most 8 scans"] = ours.scans <= 8
-        row = {"draw": name, "n": len(draw.unlabeled), **_comparison(ours, peer)}
-        row["target"] = "; ".join(f"{target}: {verdict(met)}" for target, met in targets.items())
-        bench.report.add("The large real draws against ot.emd", row)
+    for name, draw in bench.draws(AGAINST_EMD, draws.large):
+        _against_emd(bench, name, draw, 20)
+
+
+def midsize(bench: Bench) -> None:
+    for name, draw in bench.draws(
+        AGAINST_EMD, lambda data, name, _: draws.real(data, name, 15_000, 500)
+    ):
+        _against_emd(bench, name, draw, 8)
+
+
+def _against_emd(bench: Bench, name: str, draw: Draw, target: float) -> None:
+    ours, peer = bench.run(None, draw), bench.run(emd, draw)
+    row = {"draw": name, "n": len(draw.unlabeled), "m": len(draw.positives)} | _comparison(
+        ours, peer
+    )
+    met = ours.agrees_with(peer) and peer.seconds >= target * ours.seconds
+    bench.report.add("Against ot.emd", row | {"target": f"{target} times faster: {verdict(met)}"})
+
+
+def cliffs(bench: Bench) -> None:
+    """Each awkward draw beside Gaussian data of its shape and prior."""
+    toy, data = bench.settings.toy, bench.settings.data
+    makers = {
+        name: partial(make, *((300, 20) if toy else (100_000,)))
+        for name, make in awkward.SYNTHETIC.items()
+    }
+    if not toy:
+        makers |= {name: partial(make, data, 100_000) for name, make in awkward.REAL.items()}
+    for name, make in makers.items():
+        draw = make()
+        (n, d), m = draw.unlabeled.shape, len(draw.positives)
+        ours = bench.run(None, draw)
+        # Beside itself a Gaussian draw would show nothing, so it stands beside one of 8 columns.
+        plain = bench.run(None, awkward.gaussian(8 if "Gaussian" in name else d, draw.prior, n, m))
+        ratio = ours.seconds / plain.seconds
+        row = {"draw": name, "n": n, "d": d, "seconds": ours.shown, "Gaussian seconds": plain.shown}
+        row |= {"ratio": ratio, "scans": ours.scans, "gap": ours.gap}
+        row["target"] = f"at most 3: {verdict(ours.gap <= TOLERANCE and ratio <= 3)}"
+        note = "The Gaussian draws of 1 to 3 columns stand beside one of 8."
+        bench.report.add("Awkward data", row, note)
+
+
+def growth(bench: Bench) -> None:
+    n, m = (100, 20) if bench.settings.toy else (100_000, 1_000)
+    few, many = (bench.run(None, awkward.SYNTHETIC["log-normal"](rows, m)) for rows in (n, 10 * n))
+    ratio = many.seconds / few.seconds
+    row = {"n": n, "seconds": few.shown, "seconds at 10 n": many.shown, "ratio": ratio}
+    row["target"] = f"at most 10: {verdict(many.gap <= TOLERANCE and ratio <= 10)}"
+    bench.report.add("Ten times the log-normal rows", row)
 
 
 def paper(bench: Bench) -> None:
@@ -145,26 +180,38 @@ def kernel(bench: Bench) -> None:
     for d in 4, 32, 128:
         row = {"n": n, "m": m, "d": d}
         try:
-            scan, floor = bench.call(_scan_and_floor, n, m, d)
-            row |= {"scan seconds": scan, "floor seconds": floor, "ratio": scan / floor}
+            scan, floor, arcs = bench.call(_scan_and_floor, n, m, d)
+            row |= {
+                "arcs per row": arcs,
+                "scan seconds": scan,
+                "floor seconds": floor,
+                "ratio": scan / floor,
+            }
         except harness.GaveOut as error:
             row["scan seconds"] = str(error)
-        note = "The scan finds each row's cheapest positive and recomputes that cost in float64."
+        note = "At the prices and windows of a real solve's first scan of all rows."
         bench.report.add("The scan kernel against the floor", row, note)
 
 
-def _scan_and_floor(n: int, m: int, d: int) -> tuple[float, float]:
-    from scalable_pot._costs.costs import feature_costs
-    from scalable_pot._data.scaling import Scaling
+def _scan_and_floor(n: int, m: int, d: int) -> tuple[float, float, float]:
+    from scalable_pot import solve_pu
+    from scalable_pot._solvers.exact import listing, state
 
     draw = draws.mixture(n, m, d)
-    costs = feature_costs(draw.positives, "euclidean", Scaling())
-    rows, times = costs.embed(draw.unlabeled), []
+    with (
+        mock.patch.object(state, "start", wraps=state.start) as start,
+        dask.config.set({"scalable-pot.block-rows": n // 8}),
+    ):
+        solve_pu(draw.unlabeled, draw.positives, draw.prior)
+    level, (prices, windows, _) = start.call_args.args
+    times = []
     for _ in range(3):
         started = time.perf_counter()
-        costs.margins(rows, np.zeros(m))
+        listed = level.balanced.costs.shortlist(
+            draw.unlabeled, prices[:-1], windows[:-1], listing.ROOM, 0
+        )
         times.append(time.perf_counter() - started)
-    return min(times), harness.floor_seconds(n, m, d)
+    return min(times), harness.floor_seconds(n, m, d), len(listed.cost) / n
 
 
 def _comparison(ours: Run, peer: Run) -> dict:
@@ -180,14 +227,19 @@ def _comparison(ours: Run, peer: Run) -> dict:
     }
 
 
-SECTIONS = {section.__name__: section for section in (mixture, real, paper, kernel)}
+SECTIONS = {
+    section.__name__: section
+    for section in (peers, mixture, real, midsize, cliffs, growth, paper, kernel)
+}
 
 
 def main(argv=None) -> None:
     parser = harness.arguments(__doc__, list(SECTIONS))
     settings = parser.parse_args(argv)
-    if {"real", "paper"} & set(settings.only) and not (settings.data or settings.toy):
-        parser.error("the sections real and paper need --data")
+    if {"real", "midsize", "cliffs", "paper"} & set(settings.only) and not (
+        settings.data or settings.toy
+    ):
+        parser.error("the sections real, midsize, cliffs and paper need --data")
     bench = Bench(settings)
     for name in settings.only:
         SECTIONS[name](bench)

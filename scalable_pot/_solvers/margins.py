@@ -11,7 +11,7 @@ from scalable_pot._data.scaling import Scaling
 from scalable_pot._solvers.problem import Problem
 from scalable_pot._types import Floats
 
-_LOWEST = -1e101  # the margin of a row whose pairs are all forbidden; no cost is as large
+_LOWEST = -1e101  # stands for the margin of a row whose pairs are all forbidden
 
 
 class MarginScorer(NamedTuple):
@@ -62,8 +62,8 @@ class MarginScorer(NamedTuple):
 
 
 def rounded(values: Floats, step: float) -> Floats:
-    finite = np.where(values == -np.inf, _LOWEST, values)
-    return np.round(finite / step) * step + 0.0  # adding 0 turns -0 into 0
+    steps = np.where(values == -np.inf, _LOWEST, values) / step
+    return np.rint(steps) * step + 0.0  # adding 0 turns -0 into 0
 
 
 def ordered_scores(margins: Floats, share: Floats, step: float) -> Floats:
@@ -72,6 +72,8 @@ def ordered_scores(margins: Floats, share: Floats, step: float) -> Floats:
     At the optimum the two agree: rows that move gain, rows that stay lose, and split rows break
     even. Those that break even are spread by their share, within one step.
     """
-    margins, share = rounded(margins, step), share.round(9)
-    scores = np.where(share == 1, np.maximum(margins, 0), np.minimum(margins, 0) * (share == 0))
-    return np.where(scores == 0, (share - 0.5) * step, scores)
+    scores = rounded(margins, step)
+    agrees = ((scores > 0) & (share >= 1 - 5e-10)) | ((scores < 0) & (share <= 5e-10))
+    even = np.flatnonzero(~agrees)
+    scores[even] = (share[even].round(9) - 0.5) * step
+    return scores

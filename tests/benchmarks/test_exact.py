@@ -1,6 +1,6 @@
 import json
 
-from benchmarks import exact
+from benchmarks import exact, transport_peers
 
 
 def tables(path):
@@ -9,9 +9,11 @@ def tables(path):
 
 def test_the_exact_peers_find_our_cost(tmp_path):
     exact.main(["--toy", "--out", str(tmp_path)])
-    rows = tables(tmp_path / "exact.json")["The mixture"]
-    differences = [row["cost difference"] for row in rows if row["solver"] in exact.EXACT_PEERS]
-    assert len(differences) == 6
+    rows = tables(tmp_path / "exact.json")["The mixture, 10,000 rows"]
+    differences = [
+        row["cost difference"] for row in rows if row["solver"] in transport_peers.EXACT_PEERS
+    ]
+    assert len(differences) == 3
     assert max(differences) < 1e-6
 
 

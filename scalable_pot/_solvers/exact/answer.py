@@ -24,7 +24,7 @@ class Plan(NamedTuple):
 
     def of_block(self, listing: Listing) -> Entries:
         """From distinct rows to distinct positives."""
-        arcs = listing.perturbed(listing.arcs(), self.view.noise, self.view.seed)
+        arcs = listing.perturbed(self.view.noise, self.view.seed)
         if self.is_earlier:
             is_old = np.arange(len(arcs.cost)) < np.repeat(
                 arcs.start[:-1] + listing.earlier, listing.size
@@ -33,14 +33,15 @@ class Plan(NamedTuple):
         chosen, _ = arcs.cheapest(self.view.prices, 0.0)
         ends = np.searchsorted(self.entries.row, listing.first_row + np.array([0, len(chosen)]))
         row, column, flow = (each[slice(*ends)] for each in self.entries)
-        row, weight = row - listing.first_row, listing.weights()
+        row = row - listing.first_row
         chosen[row] = -1
-        whole = np.flatnonzero((chosen >= 0) & (weight > 0))
+        chosen[: len(listing.weight)][listing.weight == 0] = -1
+        whole = np.flatnonzero(chosen >= 0)
         moves = column < len(self.view.prices) - 1
         return Entries(
             np.concatenate([whole, row[moves]]),
             np.concatenate([arcs.column[chosen[whole]], column[moves]]),
-            np.concatenate([weight[whole], flow[moves]]),
+            np.concatenate([listing.weights(whole), flow[moves]]),
         )
 
 

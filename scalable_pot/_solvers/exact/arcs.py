@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._numerics.jit import kernel
+from scalable_pot._numerics.jit import kernel, step
 from scalable_pot._types import Floats, Ints
 
 
@@ -53,13 +53,20 @@ def _cheapest(
 ) -> tuple[Ints, Floats]:
     arc, reduced = np.empty(len(start) - 1, np.int64), np.empty(len(start) - 1)
     for i in range(len(arc)):
-        best, least = -1, ceiling
-        for a in range(start[i], start[i + 1]):
-            here = cost[a] - prices[column[a]]
-            best = a if here < least else best
-            least = here if here < least else least
-        arc[i], reduced[i] = best, least
+        arc[i], reduced[i] = cheapest_arc(start[i], start[i + 1], column, cost, prices, ceiling)
     return arc, reduced
+
+
+@step
+def cheapest_arc(
+    first: int, end: int, column: Ints, cost: Floats, prices: Floats, ceiling: float
+) -> tuple[int, float]:
+    best, least = -1, ceiling
+    for a in range(first, end):
+        here = cost[a] - prices[column[a]]
+        best = a if here < least else best
+        least = here if here < least else least
+    return best, least
 
 
 @kernel

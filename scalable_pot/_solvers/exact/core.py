@@ -85,59 +85,61 @@ class Core(NamedTuple):
         return Core._make([*joined, self.paid + other.paid])
 
 
+class _Choices(NamedTuple):
+    chosen: Ints  # each row's cheapest arc, or -1 for the dummy's
+    least: Floats  # its reduced cost
+    load: Floats
+    row: Ints  # the open rows
+    opened: Arcs  # their arcs, with regrets for costs
+    origin: Ints  # where those are in the listing
+
+
 def take_census(listing: Listing, view: View, rise: float | None) -> Census:
     """`rise` is the most that a price is above the ceiling of the listing's scan.
 
     It is None at the prices of that scan, which lists each row's best whatever its floor says.
     """
-    arcs, weight = listing.arcs(), listing.weights()
-    perturbed = listing.perturbed(arcs, view.noise, view.seed)
-    chosen, least = perturbed.cheapest(view.prices, 0.0)
-    _, opened, _, load = _open(perturbed, weight, chosen, least, view)
+    _, least, load, _, opened, _ = _choose(listing, view)
     regrets = np.zeros((len(view.prices), _BINS), np.float32)
     count_regrets(opened.start, opened.column, _bins(opened.cost, view), regrets)
     if view.noise:
-        least = arcs.cheapest(view.prices, 0.0)[1]
+        least = listing.arcs().cheapest(view.prices, 0.0)[1]
     beyond = np.zeros(0) if rise is None else least - listing.floor + rise
-    doubtful = np.flatnonzero(beyond > 0)
-    gain, unlisted_gain = -(weight * least).sum(), (weight[doubtful] * beyond[doubtful]).sum()
+    unsure = np.flatnonzero(beyond > 0)
+    gain = -(least * listing.weight if len(listing.weight) else least).sum()
+    unlisted_gain = (listing.weights(unsure) * beyond[unsure]).sum()
     return Census(regrets, load, float(gain), float(unlisted_gain), float(listing.scanned))
 
 
 def draw_core(listing: Listing, view: View, draw: Draw | None) -> Core:
     """The open rows, or a `draw` of them."""
-    arcs, weight = listing.arcs(), listing.weights()
-    perturbed = listing.perturbed(arcs, view.noise, view.seed)
-    chosen, least = perturbed.cheapest(view.prices, 0.0)
-    row, opened, origin, _ = _open(perturbed, weight, chosen, least, view)
-    chance = np.ones(len(row))
+    chosen, _, _, row, opened, origin = _choose(listing, view)
+    weight, chance = listing.weights(row), np.ones(len(row))
     if draw is not None and len(row):
         ticket = lottery(row + listing.first_row, draw.seed, _CORE_STREAM)
-        lift = np.maximum(weight[row] / weight[row].mean(), 1) if len(listing.weight) else chance
+        lift = np.maximum(weight / weight.mean(), 1)
         bins = _bins(opened.cost, view)
         drawn, chance, start, taken = draw_arcs(
             opened.start, opened.column, bins, draw.rates, ticket, lift, draw.extrapolates
         )
         opened = Arcs(start, opened.column[taken], opened.cost[taken])
-        row, origin = row[drawn], origin[taken]
+        row, weight, origin = row[drawn], weight[drawn], origin[taken]
     chosen[row] = -1
     movers = np.flatnonzero(chosen >= 0)
-    paid = weight[movers] * arcs.cost[chosen[movers]]
-    cost = np.where(origin >= 0, arcs.cost[origin], 0.0)
+    paid = listing.weights(movers) * listing.cost[chosen[movers]]
+    cost = np.where(origin >= 0, listing.cost[origin], 0.0)
     sums = np.array([paid.sum(), np.abs(paid).sum()])
     number = row + listing.first_row
-    return Core(number, weight[row], chance, opened.size, opened.column, cost, opened.cost, sums)
+    return Core(number, weight, chance, opened.size, opened.column, cost, opened.cost, sums)
 
 
-def _open(
-    arcs: Arcs, weight: Floats, chosen: Ints, least: Floats, view: View
-) -> tuple[Ints, Arcs, Ints, Floats]:
-    """The open rows, their arcs with regrets for costs, where those were, and all rows' load."""
-    load = np.zeros(len(view.prices))
+def _choose(listing: Listing, view: View) -> _Choices:
+    arcs, n = listing.perturbed(view.noise, view.seed), len(listing.size)
+    load, chosen, least = np.zeros(len(view.prices)), np.empty(n, np.int64), np.empty(n)
     row, start, column, regret, origin = open_rows(
-        *arcs, weight, chosen, least, view.prices, view.radius, load
+        *arcs, listing.weights(), view.prices, view.radius, load, chosen, least
     )
-    return row, Arcs(start, column, regret), origin, load
+    return _Choices(chosen, least, load, row, Arcs(start, column, regret), origin)
 
 
 def _order(regret: float) -> int:

@@ -52,14 +52,15 @@ class Listing(NamedTuple):
     group: Ints  # the distinct row of each row; empty if no two are equal
     scanned: float  # how many rows the last scan had to compute
 
-    def weights(self) -> Floats:
-        return self.weight if len(self.weight) else np.ones(len(self.size))
+    def weights(self, rows: Ints | slice = slice(None)) -> Floats:
+        return self.weight[rows] if len(self.weight) else np.ones(len(self.size[rows]))
 
     def arcs(self) -> Arcs:
         return Arcs(starts(self.size), self.column.astype(np.int32), self.cost)
 
-    def perturbed(self, arcs: Arcs, noise: float, seed: int) -> Arcs:
+    def perturbed(self, noise: float, seed: int) -> Arcs:
         """With up to `noise` added to or taken from each cost, the same for a pair each time."""
+        arcs = self.arcs()
         if not noise:
             return arcs
         row = np.repeat(np.arange(len(self.size)) + self.first_row, self.size)
@@ -96,7 +97,7 @@ def next_listing(
     member = np.arange(len(floor))
     member[old.group] = np.arange(len(old.group))
     values, copies = read().part.values[member[stale]], max(len(old.group) / len(floor), 1)
-    new = _shortlist(values, old.weights()[stale], old.first_row, costs, scan)
+    new = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
     floor[stale] = new.floor
     size, column, cost = arcs.union(stale, _arcs(new), len(costs))
     return old._replace(

@@ -15,7 +15,7 @@ from scalable_pot._types import Floats, Ints
 # `_ARCS_PER_ROOT * sqrt(k) + _FEWEST_ARCS` arcs affect it, whatever the scale of its costs.
 _ARCS_PER_ROOT, _FEWEST_ARCS = 8.0, 6.0
 _WINDOW_FACTORS = 2 ** np.arange(-4, 1.1, 0.25)  # by which a window may change at once
-_TIE = 1e-7  # windows
+_TIE, _NARROWEST = 1e-7, 1e-18  # windows
 _STRAY = 2.0  # windows
 
 
@@ -40,7 +40,12 @@ class Move(NamedTuple):
     def guess(self, distance: Floats) -> Guess:
         """For prices that are likely to move about this far, some of them together."""
         windows = np.clip(distance / 2, self.windows, 4 * self.windows)
-        return Guess(self.prices, windows, 2 * (windows + distance.max() * np.sign(windows)))
+        return Guess(self.prices, windows, 2 * windows + radius_for(distance))
+
+
+def radius_for(distance: Floats) -> Floats:
+    """A price may go as far as it went, and be carried along as far as a group of others went."""
+    return np.append(2 * (distance[:-1] + np.quantile(distance[:-1], 0.9)), 0.0)
 
 
 def solve_core(
@@ -70,10 +75,10 @@ def solve_core(
         flow[used] *= core.chance[row[used]]
     paid = flow[used] * core.cost[used]
     entries = used[np.isin(row[used], changed, kind="table")]
-    rows_per_column = balanced.columns * mass
+    factors = _window_factors(arcs, row, 1 / core.chance, change, windows, balanced.columns * mass)
     return Move(
         view.prices + change,
-        _next_windows(arcs, row, 1 / core.chance, change, windows, rows_per_column),
+        np.append(np.maximum(windows[:m] * factors, _NARROWEST * view.scale), 0.0),
         slack,
         gain,
         bool(slack or reach.max(initial=0) > _STRAY),
@@ -96,7 +101,7 @@ def _with_dummy_row(
     return Arcs(start, column, regret), np.append(weight, spare)
 
 
-def _next_windows(
+def _window_factors(
     arcs: Arcs, row: Ints, copies: Floats, change: Floats, windows: Floats, rows_per_column: Floats
 ) -> Floats:
     chosen, least = arcs.cheapest(change)
@@ -111,4 +116,4 @@ def _next_windows(
         counts += np.bincount(bins, copies[row[near]], len(counts))
     within = counts.reshape(m + 1, steps)[:m, :-1].cumsum(axis=1)
     wanted = _ARCS_PER_ROOT * np.sqrt(rows_per_column) + _FEWEST_ARCS
-    return windows * np.append(_WINDOW_FACTORS[(within < wanted[:, None]).sum(axis=1)], 0.0)
+    return np.asarray(_WINDOW_FACTORS[(within < wanted[:, None]).sum(axis=1)])

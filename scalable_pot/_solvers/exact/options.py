@@ -15,8 +15,8 @@ class Exact:
     tol
         The largest certified gap, relative both to the cost and to a typical (median) cost.
     max_passes
-        The most rounds of solving and checking against all rows. A run that stops short of `tol`
-        returns a feasible plan and its true gap, with a `ConvergenceWarning`.
+        After this many rounds of solving and checking against all rows, the first feasible plan is
+        returned with its true gap, and with a `ConvergenceWarning` if that is above `tol`.
     whole_rows
         Move each row entirely or not at all, but for one row where the mass is not a whole number
         of rows. `cost` is then that plan's, and `tol` applies to the solve that precedes it.

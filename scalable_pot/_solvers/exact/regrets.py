@@ -3,6 +3,7 @@
 import numpy as np
 
 from scalable_pot._numerics.jit import kernel
+from scalable_pot._solvers.exact.arcs import cheapest_arc
 from scalable_pot._types import Array, Floats, Ints
 
 
@@ -12,22 +13,24 @@ def open_rows(
     column: Ints,
     cost: Floats,
     weight: Floats,
-    chosen: Ints,
-    least: Floats,
     prices: Floats,
     radius: Floats,
     load: Floats,
+    chosen: Ints,
+    least: Floats,
 ) -> tuple[Ints, Ints, Ints, Floats, Ints]:
     """The rows with a choice while prices change by up to `radius`, and the arcs in question.
 
     Gives the rows, their arcs with regrets for costs, and where each arc was (-1 for the dummy's).
-    A row's `chosen` arc comes first. All rows add their weight to `load`.
+    A row's cheapest arc comes first. All rows write that arc to `chosen` and its reduced cost to
+    `least`, and add their weight to `load`.
     """
     n, dummy, most = len(weight), len(prices) - 1, len(cost) + len(weight) + 1
     row, kept_start = np.empty(n + 1, np.int64), np.empty(n + 2, np.int64)
     kept, regret, origin = np.empty(most, np.int32), np.empty(most), np.empty(most, np.int64)
     rows = size = kept_start[0] = 0
     for i in range(n):
+        chosen[i], least[i] = cheapest_arc(start[i], start[i + 1], column, cost, prices, 0.0)
         own = column[chosen[i]] if chosen[i] >= 0 else dummy
         load[own] += weight[i]
         kept[size], regret[size], origin[size], end = own, 0.0, chosen[i], size + 1

@@ -13,7 +13,7 @@ import numpy as np
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._solvers.exact.core import Census, Draw, View
 from scalable_pot._solvers.exact.level import Level, Listings
-from scalable_pot._solvers.exact.move import Move, solve_core
+from scalable_pot._solvers.exact.move import Move, radius_for, solve_core
 from scalable_pot._solvers.exact.start import Guess
 
 CORE_ARCS, CORE_ARCS_PER_COLUMN = 60_000, 30  # the budget of a first step
@@ -21,6 +21,7 @@ _WHOLE_CORE = 8  # budgets; up to this size, one exact solve is quicker than sev
 _BUDGET_GROWTH, _MOST_ARCS, _MOST_ARCS_PER_COLUMN = 1.25, 2_000_000, 120
 _NEARLY_PLAN = 0.5  # of a move's rows may have been sampled, for the next to be made a plan
 _LEAST_GROWTH, _MOST_GROWTH = 8.0, 1e4  # of the radius, after slack
+_WIDEST = 1e250  # beyond any cost
 
 
 class Accuracy(NamedTuple):
@@ -90,9 +91,10 @@ def _follow(state: State, move: Move) -> tuple[Guess, State]:
     if move.slack > 0.9 * state.slack > 0:  # a longer move did not help, so it may have far to go
         growth = min(state.growth**2, _MOST_GROWTH)
     if move.slack:
-        radius = np.maximum(radius, growth * distance.max() * np.sign(radius))
+        radius = np.maximum(radius, min(growth * distance.max(), _WIDEST) * np.sign(radius))
     else:
-        radius = np.maximum(radius / 4, guess.radius)
+        radius = np.maximum(radius / 4, guess.radius if move.has_strayed else radius_for(distance))
+        radius = np.maximum(radius, move.windows / 16)
     return guess, replace(
         state,
         view=state.view._replace(prices=move.prices, radius=radius),
@@ -105,9 +107,7 @@ def _follow(state: State, move: Move) -> tuple[Guess, State]:
 
 def with_ties_parted(level: Level, state: State, accuracy: Accuracy) -> State:
     """No prices part rows that tie, so if those overflow the core, costs get a little noise."""
-    moved = level.balanced.moved * level.rows
-    cost = min(accuracy.typical, abs(state.bound(level)) / moved)
-    noise = max(accuracy.tol * cost * level.balanced.moved / 16, 1e-12 * state.view.scale)
+    noise = max(_allowed_gap(level, state, accuracy) / level.rows / 16, 1e-12 * state.view.scale)
     ties = state.census.regrets[:-1, : state.view.bin_of(noise / 16) + 1]
     if 0 < state.view.noise < 4 * noise or ties.max() <= _quota(level, state):
         return state
@@ -117,7 +117,12 @@ def with_ties_parted(level: Level, state: State, accuracy: Accuracy) -> State:
 
 def _is_complete(level: Level, state: State, accuracy: Accuracy) -> bool:
     """Whether unlisted arcs change the bound by far less than the tolerance."""
-    return state.census.unlisted_gain <= 1e-4 * accuracy.tol * abs(state.bound(level)) < np.inf
+    return state.census.unlisted_gain <= 1e-4 * _allowed_gap(level, state, accuracy)
+
+
+def _allowed_gap(level: Level, state: State, accuracy: Accuracy) -> float:
+    typical = accuracy.typical * level.balanced.moved * level.rows
+    return accuracy.tol * min(typical, abs(state.bound(level)))
 
 
 def _quota(level: Level, state: State) -> float:

@@ -1,0 +1,170 @@
+"""The network simplex, for many rows and few columns whose prices lie between walls."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._numerics.jit import kernel, step
+from scalable_pot._types import Array, Floats, Ints
+
+# In place of an arc's number: a column's overflow goes to the root, or its shortfall comes from it.
+LOW_WALL, HIGH_WALL = -1, -2
+_LEAST_PRICED, _PRICED_PER_NODE = 48, 0.75  # arcs
+_MOST_PIVOTS = 200  # per node; only round-off could use them up, by cycling
+_ROUND_OFF = 2.0**-44
+
+
+class Tree(NamedTuple):
+    """A basis. Nodes are the columns, the dummy, which is the root, and then the rows.
+
+    Nearly all rows are leaves. Those are left out of the lists of children, and have no depth or
+    potential of their own, so that a pivot takes time by the columns alone.
+    """
+
+    parent: Array
+    arc: Ints  # to the parent
+    flow: Floats  # on that arc
+    potential: Floats  # a column's price, or a row's reduced cost
+    # Circular lists of siblings. The head of a node's children is at its number + len(parent).
+    after: Array
+    before: Array
+
+
+@kernel
+def candidates(
+    start: Ints, column: Ints, cost: Floats, order: Ints, arc: Ints, low: Floats, high: Floats
+) -> tuple[Ints, Array, Array, Floats]:
+    """The arcs that rows could choose between within the walls: number, node, column and cost."""
+    near, near_cost = np.empty(len(cost), np.int64), np.empty(len(cost))
+    row, near_column = np.empty(len(cost), np.uint32), np.empty(len(cost), np.uint32)
+    counts = np.empty(len(order), np.int32)
+    for i in range(len(order)):
+        own, count = arc[len(low) + i], 0
+        for a in range(start[i], start[i + 1]):
+            count += cost[a] - high[column[a]] <= cost[own] - low[column[own]]
+        counts[i] = count
+    size = 0
+    for i in order:
+        if counts[i] > 1:
+            own = arc[len(low) + i]
+            for a in range(start[i], start[i + 1]):
+                near[size], near_cost[size] = a, cost[a]
+                row[size], near_column[size] = len(low) + i, column[a]
+                size += cost[a] - high[column[a]] <= cost[own] - low[column[own]]
+    return near[:size], row[:size], near_column[:size], near_cost[:size]
+
+
+@kernel
+def pivot(
+    near: Ints,
+    row: Array,
+    column: Array,
+    near_cost: Floats,
+    cost: Floats,
+    low: Floats,
+    high: Floats,
+    parent: Array,
+    arc: Ints,
+    flow: Floats,
+    potential: Floats,
+    after: Array,
+    before: Array,
+) -> None:
+    """Pivot until none of the candidates, and no wall, is violated."""
+    m, nodes = len(low) - 1, len(parent)
+    depth, queue = np.empty(nodes, np.int32), np.empty(nodes + 1, np.uint32)
+    arc_cost = np.empty(nodes)
+    for node in range(nodes):
+        arc_cost[node] = _cost_of(arc[node], node, cost, low, high)
+    top, item, subtree = m, 0, 0.0
+    for _ in range(_MOST_PIVOTS * nodes):
+        # Bring the subtree under `top` up to date, with no branch that is hard to predict.
+        depth[top] = 0 if top == m else depth[parent[top]] + 1
+        potential[top] = 0.0 if top == m else arc_cost[top] - potential[parent[top]]
+        queue[0] = after[nodes + top]
+        done, queued = np.uint32(0), np.uint32(queue[0] < nodes)
+        while done < queued:
+            here, done = queue[done], np.uint32(done + 1)
+            depth[here] = depth[parent[here]] + 1
+            potential[here] = arc_cost[here] - potential[parent[here]]
+            for other in (after[here], after[np.uint32(nodes + here)]):
+                queue[queued] = other
+                queued = np.uint32(queued + (other < nodes))
+
+        # The most violated arc of the next stretch enters. The more nodes a pivot has to update,
+        # the more it pays to choose it well.
+        subtree += (queued - subtree) / 32
+        stretch = _LEAST_PRICED + int(_PRICED_PER_NODE * subtree)
+        worst, entering, tail, head, priced = 0.0, 0, 0, 0, 0
+        while worst == 0 and priced < m + len(near):
+            end = min(item + stretch, m if item < m else m + len(near))
+            for j in range(item, min(end, m)):
+                least = worst + _ROUND_OFF * abs(potential[j])
+                if low[j] - potential[j] > least:
+                    worst, entering, tail, head = low[j] - potential[j], LOW_WALL, j, m
+                elif potential[j] - high[j] > least:
+                    worst, entering, tail, head = potential[j] - high[j], HIGH_WALL, m, j
+            for k in range(np.uint32(max(item - m, 0)), np.uint32(max(end - m, 0))):
+                paid = arc_cost[row[k]] - potential[parent[row[k]]]
+                gain = paid - (near_cost[k] - potential[column[k]])
+                if gain > worst and gain > _ROUND_OFF * (
+                    abs(paid) + near_cost[k] + arc_cost[row[k]]
+                ):
+                    worst, entering, tail, head = gain, near[k], row[k], column[k]
+            priced, item = priced + end - item, end if end < m + len(near) else 0
+        if worst == 0:
+            return
+        if tail > m and after[tail] == tail:
+            depth[tail] = depth[parent[tail]] + 1
+            potential[tail] = arc_cost[tail] - potential[parent[tail]]
+            _link(tail, nodes + parent[tail], after, before)
+
+        # The leaving arc. Taking the last of equals keeps the tree strongly feasible.
+        u, v, from_tail, from_head, near_tail, near_head = tail, head, np.inf, np.inf, 0, 0
+        while u != v:
+            if depth[u] >= depth[v]:
+                if (u > m or arc[u] == LOW_WALL) and flow[u] < from_tail:
+                    from_tail, near_tail = flow[u], u
+                u = parent[u]
+            else:
+                if v < m and arc[v] != LOW_WALL and flow[v] <= from_head:
+                    from_head, near_head = flow[v], v
+                v = parent[v]
+        apex, amount = u, min(from_tail, from_head)
+        for side in range(2 if amount > 0 else 0):
+            u, upwards = (head, amount) if side else (tail, -amount)
+            while u != apex:
+                flow[u] += upwards if u > m or arc[u] == LOW_WALL else -upwards
+                u = parent[u]
+
+        # Turn the path from the entering arc to the leaving one upside down.
+        if from_head <= from_tail:
+            u, v, leaving = head, tail, near_head
+        else:
+            u, v, leaving = tail, head, near_tail
+        top, former_parent = u, np.int64(parent[leaving])
+        while v != leaving:
+            above = parent[u]
+            _link(u, nodes + v, after, before)
+            parent[u], u, v = v, above, u
+            arc[v], entering = entering, arc[v]
+            flow[v], amount = amount, flow[v]
+            arc_cost[v] = _cost_of(arc[v], v, cost, low, high)
+        for u in (leaving, former_parent):
+            if u > m and after[nodes + u] == nodes + u:
+                _link(u, u, after, before)
+
+
+@step
+def _cost_of(arc: int, node: int, cost: Floats, low: Floats, high: Floats) -> float:
+    return float(cost[arc] if arc >= 0 else low[node] if arc == LOW_WALL else high[node])
+
+
+@step
+def _link(node: int, head: int, after: Array, before: Array) -> None:
+    """Move a node from its list to the one at `head`, or to none if that is the node itself."""
+    after[before[node]], before[after[node]] = after[node], before[node]
+    after[node] = before[node] = node
+    following = after[head]
+    after[node], before[node] = following, head
+    after[head] = before[following] = node

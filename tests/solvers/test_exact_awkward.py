@@ -1,0 +1,109 @@
+"""Data on which the exact method could stall. The certificate, recomputed here, is the oracle."""
+
+import dask.config
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial.distance import cdist
+
+from benchmarks import awkward
+from scalable_pot import InputError, partial_wasserstein, solve_pu
+from scalable_pot._solvers.exact import level, state
+from tests.oracles import assert_feasible, dual_bound, lp_cost, pu_weights
+
+SHAPES = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "log-normal": lambda rng, size: rng.lognormal(0, 2, size),
+    "Cauchy": lambda rng, size: rng.standard_cauchy(size),
+    "whole numbers": lambda rng, size: rng.poisson(2, size).astype(float),
+    "tight clusters": lambda rng, size: rng.integers(2, size=size) + 1e-5 * rng.normal(size=size),
+    "uneven scales": lambda rng, size: rng.normal(size=size) * 100.0 ** np.arange(size[1]),
+}
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+    n, m, d = int(10 ** rng.uniform(1.5, 3.5)), int(10 ** rng.uniform(0, 2.3)), rng.integers(1, 6)
+    points = list(SHAPES.values())[seed % len(SHAPES)](rng, (n + m, d))
+    points[n:] += rng.choice([0, 0, 1, 10])
+    metric = str(rng.choice(["euclidean", "sqeuclidean", "cityblock"]))
+    prior = rng.choice([rng.uniform(0.002, 0.05), rng.uniform(0.05, 1), rng.uniform(0.05, 1), 1])
+    noise = rng.choice([0, rng.uniform(0, 1 - prior)])
+    return points[:n], points[n:], float(prior), float(noise), metric
+
+
+def assert_certified(result, costs, p, q, mass):
+    plan = result.plan()
+    assert_feasible(plan, p, q, mass)
+    cost, round_off = (plan * costs).sum(), 1e-12 * (q @ np.abs(result.prices) + costs.mean())
+    assert result.cost == pytest.approx(cost, rel=1e-9, abs=round_off)
+    assert cost - dual_bound(costs, p, q, mass, result.prices) <= 1e-6 * cost + round_off
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_random_problems_are_certified_in_few_passes(seed, monkeypatch):
+    unlabeled, positives, prior, noise, metric = random_problem(seed)
+    if seed % 5 < 2:  # the path that millions of rows take
+        monkeypatch.setattr(state, "CORE_ARCS", 200)
+    with dask.config.set({"scalable-pot.block-rows": len(unlabeled) // 3}):
+        result = solve_pu(unlabeled, positives, prior, noise=noise, metric=metric)
+    costs = cdist(unlabeled, positives, metric)
+    assert_certified(result, costs, *pu_weights(*costs.shape, prior, noise), prior)
+    assert sum(step["rows"] == len(unlabeled) for step in result._summary.history) <= 20
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_weights_are_certified(seed):
+    x, y, share, _, metric = random_problem(1_000 + seed)
+    rng, costs = np.random.default_rng(seed), cdist(x, y, metric)
+    a, b = (rng.lognormal(0, seed % 3, size) * (np.arange(size) % 7 != 3) for size in costs.shape)
+    mass = share * min(a.sum(), b.sum())
+    assert_certified(partial_wasserstein(a, b, costs, mass), costs, a, b, mass)
+
+
+@pytest.mark.parametrize(
+    ("name", "arcs_per_row"), [("log-normal", 4), ("Cauchy", 7), ("Gaussian, d = 2", 7)]
+)
+def test_few_arcs_are_listed(name, arcs_per_row, monkeypatch):
+    listed, take_census = [], level.take_census
+
+    def counting(listing, *arguments):
+        listed.append(len(listing.cost))
+        return take_census(listing, *arguments)
+
+    monkeypatch.setattr(level, "take_census", counting)
+    draw = awkward.SYNTHETIC[name](20_000, 200)
+    assert solve_pu(draw.unlabeled, draw.positives, draw.prior).gap <= 1e-6
+    assert max(listed) <= arcs_per_row * 20_000
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "density"), [(60, 40, 0.03), (300, 300, 0.006), (900, 20, 0.002)]
+)
+def test_forbidden_pairs_are_avoided_or_the_mass_that_can_move_is_named(n, m, density):
+    rng = np.random.default_rng(n)
+    allowed, costs, a, b = rng.random((n, m)) < density, rng.random((n, m)), np.ones(n), np.ones(m)
+    most = int((maximum_bipartite_matching(csr_array(allowed)) >= 0).sum())
+    forbidding = np.where(allowed, costs, np.inf)
+    result = partial_wasserstein(a, b, forbidding, most)
+    assert not result.plan().toarray()[~allowed].any()
+    if n * m < 20_000:
+        assert result.cost == pytest.approx(lp_cost(np.where(allowed, costs, 1e3), a, b, most))
+    assert result.cost - dual_bound(forbidding, a, b, most, result.prices) <= 1e-6 * result.cost
+    with pytest.raises(InputError, match=f"at most {most} of the mass {most + 0.5}"):
+        partial_wasserstein(a, b, forbidding, most + 0.5)
+
+
+@pytest.mark.parametrize("rows_per_positive", [0.05, 0.2, 1, 3, 10])
+def test_new_rows_are_positive_about_as_often_as_the_prior_says(rows_per_positive):
+    rng, count = np.random.default_rng(0), int(400 * rows_per_positive)
+
+    def draw(times):
+        shift = 1.5 * (np.arange(times * 10_000) < times * count)
+        return rng.normal(size=(len(shift), 8)) + shift[:, None]
+
+    rows = draw(1)
+    result = solve_pu(rows, rng.normal(1.5, 1, (400, 8)), count / len(rows))
+    assert 0.6 * count <= result.predict(draw(4)).sum() / 4 <= 1.5 * count
+    assert 0.9 * count <= result.predict(rows).sum() <= 1.5 * count

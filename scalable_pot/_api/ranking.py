@@ -15,6 +15,7 @@ from scalable_pot._learning.refine import refine_scores
 from scalable_pot._solvers.labels import Cut, find_cut
 from scalable_pot._solvers.margins import MarginScorer
 from scalable_pot._solvers.problem import Answer, Features, Solution
+from scalable_pot._solvers.ties import break_ties
 from scalable_pot._types import Array, Floats
 
 
@@ -48,8 +49,9 @@ def rank_by_transport(
     scores = solution.answers.map(_scores_of)
     cut = find_cut(scores, rows.spans, target.labelled, rows.seed, runner)
     model_cut = cut.score if solution.cut is None else solution.cut
-    if isinstance(scorer, MarginScorer) and target.labelled:
-        model_cut = scorer.cut_for(model_cut)
+    if isinstance(scorer, MarginScorer):
+        ranked = break_ties(scores, cut, scorer, rows, inputs.scaling, target.labelled, runner)
+        scores, cut, scorer, model_cut = ranked
     takes: Takes = "costs" if features is None else "sparse" if rows.is_sparse else "dense"
     model = Model(rows.width, inputs.layout, inputs.scaling, scorer, model_cut, takes)
     return Ranking(scores, cut, model)

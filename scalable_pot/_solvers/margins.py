@@ -1,6 +1,5 @@
 """The score of a method that has prices: how much a row gains by moving to its best positive."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +16,16 @@ _LOWEST = -1e101  # stands for the margin of a row whose pairs are all forbidden
 class MarginScorer(NamedTuple):
     """Scores new rows by their margin.
 
-    Where a positive takes less than a whole row, many more rows have a margin of at least 0 than
-    can move. With `shares`, those rows are ranked by how much of them the positives would take.
+    Where too many reach the margin `bar` for all to get label 1, those are ranked by shortfall.
     """
 
     positives: Floats  # scaled; with no columns where new rows are rows of costs
     metric: str | None
     prices: Floats
     step: float  # margins are rounded to this, so that round-off decides nothing
-    shares: Floats | None = None  # of a row, that each positive takes
+    bar: float | None = None
+    nearest: int = 1
+    reach: float = 0.0  # the largest shortfall that still adds to a score
 
     @staticmethod
     def of(problem: Problem, prices: Floats, step: float) -> "MarginScorer":
@@ -33,27 +33,28 @@ class MarginScorer(NamedTuple):
             return MarginScorer(np.zeros((len(prices), 0)), None, prices, step)
         return MarginScorer(problem.features.positives, problem.features.metric, prices, step)
 
-    def with_shares(self, problem: Problem) -> "MarginScorer":
-        """For prices that are optimal, and so tell which rows each positive takes."""
-        shares = problem.column_weights * (len(problem.rows) / problem.row_total)
-        return self._replace(shares=shares) if shares.max() < 1 - 1e-9 else self
-
-    def cut_for(self, score: float) -> float:
-        """The cut for new rows, given the lowest of the `ordered_scores` that has label 1."""
-        if self.shares is None:
-            return math.floor(score / self.step) * self.step
-        return score - 1e-6 * self.step
-
     def __call__(self, rows: Floats) -> Floats:
+        margins = rounded(self._costs().margins(rows, self.prices), self.step)
+        if self.bar is not None:
+            reached = np.flatnonzero(margins >= self.bar)
+            margins[reached] = self.bar + np.maximum(self.reach - self.shortfalls(rows[reached]), 0)
+        return margins
+
+    def shortfalls(self, rows: Floats) -> Floats:
+        """By how much each row's costs exceed the prices of its `nearest` columns, on average.
+
+        A gain counts as 0, so a row that set a price and a new row just inside it look alike.
+        """
+        if rows.shape[0] == 0:
+            return np.empty(0)
         costs = self._costs()
-        margins = costs.margins(rows, self.prices)
-        if self.shares is None:
-            return rounded(margins, self.step)
-        share, keen = np.zeros(len(margins)), np.flatnonzero(margins >= -self.step / 2)
-        for some in strips(len(keen), len(costs)):
-            is_taken = costs.dense(rows[keen[some]]) <= self.prices + self.step / 2
-            share[keen[some]] = np.minimum((is_taken * self.shares).sum(axis=1), 1)
-        return ordered_scores(margins, share, self.step)
+        first, copy_of = costs.distinct_rows(rows)
+        means = np.empty(len(first))
+        for some in strips(len(first), len(costs)):
+            excess = np.maximum(costs.dense(rows[first[some]]) - self.prices, 0)
+            least = np.partition(excess, self.nearest - 1)[:, : self.nearest]
+            means[some] = np.ma.masked_invalid(least).mean(axis=1).filled(0)  # of allowed pairs
+        return rounded(means, self.step)[copy_of]
 
     def _costs(self) -> Costs:
         if self.metric is None:

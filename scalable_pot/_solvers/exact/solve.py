@@ -70,7 +70,7 @@ def solve_exact(
     return Solution(
         answers=answers,
         cost=certificate.cost,
-        scorer=MarginScorer.of(problem, prices, score_step(typical)).with_shares(problem),
+        scorer=MarginScorer.of(problem, prices, score_step(typical)),
         prices=prices,
         lower_bound=certificate.bound,
         gap=certificate.gap,

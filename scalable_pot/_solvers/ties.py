@@ -1,0 +1,96 @@
+"""Breaks the ties of a ranking by margins, where rows crowd at the cut.
+
+Each price rests on a row that only breaks even, so up to m rows tie there. Where the k wanted rows
+are few against m, that is many more than k. New rows do not tie, but as many of them pass. So all
+rows that reach the cut are ranked again by their shortfall, which no single row decides.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._data.rows import Rows
+from scalable_pot._data.scaling import Scaling
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._solvers.labels import Cut, find_cut
+from scalable_pot._solvers.margins import MarginScorer
+from scalable_pot._types import Array, Floats, Ints
+
+_SPARE_COLUMNS = 5  # that a shortfall looks at, beyond those that one wanted row supplies
+_HARMLESS_EXCESS = 0.05  # of the wanted rows
+_NUDGE = 5e-10  # of a step: less than the finest difference in `ordered_scores`
+
+
+class Ranked(NamedTuple):
+    scores: Blocks[Floats]
+    cut: Cut
+    scorer: MarginScorer
+    scorer_cut: float  # for new rows
+
+
+def break_ties(
+    scores: Blocks[Floats],
+    cut: Cut,
+    scorer: MarginScorer,
+    rows: Rows,
+    scaling: Scaling,
+    wanted: int,
+    runner: Runner,
+) -> Ranked:
+    """From the `cut` at the `wanted` best rows, one that gives new rows about the same share."""
+
+    def cut_of(values: Blocks[Floats]) -> Cut:
+        return find_cut(values, rows.spans, wanted, rows.seed, runner)
+
+    step, columns = scorer.step, len(scorer.prices)
+    # Scores split tied margins by the share that moved, which a new row does not have.
+    bar = math.floor(cut.score / step) * step
+    plain = Ranked(scores, cut, scorer, bar if wanted else cut.score)
+    harmless = max(2 * math.sqrt(wanted), _HARMLESS_EXCESS * wanted)  # new counts vary as much
+    if columns <= harmless:
+        return plain
+    reached = scores.map(_reaching, bar - step / 2)
+    if runner.fold("Breaking ties", reached.map(len)) <= wanted + harmless:
+        return plain
+
+    nearest = min(math.ceil(columns / max(wanted, 1)) + _SPARE_COLUMNS, columns)
+    scorer = scorer._replace(bar=bar, nearest=nearest)
+    shared = runner.share(scorer), runner.share(scaling)
+    shortfalls = rows.values.deferred().map(_shortfalls, reached, *shared).held()
+    reach = runner.fold("Breaking ties", shortfalls.map(_largest), max) + step
+    scorer_cut = cut_of(scores.map(_scored_anew, reached, shortfalls, bar, reach)).score
+    nudged = scores.map(_nudged, reached, shortfalls, _NUDGE * step / reach)
+    return Ranked(nudged, cut_of(nudged), scorer._replace(reach=reach), scorer_cut)
+
+
+def _reaching(scores: Floats, least: float) -> Ints:
+    return np.flatnonzero(scores >= least)
+
+
+def _shortfalls(
+    read: Callable[[], Array], reached: Ints, scorer: MarginScorer, scaling: Scaling
+) -> Floats:
+    return scorer.shortfalls(scaling(read()[reached])) if len(reached) else np.empty(0)
+
+
+def _largest(shortfalls: Floats) -> float:
+    return float(shortfalls.max(initial=0))
+
+
+def _scored_anew(
+    scores: Floats, reached: Ints, shortfalls: Floats, bar: float, reach: float
+) -> Floats:
+    """What the scorer gives these rows."""
+    anew = scores.copy()
+    anew[reached] = bar + (reach - shortfalls)
+    return anew
+
+
+def _nudged(scores: Floats, reached: Ints, shortfalls: Floats, weight: float) -> Floats:
+    """The same order, but among equal scores a smaller shortfall comes first."""
+    nudged = scores.copy()
+    nudged[reached] -= weight * shortfalls
+    return nudged

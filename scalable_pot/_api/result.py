@@ -205,10 +205,6 @@ class Result:
         ids: Array | None = self._field("positive_ids")
         return ids
 
-    @property
-    def _ids(self) -> Array | da.Array | None:
-        return self.ids
-
     def _field(self, path: str) -> Any:
         return self._contents.fields(path).get("")
 

@@ -133,10 +133,7 @@ def _deliver(
         dtypes |= under(path, ranking.model.dtypes)
         drawn.append(draws(rows, problem.features, ranking.scores, labels, target.labelled))
 
-    longest = solution.longest_plan
-    if longest is None and job.out is not None:
-        longest = job.runner.fold("Sizing", solution.answers.map(_count_entries), max)
-    outline = Outline(rows.spans, dtypes, longest)
+    outline = Outline(rows.spans, dtypes, solution.longest_plan)
     collected, totals = deliver(chunks, outline, drawn[0].map(_all, *drawn[1:]), _merge_all, job)
 
     fields: dict[str, Any] = {
@@ -147,10 +144,6 @@ def _deliver(
         sample = under("sample/", total.sample(problem.features)._asdict())
         fields |= under(path, {**ranking.fields(), **sample, "summary/cut": ranking.cut.score})
     return collected, fields
-
-
-def _count_entries(answer: Answer) -> int:
-    return len(answer.row)
 
 
 def _transport_chunks(answer: Answer, span: range, row_weight: float, ids: Array | None) -> Chunks:

@@ -56,6 +56,7 @@ class Costs(ABC):
         A row keeps its best at `prices`, and of its others a sample of `room` that `salt` decides.
         A forbidden pair is never listed.
         """
+        assert len(prices) == len(self)  # kernels check no index
         room = np.full(block.shape[0], room, np.int64)
         out = Shortlist.empty(room, len(self))
         self._scan(block, Request.of(prices, windows, room, salt), out)
@@ -93,9 +94,9 @@ class Costs(ABC):
         return None
 
 
-def strips(count: int, width: int) -> Iterator[slice]:
+def strips(count: int, width: int, multiple: int = 1) -> Iterator[slice]:
     """Rows of this width, a few at a time."""
-    height = max(_STRIP_CELLS // width // 64, 1) * 64 if width < _STRIP_CELLS // 4 else 4
+    height = max(_STRIP_CELLS // (width * multiple), 1) * multiple
     return (slice(first, first + height) for first in range(0, count, height))
 
 

@@ -14,6 +14,7 @@ from scalable_pot._costs.shortlist import Request, Shortlist
 from scalable_pot._costs.tiles import Frame, Tile
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
+from scalable_pot._numerics.simd import LANES
 from scalable_pot._types import Array, Floats, Ints
 
 Embedding = Callable[[Array], Floats]  # from input rows to points
@@ -58,8 +59,9 @@ class _TiledCosts(Costs):
     def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
         tile = Tile.of(self._formula, self._frame, self._narrow, self._own, request.ceilings)
         columns = self._formula, self._frame, self._points, tile, Lanes.of(tile)
-        for some in strips(*block.shape):
+        for some in strips(block.shape[0], block.shape[1], LANES):
             rows = kernel_input(self._embed(dense(block[some])))
+            assert rows.shape[1] == self._points.shape[1]
             scan_tiles(*columns, rows, some.start, request, out)
 
     def _wide(self, block: Block) -> Floats:

@@ -62,7 +62,7 @@ class Frame(NamedTuple):
         centre = np.zeros(d) if is_product else np.median(some, axis=0)
         shrink = _inverse_size(np.abs(some - centre).max(axis=1))
         is_linear = formula.root or isinstance(formula, AbsoluteDifferences)
-        error = (d + 12) * ROUND_OFF
+        error = (d + 12) * ROUND_OFF / (1 - (d + 12) * ROUND_OFF)
         own_share = isinstance(formula, SquaredDifferences) - error
         largest_size = _LARGEST**2 / 2 if is_product else np.inf  # clipping can raise a product
         unit = shrink if is_linear else shrink**2

@@ -26,11 +26,6 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return _compile(function)
 
 
-def vector_kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile with leave to reorder sums and to assume no NaN, which lets loops vectorise."""
-    return _compile(function, fastmath=_REORDER, forceinline=True)
-
-
 def bare_kernel(function: Callable[P, R]) -> Callable[P, R]:
     """A `kernel` that allocates nothing and returns no array, so it counts no references."""
     return _compile(function, _nrt=False)
@@ -42,7 +37,7 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def vector_step(function: Callable[P, R]) -> Callable[P, R]:
-    """A `step` with the arithmetic of a `vector_kernel`."""
+    """A `step` with leave to reorder sums and to assume no NaN, which lets loops vectorise."""
     jit = register_jitable(**_STEP, fastmath=_REORDER)
     return cast(Callable[P, R], jit(function))
 
@@ -66,7 +61,8 @@ def _compile(function: Callable[P, R], **options: Any) -> Callable[P, R]:
         function
     )
     if is_jitted(compiled):
-        with suppress(RuntimeError):  # no folder is writable, as in many containers
+        # No folder is writable in many containers, and a zipped package has no files to read.
+        with suppress(RuntimeError, OSError):
             compiled._cache = _Cache(function)
     return cast(Callable[P, R], compiled)
 

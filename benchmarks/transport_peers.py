@@ -78,7 +78,7 @@ PEERS = {**EXACT_PEERS, "POT entropic partial": entropic}
 
 def clouds(settings) -> Iterator[dict]:
     """Weighted 3-D Gaussian clouds, squared distances, all the mass. The peer is `ot.emd2`."""
-    for n, m in [(60, 60), (10, 200)] if settings.toy else [(3_000, 3_000), (200, 10_000)]:
+    for n, m in [(10, 200)] if settings.toy else [(3_000, 3_000), (200, 10_000)]:
         yield {
             "n": n,
             "m": m,
@@ -89,7 +89,8 @@ def clouds(settings) -> Iterator[dict]:
 def text(settings) -> Iterator[dict]:
     """Banking77 as TF-IDF, cosine. The peer is the sparse product and `solve_pu_from_costs`."""
     path = None if settings.toy else settings.data / "tables" / "banking77.parquet"
-    for known, categories, longest in (10, 1, 1), (40, 1, 1), (60, 6, 1), (60, 6, 2):
+    draws = (10, 1, 1), (40, 1, 1), (60, 6, 1), (60, 6, 2)
+    for known, categories, longest in draws[:1] if settings.toy else draws:
         draw = path, known, categories, longest
         race = harness.isolated(_race_text, *draw, cores=1, seconds=settings.cap)
         yield {"positives": known, "categories": categories, **race}

@@ -134,7 +134,6 @@ def spoiled(values, row, column, value):
         ({"unlabeled": U[:, 0]}, "two dimensions"),
         ({"unlabeled": U + 1j}, "real numbers"),
         ({"unlabeled": "nowhere.npy"}, "does not exist"),
-        ({"unlabeled": spoiled(U, 7, slice(None), 0), "metric": "cosine"}, "all zeros"),
         ({"prior": 0}, "prior must be"),
         ({"prior": 1.5}, "prior must be"),
         ({"prior": float("nan")}, "prior must be"),

@@ -94,7 +94,11 @@ class Kept(Blocks[T]):
         if self._is_done:
             return self._origin.step(program)
         program.to_keep.append(self)
+        first = len(program.to_keep)
         origin = program.slot(self._origin)
+        if self.files and first < len(program.to_keep) and self.files.count() == len(self):
+            # What these were made from may have been forgotten, and is needed only to mend a file.
+            program.to_keep[first:] = [kept for kept in program.to_keep[first:] if not kept.files]
         return partial(_load_or_save, origin, self.files) if self.files else partial(_same, origin)
 
 

@@ -12,8 +12,9 @@ from scalable_pot._solvers.simplex import solve_partial
 from scalable_pot._types import Array, Floats, Ints
 
 _CHEAP_PAIRS = 2**21  # all positives x those of a batch, to which an epoch's time is proportional
-_ROWS_PER_POSITIVE = 3
-_LEAST_MOVING_SHARE = 0.15  # of a batch's rows; with fewer, each would serve many positives
+_ROWS_PER_POSITIVE = 4
+_MOVING_SHARE = 0.3  # the least of a batch's rows, if possible: those that stay set no price
+_MOST_CANDIDATES = 16  # for each row of a batch
 _DRAFT_CELLS = 2**22
 _STREAM = 13
 
@@ -34,8 +35,8 @@ class Shape(NamedTuple):
         return Shape(max(asked.rows, _ROWS_PER_POSITIVE * positives), positives)
 
     def candidates(self, moving_share: float) -> int:
-        """How many rows a batch is picked from. More than it holds, where positives are rare."""
-        return max(self.rows, int(self.rows * _LEAST_MOVING_SHARE / moving_share))
+        """How many rows a batch is picked from. More than it holds, where most rows stay."""
+        return int(self.rows * np.clip(_MOVING_SHARE / moving_share, 1, _MOST_CANDIDATES))
 
     def per_epoch(self, m: int) -> int:
         return max(round(m / self.positives), 1)

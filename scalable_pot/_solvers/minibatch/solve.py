@@ -19,7 +19,7 @@ from scalable_pot._solvers.problem import Problem, Solution
 from scalable_pot._types import Array, Floats, Ints
 
 MOST_SCANNED = 8192  # positives
-_SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE = 2**18, 2**24, 256
+_LEAST_SAMPLE, _USUAL_SAMPLE, _SAMPLE_CELLS = 256, 2**14, 2**24
 _FEW_ROWS = 4096  # of the sample: enough to find a quantile, or a row near each positive
 _MARGIN_STEP = 1e-9  # of a typical cost
 _STREAM = 12
@@ -45,10 +45,10 @@ def solve_minibatch(problem: Problem, options: MiniBatch, runner: Runner) -> Sol
     if shape.rows >= n and shape.positives >= m:  # the batch is the whole problem
         return solve_exact(problem, Exact(), runner)
 
-    count, moving_share = options.epochs * shape.per_epoch(len(seen)), moving_rows(problem) / n
-    wanted = max(count * shape.candidates(moving_share), _FEW_ROWS)
-    most = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // problem.rows.cells), _LEAST_SAMPLE)
-    sample = problem.rows.sample(min(wanted, max(most, options.batch_size)), runner).values
+    moving_share = moving_rows(problem) / n
+    wanted = max(options.epochs * shape.candidates(moving_share), _USUAL_SAMPLE)
+    most = max(_SAMPLE_CELLS // problem.rows.cells, _LEAST_SAMPLE)
+    sample = problem.rows.sample(min(wanted, most), runner).values
     few = sample[rng.permutation(sample.shape[0])[:_FEW_ROWS]]
 
     batches = Batches(

@@ -47,7 +47,8 @@ def rank_by_transport(
 ) -> Ranking:
     rows, scorer = inputs.rows, solution.scorer
     scores = solution.answers.map(_scores_of)
-    cut = find_cut(scores, rows.spans, target.labelled, rows.seed, runner)
+    known = solution.known_cuts.get(target.labelled)
+    cut = known or find_cut(scores, rows.spans, target.labelled, rows.seed, runner)
     model_cut = cut.score if solution.cut is None else solution.cut
     if isinstance(scorer, MarginScorer):
         ranked = break_ties(scores, cut, scorer, rows, inputs.scaling, target.labelled, runner)

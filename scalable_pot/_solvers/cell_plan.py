@@ -86,7 +86,9 @@ def build_plan(
     totals = planned.map(lambda block: (block.cost, len(block.row)))
     cost, longest = runner.fold("Planning", totals, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
     answers = planned.map(lambda block, own: Answer(own, *block[:-1]), scores)
-    return Solution(answers, cost, scorer, longest_plan=longest)
+    return Solution(
+        answers, cost, scorer, longest_plan=longest, known_cuts={math.ceil(length): cut}
+    )
 
 
 class _Moving(NamedTuple):

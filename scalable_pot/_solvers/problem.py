@@ -9,6 +9,7 @@ from scalable_pot._costs import Costs
 from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
+from scalable_pot._solvers.labels import Cut
 from scalable_pot._types import Array, Floats, Ints
 
 
@@ -77,6 +78,7 @@ class Solution:
     lower_bound: float | None = None
     gap: float | None = None
     history: list[dict[str, float]] = field(default_factory=list)  # one entry per iteration
+    known_cuts: dict[int, Cut] = field(default_factory=dict)  # by the number of rows that pass
     longest_plan: int | None = None  # no block's answer has more entries
 
 

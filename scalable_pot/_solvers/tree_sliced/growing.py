@@ -14,6 +14,7 @@ from scalable_pot._types import Floats, Ints
 
 _FEW_POSITIVES = 2
 _GOOD_PART = 0.25
+_FEW_ROWS = 16  # for each positive; a leaf cut finer would fit the sample and not new rows
 _MOST_LEVELS = (
     128  # reached where most points are equally far from all others, as sparse ones can be
 )
@@ -28,7 +29,8 @@ def grow_tree(points: Points, m: int, prior: float, rng: np.random.Generator) ->
     At a low prior it must also be small enough for those positives to take a good part of it.
     """
     size, marks = points.shape[0], _marks(points, rng)
-    rows_per_positive = (size - m) / m * min(prior / _GOOD_PART, 1)
+    same_share = (size - m) / m
+    rows_per_positive = min(same_share, max(same_share * prior / _GOOD_PART, _FEW_ROWS))
     levels, level = [], np.zeros((1, 3), np.uint32)
     members, nodes = np.arange(size, dtype=np.uint32), np.zeros(size, np.uint32)  # within the level
     for _ in range(_MOST_LEVELS):

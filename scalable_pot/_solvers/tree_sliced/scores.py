@@ -29,7 +29,7 @@ class TreeScorer(NamedTuple):
     def solve(
         forest: Forest, supply: Floats, demand: Floats, mass: float, sample: Any
     ) -> "TreeScorer":
-        """From the weight of the rows and of the positives in each node, and some scaled rows."""
+        """From the rows in each node, how many its positives can take, and some scaled rows."""
         problems = zip(*map(forest.by_tree, (forest.nodes, supply, demand)), strict=True)
         shares = np.concatenate([moved_shares(*problem, mass) for problem in problems])
         distance = forest.route(sample[:: sample.shape[0] // _TYPICAL_ROWS + 1]).distance
@@ -67,5 +67,5 @@ def fit_trees(
     training = TrainingSet.of(unlabeled, positives, metric, prior)
     forest = training.forest([training.grow(rng) for _ in range(trees)])
     rows, known = (forest.count(forest.route(some).leaves) for some in (unlabeled, positives))
-    supply, demand = rows / unlabeled.shape[0], known * (prior / positives.shape[0])
-    return TreeScorer.solve(forest, supply, demand, prior, unlabeled)
+    mass = prior * unlabeled.shape[0]
+    return TreeScorer.solve(forest, rows, known * (mass / positives.shape[0]), mass, unlabeled)

@@ -18,8 +18,8 @@ _ROUND_OFF = 1e-12
 def moved_shares(tree: Tree, supply: Floats, demand: Floats, mass: float) -> Floats:
     """For each leaf, the share of its supply that moves. Arrays are by node.
 
-    Mass that is equally cheap to move does so in proportion. A leaf with no supply gets the share
-    that a tiny one would.
+    Mass is counted in rows, and what is equally cheap to move does so in proportion. A leaf with no
+    rows gets the share of one new row that its demand could take.
     """
     supply, demand = supply.astype(np.float64), demand.astype(np.float64)
     parents, levels = _parents(tree), _splits_by_level(tree)
@@ -28,7 +28,8 @@ def moved_shares(tree: Tree, supply: Floats, demand: Floats, mass: float) -> Flo
         offered, wanted = supply[nodes], demand[nodes]
         matched = np.minimum(offered, wanted)
         part = 1.0 if matched.sum() <= mass else mass / matched.sum()
-        shares[nodes] = part * np.divide(matched, offered, out=np.sign(wanted), where=offered > 0)
+        share = np.divide(matched, offered, out=np.minimum(wanted, 1), where=offered > 0)
+        shares[nodes] = part * share
         mass -= matched.sum()
         if mass <= 0:
             break

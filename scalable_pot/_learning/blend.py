@@ -10,11 +10,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from scalable_pot._learning.calibration import STRAYS
 from scalable_pot._learning.learners.training import Training
 from scalable_pot._types import Floats
 
 _PRIOR_STRENGTH = 10.0
-_STRAYS = 1e-3  # the share of known positives that may lie anywhere, so that none can dominate
 _LEAST_WEIGHT = 0.025  # below which a learner is not worth its time
 _NO_SPREAD = 1e-9
 
@@ -41,11 +41,11 @@ def _loss(
     """The parameters are the logarithms of the weights, and then an intercept."""
     known, weights = training.known, np.exp(parameters[:-1])
     chance = expit(scores @ weights + parameters[-1])
-    ratio = chance / training.share + _STRAYS
+    ratio = chance / training.share + STRAYS
     odds = ratio * known.sum() / (~known).sum()
     shares = weights / weights.sum()
     loss = training.log_loss(np.log(odds), training.weights)
     loss -= _PRIOR_STRENGTH * expected @ np.log(shares)
-    slopes = training.weights * (odds / (1 + odds) - known) * (1 - chance) * (1 - _STRAYS / ratio)
+    slopes = training.weights * (odds / (1 + odds) - known) * (1 - chance) * (1 - STRAYS / ratio)
     by_weight = (slopes @ scores) * weights - _PRIOR_STRENGTH * (expected - shares)
     return float(loss), np.append(by_weight, slopes.sum())

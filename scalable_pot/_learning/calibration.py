@@ -1,47 +1,49 @@
-"""From a score to the chance that its row is positive.
+"""From a score to the chance that its row is positive: Platt's scaling, with no known negatives.
 
-By Bayes' rule that chance is prior * p(score) / u(score), for the densities p of the positives and
-u of the unlabeled rows. An isotonic fit of "is a known positive" on held-out scores gives p / u.
+The chance is sigmoid(slope * score + intercept). Its mean over the unlabeled rows must be the
+prior, which fixes the intercept. By Bayes' rule the positives' scores then have the density of the
+unlabeled rows' times chance / prior, and the slope makes the held-out positives most likely.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, isotonic_regression
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import expit, logit
 
 from scalable_pot._learning.quality import HeldOut
 from scalable_pot._types import Floats
 
+STRAYS = 1e-3  # the share of known positives that may lie anywhere, so that none can dominate a fit
+_LOG_SLOPES = -5, 4  # per standard deviation of the scores
 _NEARLY_ALL = 1 - 1e-9
 
 
 class Calibration(NamedTuple):
-    """The knots of a rising, piecewise linear map."""
-
-    scores: Floats
-    probabilities: Floats
+    slope: float
+    intercept: float
 
     def __call__(self, scores: Floats) -> Floats:
-        return np.asarray(np.interp(scores, self.scores, self.probabilities))
+        return np.asarray(expit(self.slope * scores + self.intercept))
 
 
 def calibrate(held_out: HeldOut, prior: float) -> Calibration:
     """Fit probabilities whose mean over the unlabeled rows is the prior."""
     unlabeled, weights, positives = held_out
-    scores, place = np.unique(np.concatenate([unlabeled, positives]), return_inverse=True)
-    u = np.bincount(place[: len(unlabeled)], weights / weights.sum(), len(scores))
-    p = np.bincount(place[len(unlabeled) :], minlength=len(scores)) / len(positives)
-    steps = isotonic_regression(p / (p + u), weights=p + u).blocks[:-1]
-    # One knot at the middle of each step keeps the order of the rows within it.
-    knots = np.add.reduceat(scores * (p + u), steps) / np.add.reduceat(p + u, steps)
-    # Half a positive, spread over all rows, leaves no row with a chance of exactly 0.
-    ratio = np.add.reduceat(p, steps) / np.add.reduceat(u, steps).clip(min=u[u > 0].min())
-    ratio = np.maximum.accumulate(ratio) + 0.5 / len(positives)
+    prior, spread = min(prior, _NEARLY_ALL), float(unlabeled.std())
+    if spread <= 1e-9 * np.abs(unlabeled).max():
+        return Calibration(0.0, float(logit(prior)))
 
-    def scaled(log_factor: float) -> Calibration:
-        return Calibration(knots, np.minimum(np.exp(log_factor) * ratio, 1))
+    def with_slope(log_slope: float) -> Calibration:
+        slope = float(np.exp(log_slope)) / spread
 
-    def excess(log_factor: float) -> float:
-        return float(np.sum(u * scaled(log_factor)(scores))) - prior * _NEARLY_ALL
+        def excess(intercept: float) -> float:
+            return float(np.average(expit(slope * unlabeled + intercept), weights=weights)) - prior
 
-    return scaled(brentq(excess, np.log(prior / ratio[-1]) - 1, 1 - np.log(ratio[0])))
+        ends = logit(prior) - slope * np.array([unlabeled.max(), unlabeled.min()]) + [-1, 1]
+        return Calibration(slope, float(brentq(excess, *ends)))
+
+    def loss(log_slope: float) -> float:
+        return -float(np.log(with_slope(log_slope)(positives) / prior + STRAYS).sum())
+
+    return with_slope(minimize_scalar(loss, bounds=_LOG_SLOPES, options={"xatol": 0.01}).x)

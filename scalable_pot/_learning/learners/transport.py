@@ -14,7 +14,7 @@ from scalable_pot._solvers.tree_sliced import TreeScorer, fit_trees
 from scalable_pot._types import Array, Floats
 
 _FOLDS, _TREES, _TREE_ROWS = 5, 6, 4_000
-_MOST_POSITIVES = 768
+_MOST_POSITIVES, _SPREAD_ROWS = 768, 4_000
 _TEMPERATURES = 1.0, 0.5, 0.25, 0.125  # times the spread of the distances to a positive
 _LARGEST_EXPONENT = 40.0  # keeps float32 clear of overflow, and of slow subnormal numbers
 
@@ -72,7 +72,7 @@ def fit_entropic(training: Training, rng: np.random.Generator) -> Fit:
     count = affordable_rows(cells_per_row(points), _MOST_POSITIVES)
     senders = at_most(count, np.flatnonzero(known), rng)
     distances = all_distances(points, points[senders])
-    spread = float(np.median(distances[:_TREE_ROWS].std(axis=0))) or 1.0
+    spread = float(np.median(distances[:: len(known) // _SPREAD_ROWS + 1].std(axis=0))) or 1.0
     distances[senders, np.arange(len(senders))] = np.inf
     nearest = distances.min(axis=0)
     # Known positives take part as rows too, or the two kinds would not be held out alike.

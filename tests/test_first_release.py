@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from scalable_pot import (
@@ -94,7 +96,10 @@ def test_a_result_opens_whole(name):
 
 @pytest.mark.parametrize("name", COSTS)
 def test_costs_solve(name):
-    assert solve_pu_from_costs(f"{name}.zarr", 1 / 3).labels.tolist() == TRUTH.tolist()
+    # Five rows to each positive make the problem an assignment.
+    costs = np.repeat(zarr.open_array(f"{name}.zarr")[:], 5, axis=1).astype(float)
+    least = costs[linear_sum_assignment(costs)].sum() / 264
+    assert solve_pu_from_costs(f"{name}.zarr", 200 / 264).cost == pytest.approx(least, rel=1e-5)
 
 
 def test_stored_costs_keep_their_values():

@@ -1,6 +1,7 @@
 """An object store that is slow, away or misnamed: moto on loopback, with dummy credentials."""
 
 import os
+import socket
 import threading
 import time
 import uuid
@@ -29,10 +30,8 @@ class Server:
 
     def __init__(self):
         self._moto = moto.DomainDispatcherApplication(lambda _: moto.create_backend_app("s3"))
-        self.port, self.intercept = 0, lambda request: None
-
-    def start(self):
-        self._server = serving.make_server("127.0.0.1", self.port, self._answer, threaded=True)
+        self.intercept = lambda request: None
+        self._server = serving.make_server("127.0.0.1", 0, self._answer, threaded=True)
         self.port = self._server.port
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
@@ -50,7 +49,6 @@ class Server:
 @pytest.fixture(scope="module")
 def running():
     server = Server()
-    server.start()
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
@@ -153,19 +151,20 @@ def test_a_mistyped_bucket_is_not_created(bucket, tmp_path):
 
 
 def test_an_outage_is_a_run_error_and_the_run_resumes(server, bucket, caplog):
+    def hang_up(request):
+        request["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
+        return "503 Service Unavailable", "NeverDelivered"
+
     def go_away(request):
         if is_put(request) and "/store/" in request["PATH_INFO"]:
-            server.intercept = lambda request: None
-            server.stop()
+            server.intercept = hang_up
 
     rows, out = f"{bucket}/rows.csv", f"{bucket}/run.zarr"
     pd.DataFrame({"x": ROWS[:, 0]}).to_csv(rows, index=False)
     server.intercept = go_away
-    try:
-        with pytest.raises(RunError, match="again to resume"):
-            solve_pu(rows, KNOWN, 0.2, out=out)
-    finally:
-        server.start()
+    with pytest.raises(RunError, match="again to resume"):
+        solve_pu(rows, KNOWN, 0.2, out=out)
+    server.intercept = lambda request: None
     with (
         dask.config.set({"scalable-pot.lease-seconds": 0.3}),
         caplog.at_level("INFO", "scalable_pot"),

@@ -81,15 +81,14 @@ def test_the_options_shape_the_batches(solved, prior):
     assert solved == [(50, 10)] * 6
 
 
-def test_rare_positives_are_found_with_small_batches():
-    rng, truth = np.random.default_rng(0), np.arange(6000) < 60
-    unlabeled = rng.normal(size=(6000, 6)) + 2 * truth[:, None]
-    positives = rng.normal(size=(50, 6)) + 2
-    method = MiniBatch(batch_size=150, positives_per_batch=50)
-    with dask.config.set({"scalable-pot.block-rows": 2048}):
-        result = solve_pu(unlabeled, positives, 0.01, method=method)
-    exact = solve_partial(cdist(unlabeled, positives), *pu_weights(6000, 50, 0.01), 0.01)
-    assert result.labels[truth].sum() >= truth[np.unique(exact.row)].sum() - 2
+def test_at_a_low_prior_batches_of_likely_rows_give_a_closer_bound(monkeypatch):
+    def gap():
+        method = MiniBatch(batch_size=100, positives_per_batch=30)
+        return solve_pu(*points(n=3000), 0.02, method=method).gap
+
+    of_likely_rows = gap()
+    monkeypatch.setattr(batches, "_MOST_CANDIDATES", 1)
+    assert of_likely_rows < 0.7 * gap()
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])

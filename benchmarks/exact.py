@@ -91,7 +91,7 @@ def _measure(peer: Callable | None, problem: tuple, repeats: int) -> Run:
     seconds, gigabytes = statistics.median(times), harness.peak_bytes() / 1e9
     if peer:
         return Run(seconds, result, gigabytes)
-    scans = sum(step["scanned"] for step in result._summary["history"])
+    scans = sum(step["scanned"] for step in result._summary.history)
     return Run(seconds, result.cost, gigabytes, result.gap, scans)
 
 

@@ -46,6 +46,8 @@ def test_random_problems_are_certified_in_few_passes(seed, monkeypatch):
     unlabeled, positives, prior, noise, metric = random_problem(seed)
     if seed % 5 < 2:  # the path that millions of rows take
         monkeypatch.setattr(state, "CORE_ARCS", 200)
+        monkeypatch.setattr(state, "CORE_ARCS_PER_COLUMN", 4)
+        monkeypatch.setattr(level, "_LOCAL_PAIRS", 0)
     with dask.config.set({"scalable-pot.block-rows": len(unlabeled) // 3}):
         result = solve_pu(unlabeled, positives, prior, noise=noise, metric=metric)
     costs = cdist(unlabeled, positives, metric)
@@ -63,7 +65,7 @@ def test_random_weights_are_certified(seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "arcs_per_row"), [("log-normal", 4), ("Cauchy", 7), ("Gaussian, d = 2", 7)]
+    ("name", "arcs_per_row"), [("log-normal", 6), ("Cauchy", 8), ("Gaussian, d = 2", 8)]
 )
 def test_few_arcs_are_listed(name, arcs_per_row, monkeypatch):
     listed, take_census = [], level.take_census

@@ -31,9 +31,9 @@ class Plan(NamedTuple):
             )
             arcs = arcs._replace(cost=np.where(is_old, arcs.cost, np.inf))
         chosen, _ = arcs.cheapest(self.view.prices, 0.0)
-        ends = np.searchsorted(self.entries.row, listing.first_row + np.array([0, len(chosen)]))
-        row, column, flow = (each[slice(*ends)] for each in self.entries)
-        row = row - listing.first_row
+        row, column, flow = self.entries
+        mine = slice(*np.searchsorted(row, listing.first_row + np.array([0, len(chosen)])))
+        row, column, flow = row[mine] - listing.first_row, column[mine], flow[mine]
         chosen[row] = -1
         chosen[: len(listing.weight)][listing.weight == 0] = -1
         whole = np.flatnonzero(chosen >= 0)

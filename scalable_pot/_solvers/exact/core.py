@@ -7,6 +7,7 @@ all the closest calls, some rows for a price that has far to go, and needs no no
 """
 
 import math
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Census(NamedTuple):
     scanned: float
 
     def merge(self, other: "Census") -> "Census":
-        return Census(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+        return Census._make(map(operator.add, self, other))
 
     def quota(self, budget: float) -> float:
         """The most arcs that each column's bins may keep, for a core of about this many."""

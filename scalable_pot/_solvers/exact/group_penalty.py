@@ -57,7 +57,7 @@ def whole_plan(
             slope = (x + _SOFTENING) ** -0.5 - (1 - x + _SOFTENING) ** -0.5
             plan = local.solve(np.ones(n), eta * typical * slope / 2, plan)
         moved = np.bincount(plan.row, plan.flow, n).round(9)
-        ranked = np.lexsort([luck, margins, moved])[::-1]
+        ranked = np.lexsort(np.stack([luck, margins, moved]))[::-1]
         place, column, flow = couple(np.clip(local.mass - np.arange(n), 0, 1).round(12), capacity)
         feasible = Entries(ranked[place], column, flow)
         fixed = np.bincount(feasible.row, flow, n).astype(np.float64)
@@ -93,7 +93,7 @@ class _Local:
         arcs = Arcs(np.searchsorted(row, np.arange(n + 2)), column, reduced)
         windows = np.append(np.full(m, self.typical), 0.0)
         radius = np.sign(windows) * (m + 1) * (np.ptp(reduced) + self.typical)  # beyond any path
-        _, flow, slack = solve_flow(arcs, weight, capacity, radius, windows, 0)
+        _, flow, slack, _ = solve_flow(arcs, weight, capacity, radius, windows, 0)
         if slack > 1e-10 * self.mass:
             raise InputError("whole_rows found no plan that avoids the forbidden pairs")
         moves = (row < n) & (column < m) & (flow > 1e-10)

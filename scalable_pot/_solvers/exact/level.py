@@ -30,7 +30,7 @@ from scalable_pot._types import Floats
 
 _GROWTH = 6
 _LOCAL_PAIRS = 2**25  # a scan of this many takes about as long as a few trips to the workers
-_RANDOM_ARCS = 16  # for each column, and for each row that a sample may be off by
+_RANDOM_PER_COLUMN, _RANDOM_PER_ROOT = 12, 256  # arcs; a sample is off by the root of its rows
 _GROUP_ROWS = 2**14
 
 
@@ -58,7 +58,7 @@ class Level:
         name = digest(self.rows, prices, windows, old.name if old else "")
         rise = float((prices + windows - old.scan.ceiling)[:-1].max()) if old else 0.0
         column_size = self.rows * self.balanced.columns.mean()
-        far = _RANDOM_ARCS * (len(prices) + math.sqrt(self.rows)) / self.rows
+        far = (_RANDOM_PER_COLUMN * len(prices) + _RANDOM_PER_ROOT * self.rows**0.5) / self.rows
         scan = Scan(prices, windows, rise, far, column_size, self.seed, name)
         if old is None:
             blocks = self.blocks.map(first_listing, self.costs, scan)

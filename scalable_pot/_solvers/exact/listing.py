@@ -125,7 +125,8 @@ def _random_arcs(
 ) -> tuple[Ints, Arcs]:
     """Some rows, with arcs to any columns. They stop a group of prices that has far to go."""
     rng, m = np.random.default_rng([scan.seed, first_row]), len(costs)
-    pairs = np.unique(rng.integers(max(values.shape[0] * m, 1), size=rng.poisson(count)))
+    every = values.shape[0] * m
+    pairs = np.unique(rng.integers(max(every, 1), size=rng.poisson(min(count, every / 16))))
     row, column = np.divmod(pairs, m)
     cost = costs.pairs(values, row, column)
     allowed = np.isfinite(cost)
@@ -150,4 +151,4 @@ def _merge_equal(part: Part, costs: Costs, seed: int) -> tuple[Ints, Ints]:
 def _rounded_down(floor: Floats) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         lower = floor.clip(max=1e38)
-        return (lower - 2**-22 * np.abs(lower) - 1e-44).astype(np.float32)
+        return np.asarray(lower - 2**-22 * np.abs(lower) - 1e-44, np.float32)

@@ -6,6 +6,7 @@ import numpy as np
 
 from scalable_pot._solvers.exact.arcs import Arcs, starts
 from scalable_pot._solvers.exact.balanced import Balanced
+from scalable_pot._solvers.exact.basis import Basis
 from scalable_pot._solvers.exact.core import Core, View
 from scalable_pot._solvers.exact.flow import solve_flow
 from scalable_pot._solvers.exact.start import Guess
@@ -15,8 +16,9 @@ from scalable_pot._types import Floats, Ints
 # `_ARCS_PER_ROOT * sqrt(k) + _FEWEST_ARCS` arcs affect it, whatever the scale of its costs.
 _ARCS_PER_ROOT, _FEWEST_ARCS = 8.0, 6.0
 _WINDOW_FACTORS = 2 ** np.arange(-4, 1.1, 0.25)  # by which a window may change at once
-_TIE, _NARROWEST = 1e-7, 1e-18  # windows
-_STRAY = 2.0  # windows
+_TIE, _NARROWEST = 1e-7, 1e-18  # in a column's own window, and in a typical one
+_DUMMY_ROW = 2**40  # its number, above all others
+_STRAY = 2.0  # windows; the most regret that an arc may have had, for a row to take it up
 
 
 class Move(NamedTuple):
@@ -32,6 +34,8 @@ class Move(NamedTuple):
     flow: Floats
     cost: float
     absolute_cost: float
+    basis_pairs: Ints
+    basis_flows: Floats
 
     @property
     def is_plan(self) -> bool:
@@ -49,12 +53,19 @@ def radius_for(distance: Floats) -> Floats:
 
 
 def solve_core(
-    core: Core, load: Floats, balanced: Balanced, view: View, windows: Floats, extrapolate: bool
+    core: Core,
+    load: Floats,
+    balanced: Balanced,
+    view: View,
+    windows: Floats,
+    extrapolate: bool,
+    earlier: Move | None,
 ) -> Move:
     """Correct the `load` of all rows by moving those of the core.
 
     If a row that was drawn by chance may `extrapolate`, by standing for those that were not, the
-    prices are better. If not, the move is a plan.
+    prices are better. If not, the move is a plan. An `earlier` move from the same view, over
+    fewer arcs, is continued if it can be.
     """
     m, mass, size = len(load) - 1, float(load.sum()), core.size
     arcs = Arcs(starts(size), core.column, core.regret)
@@ -62,7 +73,14 @@ def solve_core(
     weight = core.weight / core.chance if extrapolate else core.weight
     capacity = balanced.capacity(mass) - load + np.bincount(own, weight, m + 1)
     whole, whole_weight = _with_dummy_row(arcs, weight, balanced.spare * mass, view.prices)
-    change, flow, slack = solve_flow(whole, whole_weight, capacity, view.radius, windows, view.seed)
+    number = np.append(core.row, _DUMMY_ROW)[: len(whole_weight)]
+    basis = None
+    if earlier is not None and len(number) and (core.chance == 1).all():
+        pairs = earlier.basis_pairs, earlier.basis_flows
+        basis = Basis.of_pairs(*pairs, whole, number, whole_weight, capacity)
+    change, flow, slack, basis = solve_flow(
+        whole, whole_weight, capacity, view.radius, windows, view.seed, basis
+    )
 
     gain = float((flow * whole.cost).sum())
     row, flow = np.repeat(np.arange(len(size)), size), flow[: len(arcs.cost)]
@@ -86,7 +104,9 @@ def solve_core(
         core.row[row[entries]],
         core.column[entries],
         flow[entries],
-        *(core.paid + np.array([paid.sum(), np.abs(paid).sum()])).tolist(),
+        float(core.paid[0] + paid.sum()),
+        float(core.paid[1] + np.abs(paid).sum()),
+        *basis.by_pairs(whole, number, whole_weight),
     )
 
 

@@ -142,7 +142,7 @@ def pivot(
             u, v, leaving = head, tail, near_head
         else:
             u, v, leaving = tail, head, near_tail
-        top, former_parent = u, np.int64(parent[leaving])
+        top, former_parent = u, parent[leaving]
         while v != leaving:
             above = parent[u]
             _link(u, nodes + v, after, before)
@@ -150,7 +150,8 @@ def pivot(
             arc[v], entering = entering, arc[v]
             flow[v], amount = amount, flow[v]
             arc_cost[v] = _cost_of(arc[v], v, cost, low, high)
-        for u in (leaving, former_parent):
+        for side in range(2):  # a row that is left with no children is a leaf again
+            u = leaving if side else former_parent
             if u > m and after[nodes + u] == nodes + u:
                 _link(u, u, after, before)
 

@@ -31,6 +31,7 @@ from scalable_pot._solvers.problem import Answer, Entries, Problem, Solution
 from scalable_pot._types import Floats
 
 _STEPS_PER_SAMPLE = 12
+_FEW_ROWS = 30_000  # after a smaller sample, a narrow box would save less than it risks
 _SHORTFALL = 0.15  # of a sample's gain in the dual, that is not worth another step
 # A sample can need pairs of huge cost where all rows do not, and float64 finds no way back.
 _RUNAWAY = 1e9  # first radii
@@ -135,9 +136,10 @@ def _estimate(levels: Levels, rate: float, guess: Guess, accuracy: Accuracy) -> 
             if move.slack or hoped - state.bound(level) > _SHORTFALL * (hoped - first_bound):
                 continue
         # The next sample is larger, so its prices move less than these did.
-        guess = move.guess(distance / 2)._replace(
-            prices=(state.view if move.has_strayed else move).prices
-        )
+        _, windows, radius = move.guess(distance / 2)
+        if level.rows < _FEW_ROWS:
+            radius = np.maximum(radius, guess.radius)
+        guess = Guess(state.view.prices if move.has_strayed else move.prices, windows, radius)
         break
     level.runner.forget(state.listings.name)
     return _Estimate(*guess, state.scanned)

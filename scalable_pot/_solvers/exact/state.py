@@ -17,7 +17,8 @@ from scalable_pot._solvers.exact.move import Move, radius_for, solve_core
 from scalable_pot._solvers.exact.start import Guess
 
 CORE_ARCS, CORE_ARCS_PER_COLUMN = 60_000, 30  # the budget of a first step
-_WHOLE_CORE = 8  # budgets; up to this size, one exact solve is quicker than several of samples
+# Up to so many budgets, solving all open rows once is quicker than several draws of them.
+_WHOLE_SAMPLE, _WHOLE_LEVEL = 5, 12
 _BUDGET_GROWTH, _MOST_ARCS, _MOST_ARCS_PER_COLUMN = 1.25, 2_000_000, 120
 _NEARLY_PLAN = 0.5  # of a move's rows may have been sampled, for the next to be made a plan
 _LEAST_GROWTH, _MOST_GROWTH = 8.0, 1e4  # of the radius, after slack
@@ -41,6 +42,7 @@ class State:
     is_near: bool = False  # so that the core's own rows can correct the load
     slack: float = 0.0  # of the last move
     growth: float = _LEAST_GROWTH
+    rejected: Move | None = None  # the last move, if it was made from this view too
 
     def bound(self, level: Level) -> float:
         """The dual's value at the view's prices, or less if unlisted arcs may count."""
@@ -80,7 +82,13 @@ def step(level: Level, state: State, move: Move, accuracy: Accuracy) -> State:
     # The scan has listed the arcs that misled this move, so the next from the same place is wiser.
     census = level.census(listings, state.view)._replace(unlisted_gain=state.census.unlisted_gain)
     return replace(
-        state, listings=listings, census=census, scanned=new.scanned, steps=new.steps, is_near=False
+        state,
+        listings=listings,
+        census=census,
+        scanned=new.scanned,
+        steps=new.steps,
+        is_near=False,
+        rejected=move,
     )
 
 
@@ -102,6 +110,7 @@ def _follow(state: State, move: Move) -> tuple[Guess, State]:
         is_near=not move.has_strayed and move.sampled < _NEARLY_PLAN,
         slack=move.slack,
         growth=growth,
+        rejected=None,
     )
 
 
@@ -130,7 +139,8 @@ def _quota(level: Level, state: State) -> float:
     m, arcs = len(state.view.prices), state.census.regrets.sum() / 2
     most = max(_MOST_ARCS, _MOST_ARCS_PER_COLUMN * m)
     budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * m) * _BUDGET_GROWTH ** min(state.steps, 99)
-    if not level.is_sample and not state.is_near and arcs <= min(_WHOLE_CORE * budget, most):
+    whole = (_WHOLE_SAMPLE if level.is_sample else _WHOLE_LEVEL) * budget
+    if not state.is_near and arcs <= min(whole, most):
         return np.inf
     return state.census.quota(min(budget, most))
 
@@ -144,4 +154,6 @@ def _solve(level: Level, state: State) -> Move:
     core = level.core(listings, view, draw)
     with level.runner.progress.stage("Solving"):
         windows = listings.scan.windows
-        return solve_core(core, census.load, level.balanced, view, windows, not state.is_near)
+        return solve_core(
+            core, census.load, level.balanced, view, windows, not state.is_near, state.rejected
+        )

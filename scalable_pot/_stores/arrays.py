@@ -140,7 +140,7 @@ class _RemoteNpy:
 
     def _cells(self, first: int, last: int) -> Array:
         start, end = (self.offset + cell * self.dtype.itemsize for cell in (first, last))
-        data = self.fs.cat_file(self.path, start, end)
+        data = self.fs.cat_file(self.path, start=start, end=end)
         if len(data) < end - start:
             raise InputError(f"cannot read {self.url}: it is cut short")
         return np.frombuffer(data, self.dtype, last - first).copy()

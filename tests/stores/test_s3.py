@@ -14,6 +14,7 @@ import pytest
 
 from scalable_pot import InputError, RunError, solve_pu
 from scalable_pot._api.export import export_store
+from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.lease import Lease
 
@@ -140,6 +141,14 @@ def test_a_store_without_conditional_writes_still_serves(server, bucket):
     lease.release()
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_rows_of_an_npy_file_are_read_by_range(bucket, order):
+    values = np.arange(40.0).reshape(10, 4)
+    with fsspec.open(f"{bucket}/rows.npy", "wb") as file:
+        np.save(file, np.asarray(values, order=order))
+    assert StoredMatrix.at(f"{bucket}/rows.npy")[2:5].tolist() == values[2:5].tolist()
+
+
 def test_a_mistyped_bucket_is_not_created(bucket, tmp_path):
     solve_pu(ROWS, KNOWN, 0.2, out=tmp_path)
     for place in "labels.csv", "labels/":
@@ -162,7 +171,7 @@ def test_an_outage_is_a_run_error_and_the_run_resumes(server, bucket, caplog):
     rows, out = f"{bucket}/rows.csv", f"{bucket}/run.zarr"
     pd.DataFrame({"x": ROWS[:, 0]}).to_csv(rows, index=False)
     server.intercept = go_away
-    with pytest.raises(RunError, match="again to resume"):
+    with pytest.raises(RunError, match=r"object store failed.*again to resume"):
         solve_pu(rows, KNOWN, 0.2, out=out)
     server.intercept = lambda request: None
     with (

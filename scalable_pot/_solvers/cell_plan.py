@@ -77,8 +77,8 @@ def build_plan(
     masses = np.array([by_group[group] for group in range(len(by_group))])
 
     columns, amounts = line_up(masses.sum(axis=0))
-    bounds = np.append(0, np.cumsum(amounts))
-    bounds *= length / bounds[-1]
+    bounds = np.append(0, np.cumsum(amounts, dtype=np.longdouble))  # so that no drift builds up
+    bounds = (bounds * (length / bounds[-1])).astype(np.float64)
     starts = (np.cumsum(masses.T) - masses.T.ravel()).reshape(masses.T.shape).T
     matching = _Matching(problem.costs, float(problem.row_weights), starts, masses, columns, bounds)
     planned = rows.values.map(_plan_block, moving, groups, runner.share(matching))

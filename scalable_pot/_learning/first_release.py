@@ -17,7 +17,7 @@ from scalable_pot._learning.learners.kernel import RidgeSolver
 from scalable_pot._learning.learners.training import Model
 from scalable_pot._learning.refiner import Refiner
 from scalable_pot._learning.sampling import affordable_rows, at_most, one_table
-from scalable_pot._types import Floats, Ints
+from scalable_pot._types import Array, Floats, Ints
 
 
 def train_again(
@@ -39,20 +39,20 @@ def train_again(
     with one_blas_thread:
         solver = _solver(points.coordinates, rng)
 
-        def learn(targets: Floats) -> tuple[Floats, Floats]:
+        def learn(targets: Array) -> tuple[Floats, Floats]:
             y = np.concatenate([targets, known[n:]])
             weights, left_out = solver.solve(y[:, None], solver.best_penalty(y))
             return weights[:, 0], left_out[:n, 0]
 
         forest, by_forest = _forest(points, known, rng)
         first, by_kernel = learn(known[:n])
-        voters = by_forest[:n], by_kernel, learn(labels.astype(np.float64))[1]
+        voters = by_forest[:n], by_kernel, learn(labels)[1]
         best_first = np.lexsort((rng.random(n), scores, rankdata(voters, axis=1).sum(axis=0)))[::-1]
-        last, by_vote = learn(1.0 * np.isin(np.arange(n), best_first[: round(prior * n)]))
+        last, by_vote = learn(np.isin(np.arange(n), best_first[: round(prior * n)]))
     spread = np.std([by_forest[:n], by_kernel, by_vote], axis=1)
     mix = np.array([0.25, 0.25, 0.5]) / np.where(spread > 1e-9, spread, 1.0)
     ridge = solver.model(mix[1] * first + mix[2] * last)
-    return Refiner(False, embedding, (forest, ridge), np.array([mix[0], 1.0]))
+    return Refiner(False, embedding, (forest, ridge.__call__), np.array([mix[0], 1.0]))
 
 
 def _solver(points: Floats, rng: np.random.Generator) -> RidgeSolver:

@@ -133,7 +133,7 @@ def _terms(fits: Iterable[Fit], weights: Floats) -> tuple[tuple[Model, ...], Flo
     ridges = [(model, weight) for model, weight in terms if isinstance(model, Ridge)]
     terms = [(model, weight) for model, weight in terms if not isinstance(model, Ridge)]
     if ridges:
-        total = sum(weight * ridge.weights for ridge, weight in ridges)
+        total = np.sum([weight * ridge.weights for ridge, weight in ridges], axis=0)
         terms.append((ridges[0][0]._replace(weights=total), 1.0))
     models, factors = zip(*terms, strict=True)
     return models, np.array(factors)

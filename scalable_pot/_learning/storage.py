@@ -28,7 +28,7 @@ _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """A value with parts becomes `name/kind`, and its parts under `name/`."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in values.items():
         if type(value) in _NAMES:
             parts = {"kind": _NAMES[type(value)], **flatten(_parts(value))}

@@ -87,7 +87,8 @@ def _boost(
             rows = np.flatnonzero(rng.random(len(known)) < chances)
             p, w = expit(logits[rows]), weights[rows] / chances[rows]
             slopes, curvatures = w * (known[rows] - p), w * p * (1 - p)
-            grown = _grow(ranks, rows, np.sum(~known[rows]), slopes, curvatures, depth, rng)
+            unlabeled = int(np.count_nonzero(~known[rows]))
+            grown: tuple[Array, ...] = _grow(ranks, rows, unlabeled, slopes, curvatures, depth, rng)
             tree = Boosted(*(field[None] for field in grown))
             logits += tree.of_columns(ranks)
             yield tree
@@ -119,8 +120,8 @@ def _grow(
                 sums[leaf, 0] += g[i]
                 sums[leaf, 1] += h[i]
             found = 0.0
-            for leaf in range(2 << level):
-                found += sums[leaf, 0] ** 2 / (sums[leaf, 1] + _PENALTY)
+            for j in range(2 << level):
+                found += sums[j, 0] ** 2 / (sums[j, 1] + _PENALTY)
             if found > best:
                 best, columns[level], thresholds[level] = found, column, threshold
                 sums, best_sums = best_sums, sums

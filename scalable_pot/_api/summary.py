@@ -49,6 +49,3 @@ class Summary:
         """A later release may have stored more, which is ignored."""
         known = {field.name for field in dataclasses.fields(Summary)}
         return Summary(**{name: value for name, value in fields.items() if name in known})
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)

@@ -17,7 +17,13 @@ from scalable_pot._learning.learners.linear import fit_linear
 from scalable_pot._learning.learners.training import Fit, Model, Training
 from scalable_pot._learning.learners.transport import fit_entropic, fit_tree_slices
 from scalable_pot._learning.quality import HeldOut
-from scalable_pot._learning.sampling import affordable_rows, at_most, one_table, sample_size
+from scalable_pot._learning.sampling import (
+    affordable_rows,
+    at_most,
+    one_table,
+    sample_size,
+    without_repeats,
+)
 from scalable_pot._learning.storage import flatten
 from scalable_pot._types import Floats
 
@@ -78,9 +84,10 @@ def fit_refiner(
     rng = np.random.default_rng(seed)
     size = sample_size(sample.positives.shape[1], cells_per_row(sample.positives))
     positives = at_most(size // 2, sample.positives, rng)
-    table = one_table(sample.unlabeled, positives)
+    n = len(sample.weights)
+    table = without_repeats(one_table(sample.unlabeled, positives), n)
     table = unit_rows(table) if by_direction else table
-    n, m = len(sample.weights), positives.shape[0]
+    m = table.shape[0] - n
     known = np.arange(n + m) >= n
     embedding = SparseEmbedding.fit(table, known) if issparse(table) else DenseEmbedding.fit(table)
     training = Training(

@@ -154,3 +154,16 @@ def test_other_columns_are_refused():
 def test_wide_samples_are_bounded_in_bytes():
     assert all(8 * width * sample_size(width, width) < 64e6 for width in (1, 784, 50_000))
     assert sample_size(2**24, cells=40) == sample_size(40, cells=40)
+
+
+@pytest.mark.parametrize("draw", [blobs, texts])
+def test_known_positives_that_are_listed_twice_count_once(draw):
+    unlabeled, positives = draw(100, seed=0)[0], draw(20, seed=1, prior=1)[0]
+    _, once = fit(unlabeled, positives)
+    _, twice = fit(unlabeled, positives[np.repeat(np.arange(20), 2)])
+    assert_array_equal(twice.positives, once.positives)
+
+
+def test_known_positives_all_count_where_the_unlabeled_rows_repeat_too():
+    unlabeled, positives = np.repeat([[0.0], [1.0]], 30, 0), np.repeat([[0.0], [1.0]], [3, 17], 0)
+    assert len(fit(unlabeled, positives)[1].positives) == 20

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
+import dask.array as da
 import scipy.sparse
 
 from scalable_pot._api.inputs import Inputs, check_workers
@@ -74,7 +76,13 @@ def solve_pu_from_costs(
 
 
 def open_costs(source: Any, name: str) -> Matrix:
-    return recognise(source) or open_matrix(source, name)
+    if isinstance(source, da.Array) and scipy.sparse.issparse(source._meta):
+        warnings.warn(
+            f"{name} is a Dask array of sparse chunks, whose absent entries are costs of 0; "
+            "to forbid those pairs, pass one SciPy sparse matrix, or make them infinite",
+            stacklevel=3,
+        )
+    return recognise(source) or open_matrix(source, name, zeros_count=True)
 
 
 def survey_costs(matrix: Matrix, name: str, job: Job, seed: int, *, is_exact: bool) -> Rows:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import dask.array as da
 import fsspec
 import numpy as np
+import scipy.sparse
 
 from scalable_pot._data.blocking import bytes_of
 from scalable_pot._data.matrices import Matrix
@@ -105,9 +106,12 @@ class Job:
                 np.save(file, matrix)
             return StoredMatrix.at(location)
         remedy = "set workdir= to a folder or URL that all workers share, or " * is_plain
+        remedy += "pass a Zarr array or a file's path"
+        if scipy.sparse.issparse(matrix):  # a `.npz` file is read here too
+            remedy = "solve without a cluster, on this machine's threads"
         warnings.warn(
             f"{name} is {bytes_of(matrix) / 1e6:.0f} MB in this process, and the scheduler holds a "
-            f"copy until the run ends; to avoid that, {remedy}pass a Zarr array or a file's path",
+            f"copy until the run ends; to avoid that, {remedy}",
             stacklevel=2,
         )
         return matrix

@@ -4,6 +4,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, TypeAlias
 
 import dask.array as da
@@ -21,8 +22,11 @@ from scalable_pot._types import Array
 Matrix: TypeAlias = Array | scipy.sparse.csr_array | StoredMatrix | da.Array
 
 
-def open_matrix(source: Any, name: str) -> Matrix:
-    """Check the shape and type of an input, without reading its values."""
+def open_matrix(source: Any, name: str, *, zeros_count: bool = False) -> Matrix:
+    """Check the shape and type of an input, without reading its values.
+
+    With `zeros_count`, a zero that a sparse matrix stores differs from an absent entry.
+    """
     matrix = _as_matrix(source, name)
     if len(matrix.shape) != 2:
         raise InputError(f"{name} must have two dimensions, rows and columns, not {matrix.shape}")
@@ -30,7 +34,7 @@ def open_matrix(source: Any, name: str) -> Matrix:
         raise InputError(f"{name} is empty: its shape is {matrix.shape}")
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {matrix.dtype}")
-    return matrix
+    return _checked_csr(matrix, name, zeros_count) if scipy.sparse.issparse(matrix) else matrix
 
 
 def dense(block: Any) -> Array:
@@ -69,11 +73,26 @@ def cells_per_row(matrix: Any) -> int:
     )
 
 
+def _checked_csr(matrix: Any, name: str, zeros_count: bool) -> scipy.sparse.csr_array:
+    try:
+        if hasattr(
+            matrix, "check_format"
+        ):  # neither SciPy's constructors nor kernels check indices
+            copy(matrix).check_format()
+    except ValueError as error:
+        raise InputError(f"{name} is not a valid sparse matrix: {error}") from error
+    if zeros_count and matrix.format in ("bsr", "dia") and matrix.count_nonzero() < matrix.nnz:
+        raise InputError(
+            f"{name} stores zeros, which in the {matrix.format.upper()} format may be costs or "
+            "padding; list the allowed pairs in a COO or CSR array"
+        )
+    return scipy.sparse.csr_array(matrix)
+
+
 def _read_sparse(location: str) -> Any:
     try:
         with fsspec.open(location) as file:
-            matrix = scipy.sparse.csr_array(scipy.sparse.load_npz(file))
-        matrix.check_format()
+            return scipy.sparse.load_npz(file)
     except FileNotFoundError as error:
         raise InputError(f"{location} does not exist") from error
     except (ValueError, KeyError, EOFError, TypeError, zlib.error, zipfile.BadZipFile) as error:
@@ -81,10 +100,9 @@ def _read_sparse(location: str) -> Any:
             f"{location} is not a sparse matrix from scipy.sparse.save_npz ({error}); "
             "save a dense array as .npy"
         ) from error
-    return matrix
 
 
-def _as_matrix(source: Any, name: str) -> Matrix:
+def _as_matrix(source: Any, name: str) -> Any:
     if isinstance(source, zarr.Array) and isinstance(source.store, LocalStore):
         source = source.store.root / source.path
     if isinstance(source, str | os.PathLike):
@@ -98,9 +116,9 @@ def _as_matrix(source: Any, name: str) -> Matrix:
         return da.from_array(reader, reader.chunks, name=False, meta=meta.astype(reader.dtype))
     if isinstance(source, da.Array):
         return source.copy().compute_chunk_sizes() if np.isnan(source.shape).any() else source
-    if scipy.sparse.issparse(source):
-        return scipy.sparse.csr_array(source)
+    if scipy.sparse.issparse(source) or np.ma.isMaskedArray(source):
+        return source
     try:
-        return source if np.ma.isMaskedArray(source) else np.asarray(source)
+        return np.asarray(source)
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array of numbers: {error}") from error

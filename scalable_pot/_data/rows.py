@@ -93,13 +93,13 @@ def survey(
     (n, width), is_sparse = matrix.shape, keep_sparse and scipy.sparse.issparse(matrix)
     cells = cells_per_row(matrix) if is_sparse else width
     spans = spans_of(n, block_rows(n, cells))
-    values = split(matrix, spans, runner).map(sparse if is_sparse else dense)
+    values = split(matrix, spans, runner).map(sparse if is_sparse else _row_major)
     id_blocks = None if ids is None else split(ids, spans, runner)
 
     wanted = max(_NEARBY_ROWS / n, _LARGE_RESERVE if large_reserve else 0)
     rate = min(_RESERVE_CELLS / (n * cells), wanted, 1.0)
     nearby_rate = min(_NEARBY_CELLS / (n * cells), _NEARBY_ROWS / n, 1.0)
-    checked = values.map(_checked, Blocks.of(spans), name, allow_inf)
+    checked = values.map(_checked, Blocks.of(spans), width, name, allow_inf)
     reserve = checked.map(_draw, Blocks.of(spans), rate, seed).held()
     findings = checked.map(
         _Findings.of,
@@ -199,7 +199,17 @@ def _combined(digests: list[str]) -> str | None:
     return digests[0] if digests else None
 
 
-def _checked(values: Array, span: range, name: str, allow_inf: bool) -> Array:
+def _row_major(block: Any) -> Array:
+    """NumPy's sums round by the layout, which chunks and the trip to a worker can change."""
+    return np.ascontiguousarray(dense(block))
+
+
+def _checked(values: Array, span: range, width: int, name: str, allow_inf: bool) -> Array:
+    if values.shape != (len(span), width):  # kernels check no index
+        raise InputError(
+            f"{name} declares the shape {len(span), width} for the rows from {span.start}, which "
+            f"have {values.shape}; give a Dask array's true chunks, as in map_blocks(chunks=...)"
+        )
     return check_values(values, name, span.start, allow_inf)
 
 

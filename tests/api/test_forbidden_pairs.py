@@ -1,6 +1,7 @@
 import re
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
@@ -91,3 +92,17 @@ def test_a_sparse_matrix_is_never_made_dense():
     tracemalloc.stop()
     assert moved.gap <= 1e-6
     assert peak < 2 * n * m
+
+
+def test_formats_that_pad_with_zeros_are_refused_where_they_store_one():
+    costs = scipy.sparse.diags_array([1.0, 2.0])
+    assert partial_wasserstein(None, None, costs).cost == 1.5
+    for unclear in costs.tobsr((2, 2)), scipy.sparse.diags_array([0.0, 2.0]):
+        with pytest.raises(InputError, match="may be costs or padding"):
+            partial_wasserstein(None, None, unclear)
+
+
+def test_sparse_chunks_of_a_dask_array_forbid_nothing_and_say_so():
+    costs = da.from_array(np.diag([1.0, 2.0])).map_blocks(scipy.sparse.csr_matrix)
+    with pytest.warns(UserWarning, match="are costs of 0"):
+        assert partial_wasserstein(None, None, costs).cost == 0

@@ -37,7 +37,10 @@ class CellReader:
         """Categories as codes, dates as seconds and gaps as NaN. None once there is a fault."""
         columns = self._header.columns
         positions = [at for at in self._selection.features if columns[at].name not in self.faults]
-        cells = {at: plain(batch.cells[at]) for at in positions}
+        cells = {
+            at: batch.cells[at] if self._formats[at].kind == "category" else plain(batch.cells[at])
+            for at in positions
+        }
         numbers = self._parse_together(cells)
         found = [self.read(batch, at, self._values, at, cells[at], numbers) for at in positions]
         if self.faults:
@@ -89,7 +92,7 @@ class CellReader:
     def _convert(self, position: int, cells: pa.Array) -> Array:
         form = self._formats[position]
         if length := self._header.columns[position].length:
-            return read_vectors(cells, length)
+            return read_vectors(plain(cells), length)
         if form.kind == "number":
             return self._numerals.parse(cells) if is_text(cells.type) else as_floats(cells)
         if form.kind != "category":

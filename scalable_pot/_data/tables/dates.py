@@ -123,6 +123,8 @@ def _midnight(date: str, order: str | None) -> float | None:
     words = re.split(r"[-/., ]+", f"{date}-01" if _MONTH.fullmatch(date) else date)
     if not 2 <= len(words) <= 3 or not any(map(str.isdecimal, words)):
         return None
+    if words[0] == words[1] and len(words[-1]) == 4:  # as 01/01/2024, which needs no order
+        order = "dmy"
     for spelling in (*_CLEAR_FORMATS, *_ORDERED_FORMATS[order]):
         for variant in {spelling, spelling.replace("%b", "%B")}:
             with suppress(ValueError):

@@ -85,15 +85,18 @@ def _sample(text: str, delimiter: str, skip: int, origin: str, options: Columns)
 
 
 def _best_delimiter(samples: dict[str, list[Record]]) -> str | None:
-    """The delimiter that cuts lines into several cells and leaves the most numerals whole."""
+    """The delimiter that cuts lines into several cells and leaves the most numerals whole.
 
-    def numerals(mark: str) -> int:
+    Where numerals do not decide, it is one that cuts every line alike.
+    """
+
+    def merit(mark: str) -> tuple[int, bool]:
         cells = (cell for row in samples[mark][:shared] for cell in row.cells)
-        return sum(len(cell) for cell in cells if is_number(cell))
+        return sum(len(cell) for cell in cells if is_number(cell)), _is_even(samples[mark])
 
     samples = {mark: rows for mark, rows in samples.items() if usual_width(rows) > 1}
     shared = min(map(len, samples.values()), default=0)
-    return max(samples, key=numerals, default=None)
+    return max(samples, key=merit, default=None)
 
 
 def _is_one_column(spaced: list[Record]) -> bool:
@@ -103,10 +106,10 @@ def _is_one_column(spaced: list[Record]) -> bool:
 
 def _is_padded(spaced: list[Record], squeezed: list[Record]) -> bool:
     """Whether spaces in a row align the columns, rather than enclose an empty cell."""
-
-    def is_even(records: list[Record]) -> bool:
-        return len({len(record.cells) for record in records}) == 1
-
-    if not spaced or (is_even(spaced) and all(spaced[0].cells[1:-1])):
+    if not spaced or (_is_even(spaced) and all(spaced[0].cells[1:-1])):
         return False
-    return is_even(squeezed[1:] or squeezed) or not is_even(spaced[len(spaced) // 2 :])
+    return _is_even(squeezed[1:] or squeezed) or not _is_even(spaced[len(spaced) // 2 :])
+
+
+def _is_even(records: list[Record]) -> bool:
+    return len({len(record.cells) for record in records}) == 1

@@ -1,14 +1,16 @@
 """What each feature column holds, judged from the first rows of a table."""
 
 import logging
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalable_pot._data.tables.dates import likely_orders, text_kind, typed_kind
 from scalable_pot._data.tables.layout import Encoding
-from scalable_pot._data.tables.levels import level_name
+from scalable_pot._data.tables.levels import MANY_VALUES, level_name
 from scalable_pot._data.tables.numerals import tidied
 from scalable_pot._data.tables.samples import Cells, sample_cells, text_of
 from scalable_pot._data.tables.selection import Format, Kind, Names, Request, Selection
@@ -17,10 +19,11 @@ from scalable_pot._data.tables.sources import Source
 logger = logging.getLogger(__name__)
 
 _TRIED_CELLS = 200
-_MANY_VALUES = 20
 _DIGITS = r"(\d+|\d{1,3}([.,'\pZ\x{2019}]\d{3})+)([.,]\d*)?|[.,]\d+"
 # With what accountants add, so that "$5" is reported as a number and does not become a category.
-_NUMBER = rf"^[-+(\x{{2212}}\p{{Sc}} ]*(({_DIGITS})(e[-+]?\d+)?|inf|infinity)[-)%\p{{Sc}}\pZ]*$"
+_BEFORE, _AFTER = r"""[-+('"=\x{2212}\p{Sc} ]*""", r"""[-)'"%\p{Sc}\pZ]*"""
+_NUMBER = rf"^{_BEFORE}(({_DIGITS})(e[-+]?\d+)?|inf|infinity){_AFTER}$"
+_SHORT_YEAR = r"^\w\w?\w?[-/. ]+\w+[-/., ]+([45]\d|6[0-8])( |$)"  # Read as 2040 to 2068.
 _SERIAL_DAY = r"^(3[3-9]|4\d|50)\d{3}([.,]\d+)?$"  # From 1990 to 2039.
 _WITH_UNIT = rf"^-?({_DIGITS}) \pL{{1,3}}$"
 
@@ -37,13 +40,17 @@ def infer_formats(source: Source, selection: Selection, request: Request) -> tup
     for place in (place for place, kind in kinds.items() if kind == "date"):
         orders = _orders(samples[place], request)
         formats[place] = Format("date", orders[0] if len(orders) == 1 else None)
-    for at in single:
-        if kinds[place := selection.places[at]] == "number" and _are_serial_days(samples[place]):
+        if pc.match_substring_regex(text_of(samples[place]), _SHORT_YEAR).true_count:
             logger.warning(
-                "%s: column %r is read as numbers; if they are a spreadsheet's dates, save them "
+                "%s: years of two digits are read as 1969 to 2068; write any others in full",
+                _where(source, selection, place),
+            )
+    for place, kind in kinds.items():
+        if kind == "number" and _are_serial_days(samples[place]):
+            logger.warning(
+                "%s is read as numbers; if they are a spreadsheet's dates, save them "
                 "like 2024-01-31, so that weekdays and seasons count too",
-                source.header.origin,
-                source.header.columns[at].name,
+                _where(source, selection, place),
             )
     return tuple(formats)
 
@@ -53,10 +60,10 @@ def match_formats(
 ) -> tuple[Format, ...]:
     """The kinds of an earlier table, in this table's own spelling."""
     formats = [Format(encoding.kind) for encoding in like]
-    names = {place: source.header.columns[at].name for at, place in selection.places.items()}
+    request = replace(request, formats=tuple(formats))
     wanted = {place for place, form in enumerate(formats) if form.kind in ("date", "category")}
     for place, sample in sample_cells(source, request, wanted).items():
-        earlier, where = like[place], f"{source.header.origin}, column {names[place]!r}"
+        earlier, where = like[place], _where(source, selection, place)
         if earlier.kind == "category":
             _warn_of_new_levels(where, text_of(sample), earlier)
         elif len(orders := _orders(sample, request)) == 1:
@@ -79,6 +86,11 @@ def declared_categories(source: Source, selection: Selection, request: Request) 
     return {selection.places[at] for at in single if at in selection.places}
 
 
+def _where(source: Source, selection: Selection, place: int) -> str:
+    at = next(at for at, first in selection.places.items() if first == place)
+    return f"{source.header.origin}, column {source.header.columns[at].name!r}"
+
+
 def _kind(sample: list[Cells]) -> Kind:
     if kind := next(filter(None, (typed_kind(cells.type) for cells in sample)), None):
         return kind
@@ -99,16 +111,16 @@ def _kind(sample: list[Cells]) -> Kind:
     # Stray words do not make a category, even where one such word fills most of the column.
     values = text.unique()
     numbers = values.filter(pc.match_substring_regex(values, f"{_NUMBER}|{_WITH_UNIT}"))
-    are_most_values = len(numbers) > max(_MANY_VALUES, len(values) / 2)
+    are_most_values = len(numbers) > max(MANY_VALUES, len(values) / 2)
     return "number" if are_most_values or 2 * is_number.true_count >= len(text) else "category"
 
 
 def _are_serial_days(sample: list[Cells]) -> bool:
     text = text_of(sample)
-    if len(text) < _MANY_VALUES or not (text[0].as_py() or "4").startswith(("3", "4", "5")):
+    if len(text) < MANY_VALUES or not (text[0].as_py() or "4").startswith(("3", "4", "5")):
         return False
     is_serial = pc.match_substring_regex(tidied(text), _SERIAL_DAY)
-    return is_serial.true_count >= _MANY_VALUES and not is_serial.false_count
+    return is_serial.true_count >= MANY_VALUES and not is_serial.false_count
 
 
 def _orders(sample: list[Cells], request: Request) -> list[str]:
@@ -120,11 +132,21 @@ def _orders(sample: list[Cells], request: Request) -> list[str]:
 
 
 def _warn_of_new_levels(where: str, text: pa.Array, earlier: Encoding) -> None:
-    names = {level_name(cell) for cell in text.drop_null().unique().to_pylist()} - {""}
-    if names and earlier.levels and not earlier.rare and names.isdisjoint(earlier.levels):
+    """Where levels seem to be spelled in another way, as "M" for "male"."""
+    counts = Counter[str]()
+    for one in text.drop_null().value_counts().to_pylist():
+        counts[level_name(one["values"])] += one["counts"]
+    del counts[""]
+    new = Counter({name: count for name, count in counts.items() if name not in earlier.levels})
+    if earlier.rare:  # Then the stored levels are not all that the other data had.
+        is_odd = new.total() == counts.total() > MANY_VALUES
+    else:
+        is_odd = 4 * new.total() > counts.total()
+    if is_odd and earlier.levels:
         logger.warning(
-            "%s shares no category with the other data: it has %r where that has %r",
+            "%s: %.0f %% of the cells hold a level such as %r, where the other data has %s",
             where,
-            min(names)[:40],
-            earlier.levels[0][:40],
+            100 * new.total() / counts.total(),
+            new.most_common(1)[0][0][:40],
+            ", ".join(repr(level[:40]) for level in earlier.levels[:4]),
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import pyarrow as pa
@@ -38,6 +39,7 @@ class ArrowPart:
 class FramePart:
     frame: Any
     origin: str
+    decimal: str | None = None
 
     def header(self) -> Header | None:
         if not len(self.frame):
@@ -53,7 +55,8 @@ class FramePart:
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         for start in range(0, len(self.frame), rows):
             piece = self.frame.iloc[start : start + rows]
-            yield Batch({at: _cells(piece, at) for at in positions}, locator(self.origin, start))
+            cells = {at: _cells(piece, at, self.decimal) for at in positions}
+            yield Batch(cells, locator(self.origin, start))
 
 
 def arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
@@ -74,7 +77,7 @@ def _length(sample: Any, position: int, dtype: Any) -> int | None:
     return vector_length(_cells(sample, position)) if dtype.kind in "OU" else None
 
 
-def _cells(frame: Any, position: int) -> pa.Array:
+def _cells(frame: Any, position: int, decimal: str | None = None) -> pa.Array:
     """A column as Arrow. The levels of the index follow the last column."""
     level = position - frame.shape[1]
     values = frame.iloc[:, position] if level < 0 else frame.index.get_level_values(level)
@@ -85,5 +88,11 @@ def _cells(frame: Any, position: int) -> pa.Array:
         cells = None
     if cells is None or "pandas." in str(cells.type):
         # Mixed objects, periods and intervals go the way of a text file.
-        cells = pa.array([str(value) for value in values], mask=values.isna().__array__())
+        texts = [_spell(value, decimal or ".") for value in values]
+        cells = pa.array(texts, mask=values.isna().__array__())
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def _spell(value: object, decimal: str) -> str:
+    """A number among text gets the mark that the text is read by, or 1.234 would be 1,234."""
+    return str(value).replace(".", decimal) if isinstance(value, Number) else str(value)

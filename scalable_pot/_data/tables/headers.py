@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
+from scalable_pot._data.tables.dates import text_kind
 from scalable_pot._data.tables.numerals import EMPTY_WORDS
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Column, is_unnamed
@@ -44,7 +45,11 @@ def find_header(records: list[Record], origin: str, options: Columns) -> int | N
         above = [record.cells[at] for at in numeric if at < len(record.cells)]
         numbers = [cell.strip() for cell in above if is_number(cell)]
         words = sum(map(_is_word, above))
-        if not numeric or (words and not numbers) or requested & set(map(name_key, record.cells)):
+        if (words and not numbers) or requested & set(map(name_key, record.cells)):
+            return place
+        if not numeric:
+            if _may_be_data(record.cells, records[place + 1 :]):
+                break
             return place
         if _are_default_names(numbers, [row.cells for row in records[place + 1 :]], numeric):
             return place
@@ -66,6 +71,14 @@ def _requested_names(options: Columns) -> set[str]:
     names = [options.id_column, options.label_column, *(options.columns or ()), *options.exclude]
     names += options.categorical
     return {name_key(name) for name in names if name and _is_word(name)}
+
+
+def _may_be_data(cells: list[str], rows: list[Record]) -> bool:
+    """Whether a line has a date, or mostly cells that turn up again below, as levels do."""
+    if cells[1:] and any(text_kind(cell.strip().lower()) == "date" for cell in cells):
+        return True
+    seen = {pair for row in rows for pair in enumerate(row.cells) if pair[1]}
+    return len(seen.intersection(enumerate(cells))) > max(len(cells) / 2, 2)
 
 
 def _is_title(cells: list[str], width: int) -> bool:

@@ -15,6 +15,8 @@ _UNLABELED = r"^((-?0|[-\x{2212}]1)([.,]0*)?|false|no)$"
 def as_text(cells: pa.Array) -> pa.Array:
     """Any single values as text, with "" for null and no exponent for a whole float."""
     cells = plain(cells)
+    if getattr(cells.type, "extension_name", None) == "arrow.uuid":
+        return pa.array([str(key or "") for key in cells.to_pylist()], pa.string())
     try:
         text = cells.cast(pa.string())
     except pa.ArrowException:
@@ -39,7 +41,7 @@ def id_keys(ids: Array) -> pa.Array:
     """What ids are matched by, so that 7 in one table is "7" or "7.0" in another. Null if empty."""
     text = pc.utf8_trim_whitespace(pa.array(ids).cast(pa.string()))
     if ids.dtype.kind == "O":
-        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return pc.if_else(pc.equal(text, ""), None, text)
 
 

@@ -1,5 +1,6 @@
 """The ids of the known positives: beside their features, or in their place."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from scalable_pot._data.tables.selection import Names, Request, select
 from scalable_pot._data.tables.sources import Source
 from scalable_pot._errors import InputError
 from scalable_pot._types import Array
+
+logger = logging.getLogger(__name__)
 
 
 class IdList(NamedTuple):
@@ -34,7 +37,13 @@ def listed_ids(
         import pandas as pd  # It is slow to import.
 
         values = list(positives) if isinstance(positives, set | frozenset) else positives
-        second = Source(pd.DataFrame({columns.id_column: values}), columns, first.compute)
+        frame = pd.DataFrame({columns.id_column: values})
+        if len(frame) > 2 and frame[columns.id_column].isin([0, 1, -1]).all():
+            raise InputError(
+                "positives holds a mark for each row; pass the ids of the marked rows, or put the "
+                "marks in the table and name them with Columns(label_column=...)"
+            )
+        second = Source(frame, columns, first.compute)
     if second is None or columns.id_column is None:
         return None
 
@@ -51,6 +60,12 @@ def listed_ids(
         elif any(names.all(first.header.columns[at].name) for at in features):
             return None
         elif names.all(columns.id_column) and (is_single or matches_names):
+            if not is_single:
+                logger.warning(
+                    "%s has none of the features, so all its ids count as known positives, "
+                    "whatever its other columns say",
+                    second.name,
+                )
             return IdList(_read_ids(second, columns.id_column), False)
         elif is_single and own and not second.is_text:
             return IdList(_read_ids(second, own[0].name), False)

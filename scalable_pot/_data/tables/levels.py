@@ -15,20 +15,22 @@ from scalable_pot._data.tables.numerals import EMPTY_WORDS
 from scalable_pot._types import Array
 
 TALLIED_LEVELS = 500
+MANY_VALUES = 20
 
 _LOWEST_CODES = 1024
 _CODE_BYTES = 6
 _FEWEST_TO_JUDGE = 10
 _GAPS = EMPTY_WORDS - {"none"}  # "None" is an ordinary answer.
 _SYNONYMS = {"true": "yes", "false": "no"}
-_WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:\.0+)?")
+_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0+)?")
+_NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*")
 
 
 def level_name(text: str) -> str:
     """The same whatever the case and padding, and for a code saved as 7, 7.0 or 007."""
     name = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip('"')
-    if name[:1].isdecimal() and len(name) < 40 and (whole := _WHOLE_NUMBER.fullmatch(name)):
-        return whole[1]
+    if len(name) < 40 and (whole := _WHOLE_NUMBER.fullmatch(name)):
+        return whole[1] + whole[2]
     return "" if name in _GAPS else _SYNONYMS.get(name, name)
 
 
@@ -45,13 +47,16 @@ class Tally:
     words: int
     counts: dict[str, int]  # Misra-Gries: holds each level with over 1 in TALLIED_LEVELS cells
     lowest_codes: list[float]  # how close they lie tells the number of levels
+    numeral_codes: list[float]  # those of them that stand for numbers
 
     def __add__(self, other: "Tally") -> "Tally":
+        lowest = sorted({*self.lowest_codes, *other.lowest_codes})[:_LOWEST_CODES]
         return Tally(
             self.cells + other.cells,
             self.words + other.words,
             _most_frequent(Counter(self.counts) + Counter(other.counts)),
-            sorted({*self.lowest_codes, *other.lowest_codes})[:_LOWEST_CODES],
+            lowest,
+            sorted({*self.numeral_codes, *other.numeral_codes}.intersection(lowest)),
         )
 
     @property
@@ -62,9 +67,16 @@ class Tally:
         return (_LOWEST_CODES - 1) * 256.0**_CODE_BYTES / self.lowest_codes[-1]
 
     def objection(self) -> str | None:
-        """Why a column whose values hardly repeat is no category."""
+        """Why a column is no category, whatever its first rows suggested."""
         if self.cells < _FEWEST_TO_JUDGE:
             return None
+        if len(self.numeral_codes) > max(MANY_VALUES, len(self.lowest_codes) / 2):
+            words = (name for name in self.counts if not _NUMERAL.fullmatch(name))
+            example = max(words, key=self.counts.__getitem__, default="unknown")
+            return (
+                f"it holds numbers and words such as {example[:40]!r}; empty those cells, or name "
+                "the column with Columns(categorical=...) or Columns(exclude=...)"
+            )
         if self.words >= 4 * self.cells and self.levels > 0.5 * self.cells:
             return "it holds free text; name it with Columns(exclude=...), or embed it as vectors"
         if self.levels > 0.85 * self.cells:
@@ -84,8 +96,14 @@ def read_levels(cells: pa.Array) -> tuple[Array, Tally]:
         counts[name] += count
     del counts[""]
     words = sum((name.count(" ") + 1) * count for name, count in counts.items())
-    lowest = np.unique(codes[~np.isnan(codes)])[:_LOWEST_CODES].tolist()
-    return codes[indices], Tally(counts.total(), words, _most_frequent(counts), lowest)
+    lowest, places = (found[:_LOWEST_CODES] for found in np.unique(codes, return_index=True))
+    numerals = [float(codes[at]) for at in places if _NUMERAL.fullmatch(names[at])]
+    if pa.types.is_dictionary(cells.type):  # A categorical is one by its owner's choice.
+        numerals = []
+    tally = Tally(
+        counts.total(), words, _most_frequent(counts), lowest[~np.isnan(lowest)].tolist(), numerals
+    )
+    return codes[indices], tally
 
 
 def _most_frequent(counts: Counter[str]) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -112,6 +113,8 @@ def as_floats(cells: pa.Array) -> Array:
         # Arrow's direct cast can miss the nearest float. Its own digits do not, under any option.
         cells = cells.cast(pa.string())
     elif not _is_numeric(kind):
+        if cells.null_count == len(cells):
+            return np.full(len(cells), np.nan)
         problem = "convert the column, or name it with Columns(exclude=...)"
         raise BadCellError(0, f"{kind} values are not numbers; {problem}")
     floats = cells if kind == pa.float32() else cells.cast(pa.float64(), safe=False)
@@ -120,7 +123,7 @@ def as_floats(cells: pa.Array) -> Array:
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
-    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean
     return any(test(kind) for test in tests)
 
 

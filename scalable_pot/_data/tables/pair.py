@@ -114,7 +114,9 @@ def _split(table: Table, compute: Compute) -> tuple[Table, Table]:
 
 
 def _report_known(count: int, *, skipped: bool) -> None:
-    if skipped:
+    if skipped and not count:
+        logger.warning("No unlabeled row has the id of a known positive, so none is left out")
+    elif skipped:
         logger.info("Leaving out %d unlabeled rows that are known positives", count)
     elif count:
         logger.warning(

@@ -15,7 +15,6 @@ from scalable_pot._data.tables.cells import refuse
 from scalable_pot._data.tables.fitting import fit_layout
 from scalable_pot._data.tables.formats import declared_categories, infer_formats, match_formats
 from scalable_pot._data.tables.layout import Encoding, Layout
-from scalable_pot._data.tables.levels import Tally
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Header
 from scalable_pot._data.tables.pieces import Joined
@@ -29,7 +28,7 @@ from scalable_pot._version import __version__
 
 logger = logging.getLogger(__name__)
 
-_ID_NAME = re.compile(r"(?i)^(index|row)$|(^|[ _])id$")
+_ID_NAME = re.compile(r"(?i:^(index|row[ _]?(number)?)$|(^|[ _.])id$)|[a-z]I[Dd]$")
 
 
 def read_table(
@@ -106,7 +105,7 @@ def _merge(parts: list[Staged], *, by_position: bool) -> Staged:
                 pieces = [replace(piece, shift=start) for piece in pieces]
             whole.pieces[role] += pieces
         for place, tally in part.tallies.items():
-            whole.tallies[place] = whole.tallies.get(place, Tally(0, 0, {}, [])) + tally
+            whole.tallies[place] = whole.tallies[place] + tally if place in whole.tallies else tally
         whole.known += part.known
         whole.faults |= {
             name: fault for name, fault in part.faults.items() if name not in whole.faults
@@ -120,7 +119,7 @@ def _layout(
 ) -> Layout:
     if like is not None and like.fill is not None:
         return like
-    if not request.allow_empty and not any(form.kind != "number" for form in request.formats):
+    if not request.allow_empty and all(form.kind == "number" for form in request.formats):
         return Layout(selection.names)
     # A later table gets no features of its own.
     indicate = like is None and request.options.missing in (None, "indicate")

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from scalable_pot._data.tables.ids import as_text
 from scalable_pot._data.tables.numerals import tidied
-from scalable_pot._data.tables.part import Part, is_text, plain, rows_per_piece
+from scalable_pot._data.tables.part import BadCellError, Part, is_text, plain, rows_per_piece
 from scalable_pot._data.tables.selection import Request, select
 from scalable_pot._data.tables.sources import Source
 
@@ -76,13 +78,18 @@ def _batches(
     if (header := part.header()) is None:
         return
     wanted = {at: place for at, place in select(header, request).places.items() if place in places}
+    categories = {place for place, form in enumerate(request.formats) if form.kind == "category"}
     for batch in part.batches(list(wanted), rows):
         length = max(map(len, batch.cells.values()), default=0)
-        yield length, {wanted[at]: _cells(cells) for at, cells in batch.cells.items()}
+        cells = {wanted[at]: column for at, column in batch.cells.items()}
+        yield length, {at: _cells(cells[at], is_category=at in categories) for at in cells}
 
 
-def _cells(cells: pa.Array) -> Cells:
+def _cells(cells: pa.Array, *, is_category: bool) -> Cells:
     values = plain(cells)
+    if is_category:
+        with suppress(BadCellError):  # Staging names the cell.
+            values = as_text(values)
     if is_text(values.type):
         return Cells(cells.type, pa.concat_arrays([values]))  # A slice would pickle its parent.
     kind = pa.null() if values.null_count == len(values) else values.type

@@ -133,7 +133,11 @@ def _candidates(header: Header, names: Names, request: Request) -> list[int]:
             raise names.absent(name, "exclude")
         excluded.update(names.all(name))
     if options.columns is None:
-        chosen = [at for at, column in enumerate(header.columns) if not column.on_request]
+        earlier = set(request.names or ()) - {"index"}  # Any frame has one of that name.
+        wanted = earlier.union(options.categorical) if header.named else set()
+        asked = {at for name in wanted for at in names.all(name)}
+        columns = enumerate(header.columns)
+        chosen = [at for at, column in columns if not column.on_request or at in asked]
     else:
         present = [name for name in options.columns if names.all(name) or not lenient]
         chosen = [names.one(name, "columns") for name in present or options.columns]

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from posixpath import basename
 from typing import Any, TypeVar
 
@@ -106,10 +107,11 @@ def is_in_memory(source: object) -> bool:
 
 def _parts(source: Any, columns: Columns) -> list[Part | Delayed]:
     if _is_frame(source, "pandas"):
-        return [FramePart(source, "the frame")]
+        return [FramePart(source, "the frame", columns.decimal)]
     if _is_frame(source, "dask.dataframe"):
         frames = enumerate(source.to_delayed())
-        return [delayed(FramePart)(frame, f"partition {at} of the frame") for at, frame in frames]
+        part = partial(delayed(FramePart), decimal=columns.decimal)
+        return [part(frame, f"partition {at} of the frame") for at, frame in frames]
     if is_in_memory(source):
         return [ArrowPart(pa.table(source))]
     return [*_file_parts(find_files(os.fspath(source)), columns)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ VECTOR = rf"[\[{{]{_ENTRIES}[\]}}]|\(\d{{1,9}}, ?\[{_ENTRIES}\], ?\[{_ENTRIES}\]
 
 # [1.5, 2] or, as Spark writes a sparse vector, (size,[indices],[values]).
 _PARTS = r"(?s)^(?:\((?P<size>\d{1,9}), ?\[(?P<indices>[\d, ]*)\], ?)?[\[{](?P<values>.*)[\]}]\)?$"
+_RANGE = re.compile(r"\[\d+ ?- ?\d+\]|\([^][()]+\]|\[[^][()]+\)")  # [18-25], (0,10] or [0,10)
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 
 
@@ -33,10 +35,10 @@ def vector_length(cells: pa.Array) -> int | None:
 
 
 def text_length(cells: Iterable[str]) -> int | None:
-    """The same for text, where the first cell that is no gap decides."""
+    """The same for text, where the first cell that is no gap decides, unless it is among ranges."""
     texts = (cell.strip().lower() for cell in cells)
     first = next((text for text in texts if text not in EMPTY_WORDS), "")
-    if not re.fullmatch(VECTOR, first):
+    if not re.fullmatch(VECTOR, first) or any(map(_RANGE.fullmatch, chain([first], texts))):
         return None
     if first.startswith("("):
         return int(first[1:].partition(",")[0]) or None

@@ -1,5 +1,6 @@
 import datetime as dt
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -80,6 +81,19 @@ def test_day_and_month_are_never_guessed(read, log):
     assert "in the order 'dmy'" in log.text
 
 
+def test_date_that_reads_alike_in_either_order(read):
+    table = read(frame := pd.DataFrame({"at": ["01/01/1970", "02/02/1970"]}))
+    assert own_values(table) == own_values(read(frame, like=table.layout)) == [0, 32 * 86400]
+
+
+@pytest.mark.parametrize("spelling", ["31/01/{}", "31-Jan-{}", "Jan 31, {}"])
+def test_doubt_about_the_century_is_pointed_out(read, log, spelling):
+    read(pd.DataFrame({"born": [spelling.format(year) for year in (85, 1955)]}))
+    assert not log.text
+    read(pd.DataFrame({"born": [spelling.format(year) for year in (85, 55)]}))
+    assert "'born': years of two digits are read as 1969 to 2068" in log.text
+
+
 def test_a_spreadsheets_day_numbers_are_pointed_out(read, saved, log):
     read(saved("joined,pay\n" + "".join(f"{45000 + at},{at}000\n" for at in range(40, 70))))
     assert "'joined' is read as numbers" in log.text
@@ -96,6 +110,7 @@ def test_impossible_date_is_named(read):
     [
         (["1", "2", "2", "1", "unknown"], "row 5.*'unknown'"),
         (["unknown"] * 99 + [f"{at}.5" for at in range(30)], "row 1.*'unknown'"),
+        ([' "5"', ' "5"', ' "7"'], "row 1.*5.*"),
         (["$5", "$5", "$7"], r"row 1.*'\$5'"),
         ([f"{at % 30} kg" for at in range(99)], "row 1.*'0 kg'"),
     ],
@@ -104,6 +119,25 @@ def test_number_with_stray_words_is_no_category(read, cells, cell):
     with pytest.raises(InputError, match=f"{cell} is not a number"):
         read(pd.DataFrame({"x": cells}))
     assert kinds(read(pd.DataFrame({"x": cells}), categorical=["x"])) == ["category"]
+
+
+def test_numbers_below_a_long_run_of_one_word_are_no_category(read, monkeypatch):
+    monkeypatch.setattr(samples, "_SAMPLE_ROWS", 4)
+    frame = pd.DataFrame({"x": ["-"] * 99 + [f"{at}.5" for at in range(30)]})
+    for source in frame, dd.from_pandas(frame, npartitions=9):
+        with pytest.raises(InputError, match="'x': it holds numbers and words such as '-'"):
+            read(source)
+    assert kinds(read(frame, categorical=["x"])) == ["category"]
+    assert kinds(read(frame.astype("category"))) == ["category"]
+
+
+@pytest.mark.parametrize(
+    "bands", [["[18-25]", "[26-35]"], ["[0,10]", "(10,20]"], ["[10, 20]", "[0, 10)"]]
+)
+def test_ranges_in_brackets_are_no_vectors(read, saved, bands):
+    frame = pd.DataFrame({"age": bands, "x": 1})
+    for source in frame, saved(frame.to_csv(index=False)):
+        assert kinds(read(source)) == ["category", "number"]
 
 
 def test_one_message_lists_every_column_at_fault(read, tmp_path):
@@ -135,6 +169,12 @@ def test_kind_of_a_column_that_starts_empty(read, saved, tmp_path, monkeypatch):
 def test_typed_columns_ignore_the_options_for_text(read):
     cells = pa.array(["12.345", "0.100"]).cast(pa.decimal128(38, 18))
     assert own_values(read(pa.table({"x": cells}), decimal=",")) == [12.345, 0.1]
+    assert own_values(read(pd.DataFrame({"x": [1.234, "2,5"]}), decimal=",")) == [1.234, 2.5]
+
+
+def test_empty_column_of_any_type_is_gaps(read):
+    table = read(pa.table({"left": pa.nulls(1, pa.timestamp("s")), "town": ["Ulm"]}))
+    assert table.features.tolist() == [[0, 1, 1]]
 
 
 def test_types_of_pandas(read):

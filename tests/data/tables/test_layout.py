@@ -44,9 +44,37 @@ def test_stored_layout_reads_absent_and_new_levels(read):
     ]
 
 
-def test_levels_in_another_spelling_are_pointed_out(read, log):
-    read(FRAME.assign(owner="Y"), like=read(FRAME).layout)
-    assert "column 'owner' shares no category" in log.text
+@pytest.mark.parametrize("owner", ["Y", 1, ["Y", "no"] * 2])
+def test_levels_in_another_spelling_are_pointed_out(read, log, owner):
+    read(FRAME.assign(owner=True), like=(layout := read(FRAME).layout))
+    assert not log.text
+    read(FRAME.assign(owner=owner), like=layout)
+    assert "column 'owner'" in log.text
+    assert "where the other data has 'no', 'yes'" in log.text
+
+
+def test_negative_codes_match_however_they_are_saved(read, saved):
+    layout = read(saved("code,x\n-1.0,1\n1.0,1\n"), categorical=["code"]).layout
+    later = read(pd.DataFrame({"code": [-1, 1], "x": 1}), like=layout)
+    assert later.features.tolist() == [[1, 1, 0], [1, 0, 1]]
+
+
+def test_hive_key_is_a_feature_if_it_is_named_or_was_one(read, tmp_path):
+    frame = pd.DataFrame({"x": [1, 2], "land": ["at", "de"]})
+    frame.to_parquet(tmp_path / "t", partition_cols=["land"])
+    for options in {"categorical": ["land"]}, {"like": read(frame).layout}:
+        np.testing.assert_array_equal(
+            read(tmp_path / "t", **options).features, read(frame).features
+        )
+
+
+@pytest.mark.parametrize("dtype", [str, float, object])
+def test_columns_that_are_all_empty_in_a_later_table(read, saved, dtype):
+    first = read(FRAME.assign(at="2024-01-31"))
+    later = pd.DataFrame({"id": [1, 2], **dict.fromkeys(first.layout.names, np.nan)}).astype(dtype)
+    for source in later, saved(later.to_csv(index=False)):
+        features = np.asarray(read(source, like=first.layout).features)
+        assert features.tolist() == [[3, 1706659200, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0]] * 2
 
 
 def test_codes_match_however_they_are_saved(read, saved):

@@ -1,3 +1,6 @@
+from decimal import Decimal
+from uuid import UUID
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,7 +32,7 @@ def test_positives_as_a_list_of_ids(read_both, saved, ids):
 @pytest.mark.parametrize("frame", [FRAME, NAMED], ids=["numbers", "names"])
 def test_positives_as_a_file_of_ids(read_both, saved, log, text, frame):
     assert_split(read_both(frame, saved(text.format(*frame.id[[1, 3]])), id_column="id"), frame)
-    assert not log.text
+    assert "all its ids count" in log.text if "bought" in text else not log.text
 
 
 def test_file_of_one_id(read_both, saved):
@@ -45,6 +48,16 @@ def test_ids_that_are_not_in_the_table(read_both, log):
         read_both(FRAME, [11])
 
 
+@pytest.mark.parametrize("marks", [[0, 1, 0, 1, 0], FRAME.x > 2])
+def test_a_mark_for_each_row_is_no_list_of_ids(read_both, marks):
+    with pytest.raises(InputError, match="a mark for each row"):
+        read_both(FRAME.assign(id=range(5)), marks, id_column="id")
+
+
+def test_ids_match_as_a_database_saves_them(read_both):
+    assert_split(read_both(FRAME, [Decimal("11.000"), Decimal("13.000")], id_column="id"))
+
+
 def test_known_positives_among_the_unlabeled_rows(read_both, saved, log):
     path, known = saved(FRAME.to_csv(index=False)), FRAME[1::2]
     assert len(read_both(path, known, id_column="id")[0].features) == 5
@@ -57,11 +70,18 @@ def test_known_positives_among_the_unlabeled_rows(read_both, saved, log):
 def test_empty_ids_match_nothing(read_both, log):
     frame = FRAME.assign(id=None)
     assert len(read_both(frame, frame[:2], id_column="id", skip_known=True)[0].features) == 5
+    assert "none is left out" in log.text
 
 
 def test_whole_floats_are_whole_ids(read):
     frame = pd.DataFrame({"id": [12345678901.0, 2.5, None], "x": 1})
     assert read(frame, id_column="id").ids.tolist() == ["12345678901", "2.5", ""]
+
+
+def test_uuids_are_ids(read_both):
+    keys = [UUID(int=at) for at in range(5)]
+    frame = FRAME.assign(id=keys)
+    assert_split(read_both(frame, [str(keys[1]), str(keys[3])], id_column="id"), frame)
 
 
 def test_marked_rows_are_numbered_through_all_parts(read_both, saved, tmp_path):

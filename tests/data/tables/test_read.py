@@ -48,6 +48,8 @@ def test_second_table_takes_the_order_and_means_of_the_first(read, tmp_path):
     [
         ("a,b\n1,2\n\n3,x\n5,6\n7,8\n", "line 4, column 'b': 'x'"),
         ("a;b\n1.234;2\n", "decimal="),
+        ("red,big,no\nred,small,no\nblue,big,yes\n", "header="),
+        ("2024-01-31,red\n2024-02-01,blue\n", "header="),
         ("2019,2020\n1.5,2.5\n", "header="),
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote"),
     ],
@@ -56,6 +58,10 @@ def test_doubt_is_an_error(read, tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read(tmp_path / "t.csv")
+
+
+def test_another_delimiter_inside_every_row_of_text(read, saved):
+    assert read(saved("a,b\nx;y,u\nx;z,v\nx;y,u\n")).layout.names == ("a", "b")
 
 
 def test_every_spelling_of_a_label(read_both, saved):
@@ -81,13 +87,14 @@ def test_missing_feature_names_the_closest_column(read):
         read(pd.DataFrame({"hieght": [1], "width": [2]}), like=first.layout)
 
 
-def test_id_that_counts_as_a_feature_is_pointed_out(read, caplog):
+@pytest.mark.parametrize("name", ["user_id", "CustomerId", "customerID", "RowNumber"])
+def test_id_that_counts_as_a_feature_is_pointed_out(read, caplog, name):
     caplog.set_level("WARNING")  # a quiet cluster raises the level of every handler
-    frame = pd.DataFrame({"user_id": [1, 2], "humid": [3, 4]})
-    read(frame, id_column="user_id")
+    frame = pd.DataFrame({name: [1, 2], "humid": [3, 4]})
+    read(frame, id_column=name)
     assert not caplog.text
     read(frame)
-    assert "'user_id' counts as a feature" in caplog.text
+    assert f"'{name}' counts as a feature" in caplog.text
 
 
 def test_tables_with_other_features_each_take_their_own_names(read_both):
@@ -109,3 +116,8 @@ def test_positive_limit(read_both):
     frame = pd.DataFrame({"x": 0.0, "y": np.arange(1_000_002) > 0})
     with pytest.raises(InputError, match="1,000,001 known positives"):
         read_both(frame, label_column="y")
+
+
+def test_a_frames_numbering_does_not_stand_in_for_a_feature(read):
+    with pytest.raises(InputError, match="no column 'index'"):
+        read(FRAME, like=read(FRAME.reset_index()).layout)

@@ -153,6 +153,8 @@ def check_workers(
 def _stays_sparse(matrix: Matrix, scale: str | None, metric: str | None, job: Job) -> bool:
     if not scipy.sparse.issparse(matrix) or job.awaits_dense_input():
         return False
+    if matrix.shape[1] <= min(cells_per_row(matrix), MAX_COLUMNS):  # dense rows take no more memory
+        return False
     if not (keeps_zeros := scalings.keeps_zeros(scale, metric)) and matrix.shape[1] > MAX_COLUMNS:
         cause = "" if scale == "rank" else " under the cosine metric"
         raise InputError(

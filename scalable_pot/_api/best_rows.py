@@ -46,7 +46,8 @@ class BestRows:
 
 
 def _scores(span: range, source: Labelled) -> Floats:
-    return np.nan_to_num(source.columns["score"][span.start : span.stop])  # a cut needs them finite
+    scores: Floats = source.columns["score"][span.start : span.stop]
+    return np.nan_to_num(scores)  # a cut needs them finite
 
 
 def _between(

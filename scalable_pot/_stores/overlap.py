@@ -57,11 +57,9 @@ class Sources:
                 continue
             if attributes is None:
                 continue
-            are_all_known &= _ATTRIBUTE in attributes
-            for name in attributes.get(_ATTRIBUTE, ()):
-                location = name if is_url(name) else os.path.normpath(os.path.join(store, name))
-                if location not in locations:
-                    locations.append(location)
+            theirs = [_seen_from(store, name) for name in attributes.get(_ATTRIBUTE, ())]
+            are_all_known &= _ATTRIBUTE in attributes and not _has_one_moved(theirs)
+            locations += [name for name in dict.fromkeys(theirs) if name not in locations]
         return Sources(tuple(locations), are_all_known)
 
     def attributes(self, store: str) -> dict[str, list[str]]:
@@ -107,6 +105,17 @@ def _locations(source: object) -> Iterator[str]:
         for name, layer in source.dask.layers.items():
             if name.startswith("original-"):  # what `from_array` was given
                 yield from _locations(getattr(layer[name], "location", layer[name]))
+
+
+def _seen_from(store: str, name: str) -> str:
+    return name if is_url(name) else os.path.normpath(os.path.join(store, name))
+
+
+def _has_one_moved(recorded: list[str]) -> bool:
+    """Whether a local input is at neither its absolute nor its relative path."""
+    local = [name for name in recorded if not is_url(name)]
+    found = [name for name in local if os.path.exists(name) or glob.glob(name, recursive=True)]
+    return {*map(os.path.basename, local)} != {*map(os.path.basename, found)}
 
 
 def _keeping_last_link(file: str) -> str:

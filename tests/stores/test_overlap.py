@@ -99,6 +99,13 @@ def test_a_store_that_records_no_inputs_replaces_only_exports(name):
     assert export_store("run.zarr", name, only_positives=True) == 2
 
 
+def test_an_input_that_was_renamed_is_spared():
+    solve_pu("rows", "known.csv", 0.5, out="run.zarr")
+    os.rename("known.csv", "renamed.csv")
+    with pytest.raises(InputError, match="no earlier export"):
+        export_store("run.zarr", "renamed.csv")
+
+
 def test_a_store_is_not_replaced_by_a_run_that_reads_it():
     lazy = cost_matrix("rows", "known.csv", out="c.zarr")
     handle = zarr.open_array("c.zarr", mode="r")

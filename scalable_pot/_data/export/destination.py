@@ -110,8 +110,8 @@ class Destination:
         is_replacing = self.suffix and self.system.isfile(self.path) and self.system.size(self.path)
         if is_replacing and not sources.are_all_known and not self._is_export(self.path):
             raise FileExistsError(
-                "it is no earlier export, and may be an input of the run, which the store does "
-                "not record; choose another name, or delete the file first"
+                "it is no earlier export, and may be an input of the run, as the store cannot "
+                "tell where those are; choose another name, or delete the file first"
             )
 
     def _old_parts(self) -> list[str]:

@@ -87,7 +87,11 @@ def build_plan(
     cost, longest = runner.fold("Planning", totals, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
     answers = planned.map(lambda block, own: Answer(own, *block[:-1]), scores)
     return Solution(
-        answers, cost, scorer, longest_plan=longest, known_cuts={math.ceil(length): cut}
+        answers=answers,
+        longest_plan=longest,
+        cost=cost,
+        scorer=scorer,
+        known_cuts={math.ceil(length): cut},
     )
 
 

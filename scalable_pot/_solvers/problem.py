@@ -68,9 +68,10 @@ class Scorer(Protocol):
     def _asdict(self) -> dict[str, Any]: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Solution:
-    answers: Blocks[Answer]  # kept or persisted, since several passes read them
+    answers: Blocks[Answer]  # held or saved, since several passes read them
+    longest_plan: int  # no block's answer has more entries
     cost: float
     scorer: Scorer
     cut: float | None = None  # for the scorer, where its scale is not that of the answers' scores
@@ -79,7 +80,6 @@ class Solution:
     gap: float | None = None
     history: list[dict[str, float]] = field(default_factory=list)  # one entry per iteration
     known_cuts: dict[int, Cut] = field(default_factory=dict)  # by the number of rows that pass
-    longest_plan: int | None = None  # no block's answer has more entries
 
 
 def moved_share(answer: Answer, row_weight: float) -> Array:

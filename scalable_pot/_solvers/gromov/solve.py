@@ -52,7 +52,14 @@ def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
     cut = find_cut(margins, rows.spans, round(problem.mass * len(rows)), problem.seed, runner)
     history = [{"cost": loss * spaces.loss_unit} for loss in descent.losses]
     cost = history[-1]["cost"]
-    return Solution(answers, cost, scorer, cut.score, history=history, longest_plan=longest)
+    return Solution(
+        answers=answers,
+        longest_plan=longest,
+        cost=cost,
+        scorer=scorer,
+        cut=cut.score,
+        history=history,
+    )
 
 
 class _Trial(NamedTuple):

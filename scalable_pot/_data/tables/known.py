@@ -77,7 +77,7 @@ def listed_ids(
 
 def _is_flat(values: Any) -> bool:
     if isinstance(values, list | tuple | set | frozenset | range):
-        first = next(iter(values), [])
+        first: object = next(iter(values), [])
         return isinstance(first, str) or not hasattr(first, "__len__")
     is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
     return is_arrow or (len(getattr(values, "shape", ())) == 1 and not hasattr(values, "dask"))

@@ -103,7 +103,7 @@ class Job:
         if is_plain and self._cluster.all_see((self._made_scratch() / MARKER).url):
             location = f"{self.workdir()}/{name}.npy"
             with fsspec.open(location, "wb") as file:
-                np.save(file, matrix)
+                np.save(file, np.asarray(matrix))
             return StoredMatrix.at(location)
         remedy = "set workdir= to a folder or URL that all workers share, or " * is_plain
         remedy += "pass a Zarr array or a file's path"

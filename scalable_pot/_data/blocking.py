@@ -70,7 +70,7 @@ def _split_stored(matrix: StoredMatrix, spans: Sequence[range], runner: Runner) 
 
 
 def _split_lazy(array: da.Array, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
-    if _is_coarse(array, array.chunksize[0], len(spans[0])):
+    if _is_coarse(array, int(array.chunksize[0]), len(spans[0])):
         return _read_once(array, spans, runner)
     if array.chunksize[0] * math.prod(array.shape[1:]) > _READ_CELLS and array.numblocks[1:] > (1,):
         array = array.rechunk({0: len(spans[0])})  # all its columns together would be too large
@@ -117,7 +117,7 @@ def _recut(values: Blocks[Any], stripes: Sequence[range], spans: Sequence[range]
     return values.regrouped(groups).map(_cut, Blocks.of(ends))
 
 
-def _cut(stripes: list[Any], ends: tuple[int, int]) -> Array:
+def _cut(stripes: list[Any], ends: tuple[int, int]) -> Any:
     """From a row of the first stripe up to one of the last."""
     stripes[-1] = stripes[-1][: ends[1]]
     stripes[0] = stripes[0][ends[0] :]

@@ -68,9 +68,8 @@ def stack(blocks: Sequence[Any]) -> Any:
 
 def cells_per_row(matrix: Any) -> int:
     """What an average row takes in memory. A sparse entry is a value and a column."""
-    return (
-        2 * matrix.nnz // matrix.shape[0] + 1 if scipy.sparse.issparse(matrix) else matrix.shape[1]
-    )
+    n, width = matrix.shape
+    return int(2 * matrix.nnz // n + 1 if scipy.sparse.issparse(matrix) else width)
 
 
 def _checked_csr(matrix: Any, name: str, zeros_count: bool) -> scipy.sparse.csr_array:

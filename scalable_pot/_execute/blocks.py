@@ -48,7 +48,8 @@ class Blocks(ABC, Generic[T]):
     @staticmethod
     def of(values: Iterable[R]) -> "Blocks[R]":
         """Small values, which travel inside the tasks of every pass."""
-        return _Values(values if isinstance(values, range) else list(values))
+        listed: Sequence[Any] = values if isinstance(values, range) else list(values)
+        return _Values(listed)
 
     def map(self, function: Callable[..., R], *arguments: object) -> "Blocks[R]":
         """Call `function(block, *arguments)`. An argument that is `Blocks` goes block by block."""

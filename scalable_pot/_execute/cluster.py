@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-import dask
+import dask.config
+from dask.base import annotate, get_annotations
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 from dask.utils import parse_timedelta
@@ -117,9 +118,9 @@ class ClusterRunner(Runner):
     ) -> list[Future[Any]]:
         self._check_connection()
         placement: dict[str, Any] = {}
-        if "workers" not in dask.get_annotations():  # the caller's own choice comes first
+        if "workers" not in get_annotations():  # the caller's own choice comes first
             placement = self._placement(graph, homes)
-        with dask.annotate(scalable_pot_run=self._id, **placement):
+        with annotate(scalable_pot_run=self._id, **placement):
             futures = self.client.get(graph, list(keys), sync=False, retries=retries)
         self._futures.update(futures)
         return list(futures)

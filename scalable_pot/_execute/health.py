@@ -86,7 +86,8 @@ class Roster:
             replies = self._client.run(function, argument, workers=[worker], on_error="return")
             return (await replies)[worker]
 
-        return asyncio.run_coroutine_threadsafe(ask(), self._client.loop.asyncio_loop)
+        loop: Any = self._client.loop
+        return asyncio.run_coroutine_threadsafe(ask(), loop.asyncio_loop)
 
     def _judge(self, worker: str, checkup: Checkup) -> None:
         _compare_versions(f"worker {worker}", checkup.versions)

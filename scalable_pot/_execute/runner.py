@@ -3,6 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -12,7 +13,7 @@ from dask.task_spec import List, Task, TaskRef
 from scalable_pot._errors import InputError
 from scalable_pot._execute import fold
 from scalable_pot._execute.blocks import Blocks, Kept, Pieces, Shared
-from scalable_pot._execute.checkpoint import Checkpoint, Record, SavedBlocks
+from scalable_pot._execute.checkpoint import Checkpoint, Record
 from scalable_pot._execute.program import (
     Evaluation,
     Graph,
@@ -162,7 +163,7 @@ class Runner(ABC):
 
         `name` must differ wherever the values could, within one run.
         """
-        return Kept(blocks, self.checkpoint and self.checkpoint.blocks(name, kind))
+        return Kept(blocks, self.checkpoint.blocks(name, kind) if self.checkpoint else None)
 
     def restored(self, name: str, kind: Callable[..., Record], count: int) -> Blocks[Record]:
         """The blocks that an earlier attempt has saved, all of them."""
@@ -180,11 +181,12 @@ class Runner(ABC):
         """The outcome of some work on the coordinator, from the checkpoint if it is there."""
         if self.checkpoint is None:
             return work()
-        files: SavedBlocks = self.checkpoint.blocks(name, kind)
-        return files.load(0) if files.has(0) else files.save(work(), 0)  # type: ignore[no-any-return]
+        files = self.checkpoint.blocks(name, kind)
+        return files.load(0) if files.has(0) else files.save(work(), 0)
 
 
-class _Stream(NamedTuple):
+@dataclass(frozen=True)
+class _Stream:
     """What each task of a pass does."""
 
     steps: Sequence[Step]

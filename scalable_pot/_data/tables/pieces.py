@@ -81,7 +81,8 @@ class Stored:
         first, data = start * target[:1].nbytes, target.data.cast("B")
         if is_url(self.url):
             system, path = resolve(self.url)
-            count = io.BytesIO(system.cat_file(path, first, first + len(data))).readinto(data)
+            stored = system.cat_file(path, start=first, end=first + len(data))
+            count = io.BytesIO(stored).readinto(data)
         else:
             with open(self.url, "rb") as file:
                 file.seek(first)

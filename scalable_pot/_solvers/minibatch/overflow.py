@@ -24,13 +24,11 @@ class _Transfer(NamedTuple):
     room: Floats
 
 
-def send_on(
-    loads: Floats, capacities: Floats, costs: Costs, sample: Array, runner: Runner
-) -> Queue:
+def send_on(loads: Array, capacities: Floats, costs: Costs, sample: Array, runner: Runner) -> Queue:
     """Each positive takes the rows that chose it, and passes its excess to positives nearby."""
     kept = np.minimum(loads, capacities)
     served = np.flatnonzero(kept)
-    entries = [(served, served, kept[served])]
+    entries: list[tuple[Ints, Ints, Floats]] = [(served, served, kept[served])]
     if transfers := _split(loads - kept, capacities - kept):
         solved = runner.spread(transfers).map(_solve, runner.share(costs), runner.share(sample))
         entries += runner.gather("Balancing", solved)

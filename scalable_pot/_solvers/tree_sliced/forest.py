@@ -93,7 +93,7 @@ class Forest(NamedTuple):
             found[:] = nodes
         return Routed(leaves, distance / len(trees))
 
-    def count(self, leaves: Ints) -> Ints:
+    def occupancy(self, leaves: Ints) -> Ints:
         """How many rows end in each node."""
         sizes = np.diff(self.roots, append=len(self.nodes))
         return np.concatenate(

@@ -31,7 +31,8 @@ def grow_tree(points: Points, m: int, prior: float, rng: np.random.Generator) ->
     size, marks = points.shape[0], _marks(points, rng)
     same_share = (size - m) / m
     rows_per_positive = min(same_share, max(same_share * prior / _GOOD_PART, _FEW_ROWS))
-    levels, level = [], np.zeros((1, 3), np.uint32)
+    levels: list[Array] = []
+    level = np.zeros((1, 3), np.uint32)
     members, nodes = np.arange(size, dtype=np.uint32), np.zeros(size, np.uint32)  # within the level
     for _ in range(_MOST_LEVELS):
         count, first_row = len(level), np.searchsorted(members, m)
@@ -56,7 +57,9 @@ def grow_tree(points: Points, m: int, prior: float, rng: np.random.Generator) ->
         members, nodes = members[splits[nodes]], nodes[splits[nodes]]
         descend(points, members, nodes, np.vstack([level, children]), points)
         nodes -= count
-        level[splits, CHILD] += sum(map(len, levels))  # from within these two levels to the tree
+        level[splits, CHILD] += sum(
+            len(each) for each in levels
+        )  # from within these two levels to the tree
         levels.append(level)
         level = children
     return np.vstack([*levels, level])

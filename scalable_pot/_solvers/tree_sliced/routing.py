@@ -63,7 +63,7 @@ def _descend_dense(
                 own_place, own_row, at = place[k], row[k], node[k]
                 nodes[own_place], place[left], row[left], node[left] = at, own_place, own_row, at
                 left += np.uint64(children[at] != at)
-            count = np.int64(left)
+            count = np.int64(left)  # type: ignore[assignment]
         for k in range(first, first + size):
             distances[k] = _squared_distance(points, rows[k], pivots, tree[nodes[k], POSITIVE])
 

@@ -27,11 +27,11 @@ class TreeScorer(NamedTuple):
 
     @staticmethod
     def solve(
-        forest: Forest, supply: Floats, demand: Floats, mass: float, sample: Any
+        forest: Forest, supply: Floats | Ints, demand: Floats, mass: float, sample: Any
     ) -> "TreeScorer":
         """From the rows in each node, how many its positives can take, and some scaled rows."""
         problems = zip(*map(forest.by_tree, (forest.nodes, supply, demand)), strict=True)
-        shares = np.concatenate([moved_shares(*problem, mass) for problem in problems])
+        shares = np.concatenate([moved_shares(tree, p, q, mass) for tree, p, q in problems])
         distance = forest.route(sample[:: sample.shape[0] // _TYPICAL_ROWS + 1]).distance
         typical = float(np.median(distance[distance > 0])) if distance.any() else 1.0
         return TreeScorer(*forest.frame, *forest[1:], shares, typical)
@@ -66,6 +66,6 @@ def fit_trees(
     """The whole method in this process, for scaled rows that are in memory."""
     training = TrainingSet.of(unlabeled, positives, metric, prior)
     forest = training.forest([training.grow(rng) for _ in range(trees)])
-    rows, known = (forest.count(forest.route(some).leaves) for some in (unlabeled, positives))
+    rows, known = (forest.occupancy(forest.route(some).leaves) for some in (unlabeled, positives))
     mass = prior * unlabeled.shape[0]
     return TreeScorer.solve(forest, rows, known * (mass / positives.shape[0]), mass, unlabeled)

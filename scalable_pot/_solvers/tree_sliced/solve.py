@@ -37,10 +37,12 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     shared = runner.share(forest)
     routed = problem.rows.values.map(_route, shared, runner.share(features.scaling))
     routed = runner.saved(routed, "leaves", Routed)
-    supply = runner.fold("Routing", routed.map(lambda own, all_: all_.count(own.leaves), shared))
+    supply = runner.fold(
+        "Routing", routed.map(lambda own, all_: all_.occupancy(own.leaves), shared)
+    )
 
     known = forest.route(features.positives).leaves
-    demand = forest.count(known) * capacities(problem).mean()
+    demand = forest.occupancy(known) * capacities(problem).mean()
     scorer = TreeScorer.solve(forest, supply, demand, moving_rows(problem), sample)
     scored = routed.map(
         _score, runner.share(forest.by_tree(scorer.shares)), scorer.typical_distance

@@ -10,7 +10,7 @@ import numpy as np
 from scalable_pot._numerics.coupling import couple
 from scalable_pot._solvers.cell_plan import Queue
 from scalable_pot._solvers.tree_sliced.routing import CHILD, Tree
-from scalable_pot._types import Floats, Ints
+from scalable_pot._types import Array, Floats, Ints
 
 _ROUND_OFF = 1e-12
 
@@ -73,7 +73,7 @@ class _Rising:
         here = np.flatnonzero((self.nodes >= level_start) & (self.left > self._round_off))
         return here[np.argsort(self.nodes[here], kind="stable")]
 
-    def rise(self, which: Ints, matched: Floats, parents: Ints) -> None:
+    def rise(self, which: Ints, matched: Array, parents: Ints) -> None:
         self.left[which] -= matched
         self.nodes[which] = parents[self.nodes[which]]
 
@@ -85,7 +85,8 @@ def _parents(tree: Tree) -> Ints:
 
 def _splits_by_level(tree: Tree) -> list[Ints]:
     """The nodes that have children, from the root down."""
-    levels, start, stop = [], 0, 1
+    levels: list[Ints] = []
+    start, stop = 0, 1
     while len(splits := start + np.flatnonzero(tree[start:stop, CHILD])):
         levels.append(splits)
         start, stop = stop, stop + 2 * len(splits)

@@ -10,7 +10,7 @@ from scalable_pot._solvers.tree_sliced.routing import (
     Tree,
     descend,
 )
-from scalable_pot._types import Floats, Ints
+from scalable_pot._types import Array, Floats, Ints
 
 _FEW_POSITIVES = 2
 _GOOD_PART = 0.25

@@ -38,7 +38,7 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     routed = problem.rows.values.map(_route, shared, runner.share(features.scaling))
     routed = runner.saved(routed, "leaves", Routed)
     supply = runner.fold(
-        "Routing", routed.map(lambda own, all_: all_.occupancy(own.leaves), shared)
+        "Routing", routed.map(lambda own, trees: trees.occupancy(own.leaves), shared)
     )
 
     known = forest.route(features.positives).leaves

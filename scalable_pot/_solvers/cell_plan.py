@@ -13,10 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._costs import Costs
+from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.labels import Cut, find_cut
+from scalable_pot._solvers.margins import MarginScorer
 from scalable_pot._solvers.problem import Answer, Problem, Scorer, Solution
+from scalable_pot._solvers.ties import break_ties
 from scalable_pot._types import Array, Floats, Ints
 
 _MOST_COUNTS = 2**21  # on the coordinator; past this, neighbouring blocks share their places
@@ -69,7 +72,13 @@ def build_plan(
     rows, length = problem.rows, moving_rows(problem)
     scores = scored.map(lambda block: block.scores)
     cut = find_cut(scores, rows.spans, math.ceil(length), problem.seed, runner)
-    moving = scored.map(_Moving.of, Blocks.of(rows.spans), cut, length % 1 or 1.0)
+    ranked, ranked_cut = scored, cut
+    if isinstance(scorer, MarginScorer):  # of tied rows, those move that the labels will prefer
+        scaling = problem.features.scaling if problem.features else Scaling()
+        untied = break_ties(scores, cut, scorer, rows, scaling, math.ceil(length), runner)
+        ranked = scored.map(lambda block, own: block._replace(scores=own), untied.scores)
+        ranked_cut = untied.cut
+    moving = ranked.map(_Moving.of, Blocks.of(rows.spans), ranked_cut, length % 1 or 1.0)
 
     group_size = math.ceil(len(scored) / max(_MOST_COUNTS // cells, 1))
     groups = Blocks.of(block // group_size for block in range(len(scored)))

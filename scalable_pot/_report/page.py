@@ -36,8 +36,10 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
     --------
     >>> write_report(open_result("run.zarr"), "report.html")  # doctest: +SKIP
     """
-    if not os.fspath(path).lower().endswith((".html", ".htm")):  # never overwrite a data file
-        raise InputError(f"the report's name must end in .html, not {os.fspath(path)!r}")
+    # Never overwrite a data file, whether it is named or a link leads to it.
+    for name in os.fspath(path), os.path.realpath(os.fspath(path).removeprefix("file://")):
+        if not name.lower().endswith((".html", ".htm")):
+            raise InputError(f"the report's name must end in .html, not {name!r}")
     page = _TEMPLATES.get_template("page.html").render(_contents(result))
     try:
         system, name = fsspec.url_to_fs(os.fspath(path))

@@ -119,3 +119,11 @@ def test_without_matplotlib_only_the_figures_are_missing(monkeypatch):
 def test_only_an_html_file_is_written(tmp_path):
     with pytest.raises(InputError, match=r"must end in \.html"):
         write_report(solve_pu(*draw(), 0.3), tmp_path / "customers.csv")
+
+
+def test_a_link_does_not_lead_the_report_onto_a_table(tmp_path):
+    (table := tmp_path / "customers.csv").write_text("a\n1\n")
+    (link := tmp_path / "report.html").symlink_to(table)
+    with pytest.raises(InputError, match=r"must end in \.html, not .*customers\.csv"):
+        write_report(solve_pu(*draw(), 0.3), link)
+    assert table.read_text() == "a\n1\n"

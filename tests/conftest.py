@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import dask.config
@@ -32,3 +33,12 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def log_as_it_was():
+    """The command sets the log's level for its process, which here is every later test's too."""
+    log = logging.getLogger("scalable_pot")
+    level = log.level
+    yield
+    log.setLevel(level)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 import time
 import uuid
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -30,6 +32,7 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.5
 _WAIT_SECONDS = 60
+_filters_lock = threading.Lock()  # concurrent runs must restore the warning filters in order
 
 
 def patience() -> float:
@@ -98,14 +101,15 @@ class ClusterRunner(Runner):
             return self._submit({key: DataNode(key, value)}, [key], {key: worker})[0]
 
     def _start(self, round: Round) -> Sequence[Node]:
-        stage, graph, wanted, work, retries = round
+        stage, graph, wanted, work, retries, shares_values = round
         homes = dict(zip(work, self._deal(len(work)), strict=True))
         with (
             self._explained(),
             self.progress.stage(stage, total := sum(work.values())) as report,
             monitor.listening(self.client, work) as blocks_done,
         ):
-            pending = self._submit(graph, list(dict.fromkeys([*wanted, *work])), homes, retries)
+            with _large_graph_allowed() if shares_values else nullcontext():
+                pending = self._submit(graph, [*dict.fromkeys([*wanted, *work])], homes, retries)
             results = pending[: len(wanted)]
             while pending := self._unfinished(pending):
                 running = [future.key for future in pending if future.key in work]
@@ -205,6 +209,14 @@ class ClusterRunner(Runner):
         except (CancelledError, CommClosedError) as error:
             cause = " ".join(str(error).split())
             raise RunError(f"lost the scheduler, or it cancelled the run: {cause}") from error
+
+
+@contextmanager
+def _large_graph_allowed() -> Iterator[None]:
+    """A model of size O(m) travels in a graph on purpose, and users can do nothing about it."""
+    with _filters_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
 
 
 def _workers_of(lookup: Mapping[Any, list[str]], key: Any) -> list[str]:

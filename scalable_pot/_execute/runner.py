@@ -49,6 +49,7 @@ class Round(NamedTuple):
     wanted: Sequence[Any]  # the keys whose values are to stay where they are
     work: Mapping[Any, int]  # the keys that do the work, in order, with the blocks of each
     retries: int = _RETRIES
+    shares_values: bool = False
 
 
 class Runner(ABC):
@@ -116,7 +117,8 @@ class Runner(ABC):
 
         work = dict(zip(keys, map(len, runs), strict=True))
         wanted = [*roots, *(keys if held else ()), *program.to_share]
-        nodes = dict(zip(wanted, self._start(Round(stage, graph, wanted, work, 0)), strict=True))
+        round = Round(stage, graph, wanted, work, retries=0, shares_values=bool(program.to_share))
+        nodes = dict(zip(wanted, self._start(round), strict=True))
         for key, shared in program.to_share.items():
             shared.sent(nodes[key])
         for place, kept in enumerate(held, 1):

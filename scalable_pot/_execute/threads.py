@@ -57,7 +57,7 @@ class ThreadRunner(Runner):
             self._on_progress(key, blocks_done)
 
     def _start(self, round: Round) -> Sequence[Node]:
-        stage, graph, wanted, work, _ = round
+        stage, graph, wanted, work, *_ = round
         done = dict.fromkeys(work, 0)
         with self.progress.stage(stage, sum(work.values())) as report:
 

@@ -1,5 +1,7 @@
+import copy
 import time
 
+import dask.config
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -38,6 +40,15 @@ def test_a_task_error_arrives_as_itself_and_nothing_stays_on_the_cluster(client)
     deadline = time.monotonic() + 60
     while client.run_on_scheduler(our_keys):
         assert time.monotonic() < deadline, traceback_that_holds_the_futures
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_large_shared_value_draws_no_warning_and_changes_no_setting(client):
+    settings = copy.deepcopy(dask.config.config)
+    with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
+        sizes = job.runner.share(bytes(2**24))
+        assert job.runner.fold("Sizing", Blocks.of([0]).map(lambda _, x: len(x), sizes)) == 2**24
+    assert dask.config.config == settings
 
 
 def test_a_job_too_large_for_the_workers_is_refused(client):

@@ -35,10 +35,8 @@ def data():
     return folder
 
 
-@pytest.fixture(autouse=True)
-def log_as_it_was():
-    """The command sets the log's level for its process, which here is every later test's too."""
-    log = logging.getLogger("scalable_pot")
-    level = log.level
-    yield
-    log.setLevel(level)
+@pytest.fixture
+def caplog(caplog):
+    """A quiet cluster in an earlier test leaves the level of every handler raised."""
+    caplog.handler.setLevel(logging.NOTSET)
+    return caplog

@@ -32,7 +32,6 @@ def test_neither_directions_nor_rank_scaling_take_more_passes():
 
 
 def test_it_warns_of_its_weakness(caplog):
-    caplog.set_level("WARNING")  # a quiet cluster raises the level of every handler
     solve_pu(*points(20, 5), 0.3, method=SMALL)
     assert "interleaved clusters" in caplog.text
     assert "tree-sliced" in caplog.text

@@ -31,7 +31,7 @@ def read_both(tmp_path, compute):
 
 @pytest.fixture
 def log(caplog):
-    caplog.set_level("INFO")  # a quiet cluster raises the level of every handler
+    caplog.set_level("INFO")
     return caplog
 
 

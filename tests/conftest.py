@@ -1,9 +1,13 @@
 import logging
+from contextlib import closing
 from pathlib import Path
 
 import dask.config
 import pytest
 from distributed import Client, LocalCluster
+
+from scalable_pot._execute.cluster import ClusterRunner
+from scalable_pot._execute.threads import ThreadRunner
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +22,14 @@ def client():
     )
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def runner(request):
+    is_local = request.param == "threads"
+    runner = ThreadRunner() if is_local else ClusterRunner(request.getfixturevalue("client"))
+    with closing(runner):
+        yield runner
 
 
 @pytest.fixture

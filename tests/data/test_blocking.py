@@ -17,14 +17,6 @@ SPANS = spans_of(len(VALUES), 4)
 CHUNKS = [(500, 3), (500, 1), (4, 3), (3, 2), (7, 3), (28, 1), (170, 3)]
 
 
-@pytest.fixture(params=["threads", "cluster"])
-def runner(request):
-    is_local = request.param == "threads"
-    runner = ThreadRunner() if is_local else ClusterRunner(request.getfixturevalue("client"))
-    with closing(runner):
-        yield runner
-
-
 def read(array, runner):
     blocks = runner.gather("Reading", split(array, SPANS, runner))
     assert list(map(len, blocks)) == list(map(len, SPANS))

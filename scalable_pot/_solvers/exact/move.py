@@ -15,6 +15,9 @@ from scalable_pot._types import Floats, Ints
 # A column with k rows is off by about sqrt(k) of them. Its window is the regret within which
 # `_ARCS_PER_ROOT * sqrt(k) + _FEWEST_ARCS` arcs affect it, whatever the scale of its costs.
 _ARCS_PER_ROOT, _FEWEST_ARCS = 8.0, 6.0
+# A price that leaves its window costs another read of all rows. So where the rows far outnumber
+# those arcs, windows take in up to `_AMPLE` times as many.
+_AMPLE, _CHEAP_ARCS_PER_ROW = 2.5, 0.3
 _WINDOW_FACTORS = 2 ** np.arange(-4, 1.1, 0.25)  # by which a window may change at once
 _TIE, _NARROWEST = 1e-7, 1e-18  # in a column's own window, and in a typical one
 _DUMMY_ROW = 2**40  # its number, above all others
@@ -93,7 +96,7 @@ def solve_core(
         flow[used] *= core.chance[row[used]]
     paid = flow[used] * core.cost[used]
     entries = used[np.isin(row[used], changed, kind="table")]
-    factors = _window_factors(arcs, row, 1 / core.chance, change, windows, balanced.columns * mass)
+    factors = _window_factors(arcs, row, 1 / core.chance, change, windows, _wanted_arcs(balanced, mass))
     return Move(
         view.prices + change,
         np.append(np.maximum(windows[:m] * factors, _NARROWEST * view.scale), 0.0),
@@ -121,8 +124,13 @@ def _with_dummy_row(
     return Arcs(start, column, regret), np.append(weight, spare)
 
 
+def _wanted_arcs(balanced: Balanced, rows: float) -> Floats:
+    needed = _ARCS_PER_ROOT * np.sqrt(balanced.columns * rows) + _FEWEST_ARCS
+    return np.asarray(needed * np.clip(_CHEAP_ARCS_PER_ROW * rows / needed.sum(), 1, _AMPLE))
+
+
 def _window_factors(
-    arcs: Arcs, row: Ints, copies: Floats, change: Floats, windows: Floats, rows_per_column: Floats
+    arcs: Arcs, row: Ints, copies: Floats, change: Floats, windows: Floats, wanted: Floats
 ) -> Floats:
     chosen, least = arcs.cheapest(change)
     regret = arcs.cost - change[arcs.column] - least[row]
@@ -135,5 +143,4 @@ def _window_factors(
         bins = column[near] * steps + step.clip(0, steps - 1).astype(np.int64)
         counts += np.bincount(bins, copies[row[near]], len(counts))
     within = counts.reshape(m + 1, steps)[:m, :-1].cumsum(axis=1)
-    wanted = _ARCS_PER_ROOT * np.sqrt(rows_per_column) + _FEWEST_ARCS
     return np.asarray(_WINDOW_FACTORS[(within < wanted[:, None]).sum(axis=1)])

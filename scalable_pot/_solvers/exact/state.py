@@ -4,6 +4,7 @@ This is column generation in a trust region. The core is solved over the listed 
 held in a box, and a scan at the new prices lists the arcs that were missing.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def step(level: Level, state: State, move: Move, accuracy: Accuracy) -> State:
     guess, new = _follow(state, move)
     if not move.has_strayed:
         new = replace(new, census=level.census(state.listings, new.view))
-        if not move.is_plan or _is_complete(level, new, accuracy):
+        if not move.is_plan or _is_complete(level, new, move, accuracy):
             return new
 
     windows = guess.windows if move.has_strayed else move.windows / 4
@@ -124,9 +125,10 @@ def with_ties_parted(level: Level, state: State, accuracy: Accuracy) -> State:
     return replace(state, view=view, census=level.census(state.listings, view), is_near=False)
 
 
-def _is_complete(level: Level, state: State, accuracy: Accuracy) -> bool:
-    """Whether unlisted arcs change the bound by far less than the tolerance."""
-    return state.census.unlisted_gain <= 1e-4 * _allowed_gap(level, state, accuracy)
+def _is_complete(level: Level, state: State, plan: Move, accuracy: Accuracy) -> bool:
+    """Whether unlisted arcs make up no more than half of the gap, or far less than is allowed."""
+    gap = plan.cost - state.bound(level)
+    return state.census.unlisted_gain <= max(gap / 2, 1e-4 * _allowed_gap(level, state, accuracy))
 
 
 def _allowed_gap(level: Level, state: State, accuracy: Accuracy) -> float:
@@ -138,7 +140,8 @@ def _quota(level: Level, state: State) -> float:
     """The arcs that each column may have in the core at each order of magnitude of regret."""
     m, arcs = len(state.view.prices), state.census.regrets.sum() / 2
     most = max(_MOST_ARCS, _MOST_ARCS_PER_COLUMN * m)
-    budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * m) * _BUDGET_GROWTH ** min(state.steps, 99)
+    budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * m, math.sqrt(level.rows * m))
+    budget *= _BUDGET_GROWTH ** min(state.steps, 99)
     whole = (_WHOLE_SAMPLE if level.is_sample else _WHOLE_LEVEL) * budget
     if not state.is_near and arcs <= min(whole, most):
         return np.inf

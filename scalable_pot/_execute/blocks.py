@@ -1,6 +1,7 @@
 """One lazy value per row block. An expression of these declares a pass."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -99,7 +100,7 @@ class Kept(Blocks[T]):
         origin = program.slot(self._origin)
         if self.files and first < len(program.to_keep) and self.files.count() == len(self):
             # What these were made from may have been forgotten, and is needed only to mend a file.
-            program.to_keep[first:] = [kept for kept in program.to_keep[first:] if not kept.files]
+            del program.to_keep[first:]
         return partial(_load_or_save, origin, self.files) if self.files else partial(_same, origin)
 
 
@@ -108,14 +109,14 @@ class Pieces(Blocks[T]):
 
     def __init__(self, runs: Sequence[range], pieces: Sequence[Node]) -> None:
         super().__init__(runs[-1].stop if runs else 0)
-        self._pieces = list(zip(runs, pieces, strict=True))
+        self._starts, self._pieces = [run.start for run in runs], pieces
 
     def step(self, program: Program) -> Step:
         return program.reading(self._reader)
 
     def _reader(self, run: range) -> Node:
-        mine = [(own, at) for own, at in self._pieces if own[0] <= run[-1] and run[0] <= own[-1]]
-        return Task(None, _indexed, mine[0][0].start, *(piece for _, piece in mine))
+        first, end = bisect(self._starts, run[0]) - 1, bisect(self._starts, run[-1])
+        return Task(None, _indexed, self._starts[first], *self._pieces[first:end])
 
 
 class _Values(Blocks[T]):

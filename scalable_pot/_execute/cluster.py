@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import dask.config
 from dask.base import annotate, get_annotations
+from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 from dask.utils import parse_timedelta
@@ -124,8 +125,10 @@ class ClusterRunner(Runner):
         placement: dict[str, Any] = {}
         if "workers" not in get_annotations():  # the caller's own choice comes first
             placement = self._placement(graph, homes)
+        # Dask would pickle a plain dictionary's tasks several times over, only to name the graph.
+        layered = HighLevelGraph({self._id: graph}, {self._id: set()})
         with annotate(scalable_pot_run=self._id, **placement):
-            futures = self.client.get(graph, list(keys), sync=False, retries=retries)
+            futures = self.client.get(layered, list(keys), sync=False, retries=retries)
         self._futures.update(futures)
         return list(futures)
 

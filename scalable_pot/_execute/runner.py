@@ -31,6 +31,7 @@ T = TypeVar("T")
 MESSAGE_BYTES = 2**23  # Dask warns of a graph above 10 MB
 _FAN_IN = 16
 _RETRIES = 2
+_CACHE_BYTES = 2**27  # per thread
 # More tasks even out slow workers, but each costs the scheduler a millisecond or two.
 _LEAST_TASKS_PER_THREAD, _MOST_TASKS_PER_THREAD, _CHEAP_TASKS = 2, 4, 64
 
@@ -166,6 +167,11 @@ class Runner(ABC):
         `name` must differ wherever the values could, within one run.
         """
         return Kept(blocks, self.checkpoint.blocks(name, kind) if self.checkpoint else None)
+
+    def cached(self, saved: Blocks[T], size: float) -> Blocks[T]:
+        """Saved blocks of `size` bytes in all. If they fit, only one more pass loads them."""
+        fits = self.checkpoint is not None and size <= _CACHE_BYTES * self.threads
+        return saved.held() if fits else saved
 
     def restored(self, name: str, kind: Callable[..., Record], count: int) -> Blocks[Record]:
         """The blocks that an earlier attempt has saved, all of them."""

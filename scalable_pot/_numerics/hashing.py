@@ -36,30 +36,39 @@ def mix(h: np.uint64, word: np.uint64) -> np.uint64:
 
 def distinct_rows(values: Array) -> tuple[Ints, Ints]:
     """The first copy of each distinct row, and for each row its index among those."""
-    return _distinct(_words(values + 0))  # adding 0 turns -0.0 into 0.0
+    words = _words(values + 0)  # adding 0 turns -0.0 into 0.0
+    return _distinct(words, _hash_rows(words))
 
 
 @kernel
-def _distinct(words: Array) -> tuple[Ints, Ints]:
-    n, width = words.shape
-    size = 4
+def _hash_rows(words: Array) -> Array:
+    """Each word is mixed on its own, so that the processor can work on several at once."""
+    hashes = np.empty(len(words), np.uint64)
+    for i in range(len(words)):
+        h = np.uint64(0)
+        for k in range(words.shape[1]):
+            h += mix(mix(np.uint64(k) * _ODD, words[i, k]), _ODD)
+        hashes[i] = mix(h, h >> np.uint64(32))
+    return hashes
+
+
+@kernel
+def _distinct(words: Array, hashes: Array) -> tuple[Ints, Ints]:
+    n, size = len(words), 4
     while size < 2 * n:
         size *= 2
     table = np.full(size, -1, np.int32)
-    first, group, hashes = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n, np.uint64)
+    first, group = np.empty(n, np.int32), np.empty(n, np.int32)
     count = 0
     for i in range(n):
-        h = np.uint64(0)
-        for k in range(width):
-            h = mix(h, words[i, k])
-        slot = np.int64(mix(h, h >> np.uint64(32)) >> np.uint64(1)) & (size - 1)
+        slot = np.int64(hashes[i] >> np.uint64(1)) & (size - 1)
         while table[slot] >= 0:
-            seen = table[slot]
-            if hashes[seen] == h and _same_row(words, first[seen], i):
+            seen = first[table[slot]]
+            if hashes[seen] == hashes[i] and _same_row(words, seen, i):
                 break
             slot = (slot + 1) & (size - 1)
         if table[slot] < 0:
-            table[slot], first[count], hashes[count] = count, i, h
+            table[slot], first[count] = count, i
             count += 1
         group[i] = table[slot]
     return first[:count], group

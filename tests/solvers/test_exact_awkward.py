@@ -46,6 +46,7 @@ def test_random_problems_are_certified_in_few_passes(seed, monkeypatch):
     unlabeled, positives, prior, noise, metric = random_problem(seed)
     if seed % 5 < 2:  # the path that millions of rows take
         monkeypatch.setattr(state, "CORE_ARCS", 200)
+        monkeypatch.setattr(state, "CORE_ARCS_PER_ROOT", 0)
         monkeypatch.setattr(state, "CORE_ARCS_PER_COLUMN", 4)
         monkeypatch.setattr(level, "_LOCAL_PAIRS", 0)
     with dask.config.set({"scalable-pot.block-rows": len(unlabeled) // 3}):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._numerics.jit import kernel, step
+from scalable_pot._numerics.jit import kernel
 from scalable_pot._types import Floats, Ints
 
 
@@ -35,10 +35,10 @@ class Arcs(NamedTuple):
         taken = np.repeat(first - start[:-1], size) + np.arange(start[-1])
         return Arcs(start, self.column[taken], self.cost[taken]), taken
 
-    def union(self, rows: Ints, new: "Arcs", m: int) -> tuple[Ints, Ints, Floats]:
-        """Give the sorted `rows` the `new` arcs that they lack, last. Sizes, columns and costs."""
-        size, column, cost = _union(*self, rows, *new, m)
-        return size, column, cost.copy()
+    def union(self, rows: Ints, new: "Arcs", m: int) -> "Arcs":
+        """Give the sorted `rows` the `new` arcs that they lack, last."""
+        start, column, cost = _union(*self, rows, *new, m)
+        return Arcs(start, column, cost.copy())
 
 
 def starts(size: Ints) -> Ints:
@@ -53,20 +53,13 @@ def _cheapest(
 ) -> tuple[Ints, Floats]:
     arc, reduced = np.empty(len(start) - 1, np.int64), np.empty(len(start) - 1)
     for i in range(len(arc)):
-        arc[i], reduced[i] = cheapest_arc(start[i], start[i + 1], column, cost, prices, ceiling)
+        best, least = -1, ceiling
+        for a in range(start[i], start[i + 1]):
+            here = cost[a] - prices[column[a]]
+            best = a if here < least else best
+            least = here if here < least else least
+        arc[i], reduced[i] = best, least
     return arc, reduced
-
-
-@step
-def cheapest_arc(
-    first: int, end: int, column: Ints, cost: Floats, prices: Floats, ceiling: float
-) -> tuple[int, float]:
-    best, least = -1, ceiling
-    for a in range(first, end):
-        here = cost[a] - prices[column[a]]
-        best = a if here < least else best
-        least = here if here < least else least
-    return best, least
 
 
 @kernel
@@ -80,17 +73,13 @@ def _union(
     new_cost: Floats,
     m: int,
 ) -> tuple[Ints, Ints, Floats]:
-    size, most = np.empty(len(start) - 1, np.int64), len(cost) + len(new_cost)
-    all_column, all_cost, listed_for = (
-        np.empty(most, np.int32),
-        np.empty(most),
-        np.empty(m, np.int64),
-    )
+    most, all_start = len(cost) + len(new_cost), np.empty(len(start), np.int64)
+    all_column, all_cost = np.empty(most, np.int32), np.empty(most)
+    listed_for = np.empty(m, np.int64)
     for j in range(m):
         listed_for[j] = -1
-    k = total = 0
-    for i in range(len(size)):
-        first = total
+    k = total = all_start[0] = 0
+    for i in range(len(start) - 1):
         for a in range(start[i], start[i + 1]):
             all_column[total], all_cost[total], listed_for[column[a]] = column[a], cost[a], i
             total += 1
@@ -99,5 +88,5 @@ def _union(
                 all_column[total], all_cost[total] = new_column[a], new_cost[a]
                 total += listed_for[new_column[a]] != i
             k += 1
-        size[i] = total - first
-    return size, all_column[:total], all_cost[:total]
+        all_start[i + 1] = total
+    return all_start, all_column[:total], all_cost[:total]

@@ -15,7 +15,7 @@ import numpy as np
 from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.exact.arcs import Arcs
 from scalable_pot._solvers.exact.listing import Listing
-from scalable_pot._solvers.exact.regrets import count_regrets, draw_arcs, open_rows
+from scalable_pot._solvers.exact.regrets import choose, count_regrets, draw_arcs, open_arcs
 from scalable_pot._types import Array, Floats, Ints
 
 _BINS, _BINS_BELOW = 32, 22  # each spans a factor of 4; so many lie below a typical window
@@ -47,6 +47,7 @@ class Census(NamedTuple):
     gain: float  # the weighted sum of max(margin, 0)
     unlisted_gain: float  # the most that unlisted arcs could add to it
     scanned: float
+    size: float  # of the listings, in bytes
 
     def merge(self, other: "Census") -> "Census":
         return Census._make(map(operator.add, self, other))
@@ -109,7 +110,8 @@ def take_census(listing: Listing, view: View, rise: float | None) -> Census:
     unsure = np.flatnonzero(beyond > 0)
     gain = -(least * listing.weight if len(listing.weight) else least).sum()
     unlisted_gain = (listing.weights(unsure) * beyond[unsure]).sum()
-    return Census(regrets, load, float(gain), float(unlisted_gain), float(listing.scanned))
+    size = sum(np.asarray(field).nbytes for field in listing)
+    return Census(regrets, load, *map(float, (gain, unlisted_gain, listing.scanned, size)))
 
 
 def draw_core(listing: Listing, view: View, draw: Draw | None) -> Core:
@@ -135,11 +137,9 @@ def draw_core(listing: Listing, view: View, draw: Draw | None) -> Core:
 
 
 def _choose(listing: Listing, view: View) -> _Choices:
-    arcs, n = listing.perturbed(view.noise, view.seed), len(listing.size)
-    load, chosen, least = np.zeros(len(view.prices)), np.empty(n, np.int64), np.empty(n)
-    row, start, column, regret, origin = open_rows(
-        *arcs, listing.weights(), view.prices, view.radius, load, chosen, least
-    )
+    arcs = listing.perturbed(view.noise, view.seed)
+    chosen, least, load, row = choose(*arcs, listing.weights(), view.prices, view.radius)
+    start, column, regret, origin = open_arcs(*arcs, view.prices, view.radius, row, chosen, least)
     return _Choices(chosen, least, load, row, Arcs(start, column, regret), origin)
 
 

@@ -53,8 +53,11 @@ class Level:
     seed: int
     runner: Runner
 
-    def listings(self, prices: Floats, windows: Floats, old: Listings | None = None) -> Listings:
-        """Declares a scan, which the first census of its listings carries out."""
+    def scan(
+        self, view: View, windows: Floats, old: Listings | None = None
+    ) -> tuple[Listings, Census]:
+        """List the arcs near the view's prices, and take their census in the same pass."""
+        prices = view.prices
         name = digest(self.rows, prices, windows, old.name if old else "")
         rise = float((prices + windows - old.scan.ceiling)[:-1].max()) if old else 0.0
         column_size = self.rows * self.balanced.columns.mean()
@@ -64,7 +67,9 @@ class Level:
             blocks = self.blocks.map(first_listing, self.costs, scan)
         else:
             blocks = old.blocks.map(next_listing, self.blocks.deferred(), self.costs, scan)
-        return Listings(self.runner.saved(blocks, f"scan-{name}", Listing), scan)
+        blocks = self.runner.saved(blocks, f"scan-{name}", Listing)
+        census = self.census(Listings(blocks, scan), view)
+        return Listings(self.runner.cached(blocks, census.size), scan), census
 
     def census(self, listings: Listings, view: View) -> Census:
         is_scan = np.array_equal(view.prices, listings.scan.prices)

@@ -15,7 +15,8 @@ from scalable_pot._types import Array, Floats, Ints
 # of this size keeps the winners spread over all blocks.
 _BUNCH = 64
 _BUNCH_STREAM, _NOISE_STREAM = 4, 6
-ROOM = 12  # the most arcs that a scan adds to a row
+ROOM = 12  # the most arcs that a scan adds to a row, unless few need more
+_FEW_CROWDED, _MORE_ROOM = 1 / 32, 8
 
 
 class WeightedRows(NamedTuple):
@@ -74,12 +75,12 @@ def first_listing(rows: WeightedRows, costs: Costs, scan: Scan) -> Listing:
     if len(group):
         values, weight = values[first], np.bincount(group, weight).astype(np.float64)
     first_row, narrow = int(numbers[:1].sum()), np.uint16 if len(costs) < 2**16 else np.uint32
-    near = _shortlist(values, weight, first_row, costs, scan)
+    near, floor = _shortlist(values, weight, first_row, costs, scan)
     far = _random_arcs(values, scan.random_arcs * len(numbers), first_row, costs, scan)
-    size, column, cost = _arcs(near).union(*far, len(costs))
-    size, column, floor = size.astype(narrow), column.astype(narrow), _rounded_down(near.floor)
+    arcs = near.union(*far, len(costs))
+    size, column, floor = arcs.size.astype(narrow), arcs.column.astype(narrow), _rounded_down(floor)
     weight = np.zeros(0) if weight is None else weight
-    return Listing(first_row, size, column, cost, floor, size[:0], weight, group, len(numbers))
+    return Listing(first_row, size, column, arcs.cost, floor, size[:0], weight, group, len(numbers))
 
 
 def next_listing(
@@ -97,13 +98,12 @@ def next_listing(
     member = np.arange(len(floor))
     member[old.group] = np.arange(len(old.group))
     values, copies = read().part.values[member[stale]], max(len(old.group) / len(floor), 1)
-    new = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
-    floor[stale] = new.floor
-    size, column, cost = arcs.union(stale, _arcs(new), len(costs))
+    new, floor[stale] = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
+    arcs = arcs.union(stale, new, len(costs))
     return old._replace(
-        size=size.astype(old.size.dtype),
-        column=column.astype(old.column.dtype),
-        cost=cost,
+        size=arcs.size.astype(old.size.dtype),
+        column=arcs.column.astype(old.column.dtype),
+        cost=arcs.cost,
         floor=_rounded_down(floor),
         earlier=old.size,
         scanned=copies * len(stale),
@@ -112,12 +112,20 @@ def next_listing(
 
 def _shortlist(
     values: Array, weight: Floats | None, first_row: int, costs: Costs, scan: Scan
-) -> Shortlist:
+) -> tuple[Arcs, Floats]:
+    """The rows' arcs, and their floors."""
     # A row that is heavier than a column must reach several.
     columns_to_fill = np.clip((1 if weight is None else weight) / scan.column_size, 1, len(costs))
     room = np.asarray(ROOM * np.sqrt(columns_to_fill) + 2 * (columns_to_fill - 1), np.int64)
-    salt = int(scan.name, 16) ^ first_row
-    return costs.shortlist(values, scan.prices[:-1], scan.windows[:-1], room, salt)
+    prices, windows, salt = scan.prices[:-1], scan.windows[:-1], int(scan.name, 16) ^ first_row
+    listed = costs.shortlist(values, prices, windows, room, salt)
+    arcs, floor = _arcs(listed), listed.floor
+    crowded = np.flatnonzero(arcs.size > room)
+    if 0 < len(crowded) <= _FEW_CROWDED * len(floor):  # cheaper now than by another read of all
+        room = _MORE_ROOM * np.broadcast_to(room, len(floor))[crowded]
+        more = costs.shortlist(values[crowded], prices, windows, room, salt)
+        arcs, floor[crowded] = arcs.union(crowded, _arcs(more), len(costs)), more.floor
+    return arcs, floor
 
 
 def _random_arcs(
@@ -126,8 +134,8 @@ def _random_arcs(
     """Some rows, with arcs to any columns. They stop a group of prices that has far to go."""
     rng, m = np.random.default_rng([scan.seed, first_row]), len(costs)
     every = values.shape[0] * m
-    pairs = np.unique(rng.integers(max(every, 1), size=rng.poisson(min(count, every / 16))))
-    row, column = np.divmod(pairs, m)
+    pairs = np.sort(rng.integers(max(every, 1), size=rng.poisson(min(count, every / 16))))
+    row, column = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], m)  # np.unique is far slower
     cost = costs.pairs(values, row, column)
     allowed = np.isfinite(cost)
     rows, size = np.unique(row[allowed], return_counts=True)

@@ -96,7 +96,9 @@ def solve_core(
         flow[used] *= core.chance[row[used]]
     paid = flow[used] * core.cost[used]
     entries = used[np.isin(row[used], changed, kind="table")]
-    factors = _window_factors(arcs, row, 1 / core.chance, change, windows, _wanted_arcs(balanced, mass))
+    factors = _window_factors(
+        arcs, row, 1 / core.chance, change, windows, _wanted_arcs(balanced, mass)
+    )
     return Move(
         view.prices + change,
         np.append(np.maximum(windows[:m] * factors, _NARROWEST * view.scale), 0.0),

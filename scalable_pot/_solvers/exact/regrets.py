@@ -3,48 +3,68 @@
 import numpy as np
 
 from scalable_pot._numerics.jit import kernel
-from scalable_pot._solvers.exact.arcs import cheapest_arc
+from scalable_pot._numerics.simd import lesser
 from scalable_pot._types import Array, Floats, Ints
 
 
 @kernel
-def open_rows(
+def choose(
+    start: Ints, column: Ints, cost: Floats, weight: Floats, prices: Floats, radius: Floats
+) -> tuple[Ints, Floats, Floats, Ints]:
+    """Each row takes its cheapest arc, or -1 for the dummy's.
+
+    Gives those arcs, their reduced costs, each column's load, and the open rows: those with
+    another choice while prices change by up to `radius`.
+    """
+    n, dummy, count = len(weight), len(prices) - 1, 0
+    chosen, least, row = np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64)
+    load = np.zeros(len(prices))
+    for i in range(n):
+        best, own, low = -1, dummy, 0.0
+        lowest, second = 0.0, np.inf  # of the reduced costs, if their prices rise all the way
+        for a in range(start[i], start[i + 1]):
+            j = column[a]
+            here = cost[a] - prices[j]
+            best, own, low = a if here < low else best, j if here < low else own, lesser(here, low)
+            here -= radius[j]
+            second, lowest = lesser(second, here if here > lowest else lowest), lesser(here, lowest)
+        chosen[i], least[i], row[count] = best, low, i
+        load[own] += weight[i]
+        count += (second <= low + radius[own]) & (weight[i] > 0)
+    return chosen, least, load, row[:count]
+
+
+@kernel
+def open_arcs(
     start: Ints,
     column: Ints,
     cost: Floats,
-    weight: Floats,
     prices: Floats,
     radius: Floats,
-    load: Floats,
+    row: Ints,
     chosen: Ints,
     least: Floats,
-) -> tuple[Ints, Ints, Ints, Floats, Ints]:
-    """The rows with a choice while prices change by up to `radius`, and the arcs in question.
+) -> tuple[Ints, Ints, Floats, Ints]:
+    """The open rows' arcs in question, the chosen first, with regrets for costs.
 
-    Gives the rows, their arcs with regrets for costs, and where each arc was (-1 for the dummy's).
-    A row's cheapest arc comes first. All rows write that arc to `chosen` and its reduced cost to
-    `least`, and add their weight to `load`.
+    Also gives where each arc was, or -1 for the dummy's.
     """
-    n, dummy, most = len(weight), len(prices) - 1, len(cost) + len(weight) + 1
-    row, kept_start = np.empty(n + 1, np.int64), np.empty(n + 2, np.int64)
+    dummy, most = len(prices) - 1, len(cost) + len(row) + 1
+    kept_start = np.empty(len(row) + 1, np.int64)
     kept, regret, origin = np.empty(most, np.int32), np.empty(most), np.empty(most, np.int64)
-    rows = size = kept_start[0] = 0
-    for i in range(n):
-        chosen[i], least[i] = cheapest_arc(start[i], start[i + 1], column, cost, prices, 0.0)
+    end = kept_start[0] = 0
+    for k, i in enumerate(row):
         own = column[chosen[i]] if chosen[i] >= 0 else dummy
-        load[own] += weight[i]
-        kept[size], regret[size], origin[size], end = own, 0.0, chosen[i], size + 1
+        kept[end], regret[end], origin[end] = own, 0.0, chosen[i]
+        end, reach = end + 1, least[i] + radius[own]
         for a in range(start[i], start[i + 1]):
-            here = cost[a] - prices[column[a]] - least[i]
-            kept[end], regret[end], origin[end] = column[a], here, a
-            end += (a != chosen[i]) & (here <= radius[column[a]] + radius[own])
+            here = cost[a] - prices[column[a]]
+            kept[end], regret[end], origin[end] = column[a], here - least[i], a
+            end += (a != chosen[i]) & (here - radius[column[a]] <= reach)
         kept[end], regret[end], origin[end] = dummy, -least[i], -1
-        end += (own != dummy) & (-least[i] <= radius[own])
-        is_open = (end > size + 1) & (weight[i] > 0)
-        row[rows], kept_start[rows + 1] = i, end
-        size = end if is_open else size
-        rows += is_open
-    return row[:rows], kept_start[: rows + 1], kept[:size], regret[:size], origin[:size]
+        end += (own != dummy) & (reach >= 0)
+        kept_start[k + 1] = end
+    return kept_start, kept[:end], regret[:end], origin[:end]
 
 
 @kernel

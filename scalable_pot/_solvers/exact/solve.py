@@ -107,6 +107,7 @@ def _solve_by_levels(
     answers = runner.saved(answers, name, Answer)
     longest = runner.fold("Scoring", answers.map(_plan_length), max)
     runner.forget(state.listings.name)
+    answers = runner.cached(answers, 8 * n + 16 * longest * len(answers))
     return Optimum(answers, longest, prices[group], certificate, history)
 
 

@@ -4,7 +4,6 @@ This is column generation in a trust region. The core is solved over the listed 
 held in a box, and a scan at the new prices lists the arcs that were missing.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +16,8 @@ from scalable_pot._solvers.exact.level import Level, Listings
 from scalable_pot._solvers.exact.move import Move, radius_for, solve_core
 from scalable_pot._solvers.exact.start import Guess
 
-CORE_ARCS, CORE_ARCS_PER_COLUMN = 60_000, 30  # the budget of a first step
+# The budget of a first step. More rows make a pass dearer, and a larger core saves passes.
+CORE_ARCS, CORE_ARCS_PER_COLUMN, CORE_ARCS_PER_ROOT = 60_000, 30, 1.0
 # Up to so many budgets, solving all open rows once is quicker than several draws of them.
 _WHOLE_SAMPLE, _WHOLE_LEVEL = 5, 12
 _BUDGET_GROWTH, _MOST_ARCS, _MOST_ARCS_PER_COLUMN = 1.25, 2_000_000, 120
@@ -52,9 +52,8 @@ class State:
 
 
 def start(level: Level, guess: Guess) -> State:
-    listings, scale = level.listings(guess.prices, guess.windows), np.median(guess.windows[:-1])
-    view = View(guess.prices, guess.radius, 0.0, float(scale), level.seed)
-    census = level.census(listings, view)
+    view = View(guess.prices, guess.radius, 0.0, float(np.median(guess.windows[:-1])), level.seed)
+    listings, census = level.scan(view, guess.windows)
     return State(listings, view, census, census.scanned)
 
 
@@ -73,8 +72,7 @@ def step(level: Level, state: State, move: Move, accuracy: Accuracy) -> State:
             return new
 
     windows = guess.windows if move.has_strayed else move.windows / 4
-    listings = level.listings(move.prices, windows, state.listings)
-    census = level.census(listings, new.view)
+    listings, census = level.scan(new.view, windows, state.listings)
     level.runner.forget(state.listings.name)
     new = replace(new, listings=listings, census=census, scanned=state.scanned + census.scanned)
     bound = new.bound(level)
@@ -126,9 +124,10 @@ def with_ties_parted(level: Level, state: State, accuracy: Accuracy) -> State:
 
 
 def _is_complete(level: Level, state: State, plan: Move, accuracy: Accuracy) -> bool:
-    """Whether unlisted arcs make up no more than half of the gap, or far less than is allowed."""
-    gap = plan.cost - state.bound(level)
-    return state.census.unlisted_gain <= max(gap / 2, 1e-4 * _allowed_gap(level, state, accuracy))
+    """Whether unlisted arcs at most double the gap, or add far less than the tolerance."""
+    listed = replace(state, census=state.census._replace(unlisted_gain=0.0))
+    gap, allowed = plan.cost - listed.bound(level), _allowed_gap(level, state, accuracy)
+    return state.census.unlisted_gain <= max(gap, 1e-4 * allowed)
 
 
 def _allowed_gap(level: Level, state: State, accuracy: Accuracy) -> float:
@@ -140,7 +139,7 @@ def _quota(level: Level, state: State) -> float:
     """The arcs that each column may have in the core at each order of magnitude of regret."""
     m, arcs = len(state.view.prices), state.census.regrets.sum() / 2
     most = max(_MOST_ARCS, _MOST_ARCS_PER_COLUMN * m)
-    budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * m, math.sqrt(level.rows * m))
+    budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * m, CORE_ARCS_PER_ROOT * (level.rows * m) ** 0.5)
     budget *= _BUDGET_GROWTH ** min(state.steps, 99)
     whole = (_WHOLE_SAMPLE if level.is_sample else _WHOLE_LEVEL) * budget
     if not state.is_near and arcs <= min(whole, most):

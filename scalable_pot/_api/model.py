@@ -30,6 +30,7 @@ class Model:
     cut: float
     takes: Takes
     calibration: Calibration | None = None
+    id_name: str | None = None  # of the run's id column, which the run's summary stores
 
     @property
     def dtypes(self) -> dict[str, Any]:
@@ -74,7 +75,9 @@ class Model:
         }
 
     @staticmethod
-    def from_fields(fields: Fields, scorer: Callable[..., Scorer]) -> "Model":
+    def from_fields(
+        fields: Fields, scorer: Callable[..., Scorer], id_name: str | None = None
+    ) -> "Model":
         calibration = within("calibration/", fields)
         return Model(
             fields["width"],
@@ -84,4 +87,5 @@ class Model:
             fields["cut"],
             fields["takes"],
             Calibration(**calibration) if calibration else None,
+            id_name,
         )

@@ -13,6 +13,7 @@ from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._data import tables
 from scalable_pot._data.blocking import block_rows, spans_of
 from scalable_pot._data.matrices import cells_per_row, open_matrix
+from scalable_pot._data.tables.selection import name_key
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Floats
 
@@ -54,10 +55,19 @@ def _apply_to_table(source: Any, model: Model, output: Output) -> Array:
     with tempfile.TemporaryDirectory() as folder:
         table = tables.read_table(
             source,
-            tables.Columns(),
+            _without_ids(model),
             workdir=lambda: folder,
             compute=lambda _, tasks: list(compute(*tasks, scheduler="threads")),
             like=model.layout,
         )
         (values,) = compute(apply_model(model, table.features, output), scheduler="threads")
     return np.asarray(values)
+
+
+def _without_ids(model: Model) -> tables.Columns:
+    """The run's id column is no surprise in new rows, and nothing here needs its values."""
+    features = set(map(name_key, model.layout.names or ()))
+    # Rows that are only numbered go by "row", which may also be the name of a feature.
+    if not features or model.id_name is None or name_key(model.id_name) in features:
+        return tables.Columns()
+    return tables.Columns(exclude=(model.id_name,))

@@ -190,7 +190,8 @@ class Result:
         fields = self._contents.fields(f"{self._path}model/")
         fields.setdefault("takes", "dense" if self._summary.metric else "costs")  # an older store
         scorer = load_scorer if self._summary.refine else METHODS[self._summary.method].scorer
-        return Model.from_fields(fields, scorer)
+        id_name = self._summary.id_name if self._summary.has_ids else None
+        return Model.from_fields(fields, scorer, id_name)
 
     @property
     def _layout(self) -> Layout:

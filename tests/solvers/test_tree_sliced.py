@@ -165,3 +165,25 @@ def test_a_rerun_neither_grows_trees_nor_routes_blocks_again(monkeypatch, tmp_pa
 def test_it_refuses_stored_costs():
     with pytest.raises(InputError, match="tree-sliced"):
         solve_pu_from_costs(cdist(*points(20, 5)), 0.3, method="tree-sliced")
+
+
+@pytest.mark.parametrize(
+    ("form", "sampled"), [(np.asarray, 4000), (np.asarray, 2000), (scipy.sparse.csr_array, 4000)]
+)
+def test_new_rows_get_the_same_share_at_a_rare_prior(monkeypatch, tmp_path, form, sampled):
+    monkeypatch.setattr(solve, "_LEAST_ROWS", sampled)
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(24_000, 16)) + 0.5 * (np.arange(24_000) % 50 == 0)[:, None]
+    rows, positives = form(rows), form(rng.normal(0.5, 1, (200, 16)))
+    solve_pu(rows[:4000], positives, 0.02, method="tree-sliced", out=tmp_path / "run.zarr")
+    result = open_result(tmp_path / "run.zarr")
+    assert result.predict(rows[4000:]).mean() == pytest.approx(0.02, rel=0.2)
+    np.testing.assert_array_equal(result.predict(rows[:4000]), result.labels)
+
+
+def test_a_scorer_that_was_stored_without_a_handicap_scores_all_rows_alike():
+    unlabeled, positives = points()
+    scorer = fit_trees(unlabeled, positives, 0.3, np.random.default_rng(0), 4)
+    fields = scorer._asdict()
+    del fields["sampled"], fields["handicap"]
+    np.testing.assert_allclose(type(scorer)(**fields)(unlabeled + 1e-7), scorer(unlabeled), 1e-4)

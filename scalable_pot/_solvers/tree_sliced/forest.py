@@ -9,6 +9,7 @@ import scipy.sparse
 from scalable_pot._costs import embedding
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
+from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.tree_sliced.growing import grow_tree
 from scalable_pot._solvers.tree_sliced.lanes import padded_zeros
 from scalable_pot._solvers.tree_sliced.routing import POSITIVE, UNLABELED, Points, Tree, descend
@@ -65,6 +66,23 @@ def _typical(sizes: Floats) -> float:
     return float(2.0 ** np.clip(np.frexp(np.median(sizes))[1], -500, 500)) if len(sizes) else 1.0
 
 
+def fingerprints(points: Points) -> Ints:
+    """A whole number for each point, which only its copies share, on any machine."""
+
+    def factors(columns: Ints) -> Array:
+        return (lottery(columns, seed=0) * 2.0**52).astype(np.uint64)
+
+    def bits(values: Array) -> Array:  # adding 0 turns -0.0 into 0.0
+        return (values + 0).astype(np.float32, copy=False).view(np.uint32)
+
+    if isinstance(points, np.ndarray):
+        sums = np.einsum("ij,j->i", bits(points), factors(np.arange(points.shape[1])))
+    else:
+        running = np.cumsum(np.append(np.uint64(0), bits(points.data) * factors(points.indices)))
+        sums = np.diff(running[points.indptr])
+    return np.asarray(sums.view(np.int64))
+
+
 class Routed(NamedTuple):
     leaves: Ints  # trees x rows: nodes' numbers within their trees
     distance: (
@@ -83,7 +101,10 @@ class Forest(NamedTuple):
 
     def route(self, rows: Any) -> Routed:
         """From scaled rows. A row's answer does not depend on the others."""
-        trees, points = self.by_tree(self.nodes), self.frame.points(rows)
+        return self.route_points(self.frame.points(rows))
+
+    def route_points(self, points: Points) -> Routed:
+        trees = self.by_tree(self.nodes)
         everyone = np.arange(points.shape[0], dtype=np.uint32)
         leaves = np.empty((len(trees), len(everyone)), np.min_scalar_type(max(map(len, trees))))
         distance = np.zeros(len(everyone))

@@ -4,10 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalable_pot._solvers.tree_sliced.forest import Forest, Frame, Routed, TrainingSet
+from scalable_pot._solvers.tree_sliced.forest import (
+    Forest,
+    Frame,
+    Routed,
+    TrainingSet,
+    fingerprints,
+)
 from scalable_pot._solvers.tree_sliced.routing import Points, Tree
 from scalable_pot._solvers.tree_sliced.transport import moved_shares
-from scalable_pot._types import Floats, Ints
+from scalable_pot._types import Bools, Floats, Ints
 
 _NEARNESS = 0.5  # the most that it adds to a score
 _TYPICAL_ROWS = 2048
@@ -24,6 +30,8 @@ class TreeScorer(NamedTuple):
     roots: Ints
     shares: Floats  # of each leaf, that moved
     typical_distance: float
+    sampled: Ints | None = None  # the sorted fingerprints of the rows that the trees were grown on
+    handicap: Floats | None = None  # of all other rows: some scores, and by how much each is high
 
     @staticmethod
     def solve(
@@ -33,8 +41,7 @@ class TreeScorer(NamedTuple):
         problems = zip(*map(forest.by_tree, (forest.nodes, supply, demand)), strict=True)
         shares = np.concatenate([moved_shares(tree, p, q, mass) for tree, p, q in problems])
         distance = forest.route(sample[:: sample.shape[0] // _TYPICAL_ROWS + 1]).distance
-        typical = float(np.median(distance[distance > 0])) if distance.any() else 1.0
-        return TreeScorer(*forest.frame, *forest[1:], shares, typical)
+        return TreeScorer(*forest.frame, *forest[1:], shares, typical_distance(distance))
 
     @property
     def forest(self) -> Forest:
@@ -42,9 +49,28 @@ class TreeScorer(NamedTuple):
         return Forest(frame, self.pivots, self.nodes, self.roots)
 
     def __call__(self, rows: Any) -> Floats:
-        return score(
-            self.forest.route(rows), self.forest.by_tree(self.shares), self.typical_distance
-        )
+        forest = self.forest
+        points, shares = forest.frame.points(rows), forest.by_tree(self.shares)
+        scores = score(forest.route_points(points), shares, self.typical_distance)
+        return handicapped(scores, unseen(points, self.sampled), self.handicap)
+
+
+def typical_distance(distances: Floats) -> float:
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def unseen(points: Points, sampled: Ints | None) -> Bools:
+    """Which points get a handicap: none, if the sample is not kept."""
+    if sampled is None:
+        return np.zeros(points.shape[0], bool)
+    own = fingerprints(points)
+    return np.asarray(sampled[sampled[:-1].searchsorted(own)] != own)
+
+
+def handicapped(scores: Floats, is_unseen: Bools, handicap: Floats | None) -> Floats:
+    if handicap is None:
+        return scores
+    return np.asarray(scores - is_unseen * np.interp(scores, handicap[0], handicap[1]))
 
 
 def score(routed: Routed, shares: list[Floats], typical_distance: float) -> Floats:

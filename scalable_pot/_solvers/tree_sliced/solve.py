@@ -1,5 +1,6 @@
 """The tree-sliced method: grow trees on a sample, count all rows into the leaves, and solve."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,21 +11,34 @@ from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.cell_plan import Scored, build_plan, capacities, moving_rows
 from scalable_pot._solvers.problem import Features, Problem, Solution
-from scalable_pot._solvers.tree_sliced.forest import Forest, Routed, TrainingSet
+from scalable_pot._solvers.tree_sliced.forest import Forest, Routed, TrainingSet, fingerprints
+from scalable_pot._solvers.tree_sliced.handicap import FOLDS, fit_handicap, score_without_fold
 from scalable_pot._solvers.tree_sliced.options import TreeSliced
 from scalable_pot._solvers.tree_sliced.routing import Tree
-from scalable_pot._solvers.tree_sliced.scores import TreeScorer, score
+from scalable_pot._solvers.tree_sliced.scores import TreeScorer, handicapped, score, unseen
 from scalable_pot._solvers.tree_sliced.transport import match_greedily
-from scalable_pot._types import Floats
+from scalable_pot._types import Array, Bools, Floats, Ints
 
 _MOST_POSITIVES = 2**14  # that trees are grown on; the leaves count them all
 _LEAST_ROWS, _ROWS_PER_POSITIVE = 20_000, 10
 _SAMPLE_CELLS, _LEAST_SAMPLE = 2**24, 256
-_STREAM = 15
+_STREAM, _FOLD_STREAM = 15, 16
+# A handicap needs enough sampled rows to measure it, and they must be enough to move the cut.
+_HANDICAP_ROWS, _HANDICAP_PART = 100, 0.05
 
 
 class _Grown(NamedTuple):
     tree: Tree
+
+
+class _FoldScores(NamedTuple):
+    scores: Floats
+
+
+class _Placed(NamedTuple):
+    leaves: Ints
+    distance: Array
+    is_unseen: Bools
 
 
 def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> Solution:
@@ -34,9 +48,15 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     sample, positives = _draw_samples(problem, features, runner)
     training = TrainingSet.of(sample, positives, features.metric, problem.mass)
     forest = _grow_forest(training, options.trees, problem.seed, runner)
+    sampled = folds = None
+    if sample.shape[0] >= max(_HANDICAP_ROWS, _HANDICAP_PART * len(problem.rows)):
+        sampled = np.unique(fingerprints(training.points[training.m :]))
+        folds = _cross_fit(problem, training, options.trees, runner)
     shared = runner.share(forest)
-    routed = problem.rows.values.map(_route, shared, runner.share(features.scaling))
-    routed = runner.saved(routed, "leaves", Routed)
+    routed = problem.rows.values.map(
+        _route, shared, runner.share(features.scaling), runner.share(sampled)
+    )
+    routed = runner.saved(routed, "placed", _Placed)
     supply = runner.fold(
         "Routing", routed.map(lambda own, trees: trees.occupancy(own.leaves), shared)
     )
@@ -44,9 +64,11 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     known = forest.route(features.positives).leaves
     demand = forest.occupancy(known) * capacities(problem).mean()
     scorer = TreeScorer.solve(forest, supply, demand, moving_rows(problem), sample)
-    scored = routed.map(
-        _score, runner.share(forest.by_tree(scorer.shares)), scorer.typical_distance
-    )
+    if folds is not None:
+        handicap = fit_handicap(scorer(sample), *folds, problem.mass)
+        scorer = scorer._replace(sampled=sampled, handicap=handicap)
+    shares = runner.share(forest.by_tree(scorer.shares))
+    scored = routed.map(_score, shares, scorer.typical_distance, scorer.handicap)
     scored = runner.saved(scored, "tree-scores", Scored)
 
     tree = forest.by_tree(forest.nodes)[0]  # the plan follows the first
@@ -73,9 +95,35 @@ def _grow(number: int, training: TrainingSet, seed: int) -> _Grown:
     return _Grown(training.grow(np.random.default_rng([seed, _STREAM, 1 + number])))
 
 
-def _route(values: Any, forest: Forest, scaling: Scaling) -> Routed:
-    return forest.route(scaling(values) if scaling.kind else values)
+def _cross_fit(
+    problem: Problem, training: TrainingSet, trees: int, runner: Runner
+) -> tuple[Floats, Ints]:
+    """The sample's scores without each fold, by about `trees` trees in all, and each row's fold."""
+    size = training.points.shape[0] - training.m
+    folds = np.random.default_rng([problem.seed, _FOLD_STREAM]).permutation(size) % FOLDS
+    capacity = float(capacities(problem).sum()) / len(problem.rows)
+    shared = runner.share(training), runner.share(folds)
+    scored = Blocks.of(range(FOLDS)).map(
+        _score_fold, *shared, math.ceil(trees / FOLDS), capacity, problem.seed
+    )
+    scored = runner.saved(scored, "fold-scores", _FoldScores)
+    return np.array([own for (own,) in runner.gather("Holding out rows", scored)]), folds
 
 
-def _score(routed: Routed, shares: list[Floats], typical_distance: float) -> Scored:
-    return Scored(score(routed, shares, typical_distance), routed.leaves[0].copy())
+def _score_fold(
+    fold: int, training: TrainingSet, folds: Ints, trees: int, capacity: float, seed: int
+) -> _FoldScores:
+    rng = np.random.default_rng([seed, _FOLD_STREAM, 1 + fold])
+    return _FoldScores(score_without_fold(training, folds, fold, trees, capacity, rng))
+
+
+def _route(values: Any, forest: Forest, scaling: Scaling, sampled: Ints | None) -> _Placed:
+    points = forest.frame.points(scaling(values) if scaling.kind else values)
+    return _Placed(*forest.route_points(points), unseen(points, sampled))
+
+
+def _score(
+    placed: _Placed, shares: list[Floats], typical_distance: float, handicap: Floats | None
+) -> Scored:
+    scores = score(Routed(placed.leaves, placed.distance), shares, typical_distance)
+    return Scored(handicapped(scores, placed.is_unseen, handicap), placed.leaves[0].copy())

@@ -17,13 +17,8 @@ from scalable_pot._learning.learners.linear import fit_linear
 from scalable_pot._learning.learners.training import Fit, Model, Training
 from scalable_pot._learning.learners.transport import fit_entropic, fit_tree_slices
 from scalable_pot._learning.quality import HeldOut
-from scalable_pot._learning.sampling import (
-    affordable_rows,
-    at_most,
-    one_table,
-    sample_size,
-    without_repeats,
-)
+from scalable_pot._learning.repeats import common_rows, row_groups, with_ties, without_repeats
+from scalable_pot._learning.sampling import affordable_rows, at_most, one_table, sample_size
 from scalable_pot._learning.storage import flatten
 from scalable_pot._types import Floats
 
@@ -105,7 +100,10 @@ def fit_refiner(
         weights = blend_weights(scores, expected, training)
     blended = np.einsum("ij,j->i", scores, weights)
     refiner = Refiner(by_direction, embedding, *_terms(fits.values(), weights))
-    return refiner, HeldOut(blended[:n], sample.weights, blended[n:])
+    held_out, groups = HeldOut(blended[:n], sample.weights, blended[n:]), row_groups(table)
+    if len(common := common_rows(groups[:n])):
+        held_out = with_ties(held_out, groups, common, refiner(sample.unlabeled[common]), rng)
+    return refiner, held_out
 
 
 def _fit_learners(

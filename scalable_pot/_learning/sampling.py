@@ -1,8 +1,5 @@
 """How many rows the models may train on, and the checks on those rows."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,25 +45,3 @@ def one_table(unlabeled: Any, positives: Any) -> Any:
     # Narrow sparse rows are learned from as dense ones, whose ranks suit mixed columns better.
     form = sparse if issparse(unlabeled) and unlabeled.shape[1] > _WIDEST_MADE_DENSE else dense
     return stack([form(unlabeled), form(positives)]).astype(np.float64, copy=False)
-
-
-def without_repeats(table: Any, n: int) -> Any:
-    """Keep each known positive, below the `n` unlabeled rows, once, unless those repeat it too.
-
-    One that was listed twice would be held out while its copy trains, and pure noise would look
-    perfect. Where unlabeled rows repeat as well, as among a few categories, the count is evidence.
-    """
-    known = list(_row_keys(table[n:]))
-    last = {key: place for place, key in enumerate(known)}
-    if len(last) == len(known):
-        return table
-    copies = Counter(key for key in _row_keys(table[:n]) if key in last)
-    kept = [n + place for place, key in enumerate(known) if last[key] == place or copies[key] > 1]
-    return table[np.r_[:n, kept]]
-
-
-def _row_keys(rows: Any) -> Iterator[bytes]:
-    if not issparse(rows):
-        return (row.tobytes() for row in rows)
-    spans = pairwise(rows.indptr)
-    return (rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in spans)

@@ -121,3 +121,25 @@ def test_learning_needs_shared_features():
         solve_pu_from_costs(np.ones((5, 2)), "auto")
     with pytest.raises(InputError, match="refine must be True or False"):
         solve_pu(unlabeled, positives, 0.4, refine="no")
+
+
+def test_equal_rows_have_a_lift_of_one_and_all_reach_the_cut():
+    result = solve_pu(np.ones((200, 2)), np.ones((40, 2)), 0.2, refine=True)
+    assert result.quality.lift == pytest.approx(1)
+    assert result.quality.near_chance
+    assert result.predict(np.ones((3, 2))).all()
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("sampled", [1000, 600])
+def test_quality_is_right_on_few_distinct_rows(monkeypatch, sampled):
+    monkeypatch.setattr(refine, "sample_size", lambda *_: sampled)
+    cells = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    # The list ends within the first cell, where 140 rows of 280 are positive.
+    unlabeled = np.repeat(cells, [280, 240, 240, 240], axis=0)
+    positives = np.repeat(cells, [140, 30, 20, 10], axis=0)
+    result = solve_pu(unlabeled, positives, 0.2, refine=True)
+    assert len(np.unique(result.scores)) == 4
+    assert result.labels[:280].sum() == 200
+    assert result.quality.precision == pytest.approx(0.5, abs=0.04)
+    assert result.predict(cells).tolist() == [1, 0, 0, 0]

@@ -167,3 +167,19 @@ def test_known_positives_that_are_listed_twice_count_once(draw):
 def test_known_positives_all_count_where_the_unlabeled_rows_repeat_too():
     unlabeled, positives = np.repeat([[0.0], [1.0]], 30, 0), np.repeat([[0.0], [1.0]], [3, 17], 0)
     assert len(fit(unlabeled, positives)[1].positives) == 20
+
+
+def test_natural_repeats_count_even_where_few_hidden_positives_share_them():
+    unlabeled = np.repeat(np.arange(4.0), [60, 2, 1, 0])[:, None]
+    positives = np.repeat(np.arange(4.0), [1, 7, 6, 6])[:, None]
+    assert len(fit(unlabeled, positives)[1].positives) == 20
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_noise_among_many_categories_is_not_flattered_even_if_listed_twice(form):
+    rows = np.random.default_rng(0).integers(10, size=(2100, 2))
+    rows = form(np.pad(rows.astype(float), [(0, 0), (0, 600)]))
+    _, held_out = fit(rows[:2000], rows[np.tile(np.arange(2000, 2100), 2)], share=0.2)
+    quality = held_out.quality(np.sort(held_out.unlabeled)[-400], 400, 0.2)
+    assert quality.known == 100
+    assert quality.near_chance

@@ -68,7 +68,8 @@ def rank_by_learning(
     )
     cut = find_cut(scores, rows.spans, target.labelled, rows.seed, runner)
     calibration = None if target.prior is None else calibrate(held_out, target.prior)
-    quality = held_out.quality(cut.score, target.labelled, target.prior)
+    chances = calibration(held_out.unlabeled) if calibration else None
+    quality = held_out.quality(cut.score, target.labelled, target.prior, chances)
     findings = {
         "quality": quality and quality.to_json(),
         "importances/values": importances,

@@ -11,6 +11,7 @@ from scalable_pot._types import Floats
 
 _TAIL = 0.025  # of a 95 % interval
 _USEFUL_GAIN = 0.1  # of the way from a random list's recall to a perfect list's
+_MOST_MODEL_WEIGHT = 100  # in known positives
 _GAIN_SHARES = np.concatenate([[0.001, 0.002, 0.005], np.arange(1, 101) / 100])
 
 
@@ -87,32 +88,58 @@ class HeldOut(NamedTuple):
     weights: Floats  # how many rows of the input each unlabeled row stands for
     positives: Floats
 
-    def quality(self, cut: float, labelled: int, prior: float | None) -> Quality | None:
-        """Judge the `labelled` best rows, of which the lowest scores `cut`. None if no row is."""
+    def quality(
+        self, cut: float, labelled: int, prior: float | None, chances: Floats | None = None
+    ) -> Quality | None:
+        """Judge the `labelled` best rows, of which the lowest scores `cut`. None if no row is.
+
+        The unlabeled rows' calibrated `chances` steady the estimates. They never narrow an
+        interval or clear `near_chance`, since the plain count of positives assumes less.
+        """
         if labelled == 0:
             return None
         rows, known = round(self.weights.sum()), len(self.positives)
         share = labelled / rows
-        gain = self._gain(cut, share, prior)
+        (gain,) = self._gains(np.array([cut]), np.array([share]), prior, chances)
+        counted = self._recall(cut, share)
         # The hidden positives are a random draw too, which matters where they are few.
         hidden = max(prior * rows, 1) if prior else max(labelled, known)
-        recalls = _interval(self._recall(cut, share), 1 / (1 / known + 1 / hidden))
-        low, high = (_gain_at(share, recall, prior) for recall in recalls)
+        trials = 1 / (1 / known + 1 / hidden)
+        by_count = _interval(counted, trials)
+        ends = by_count if chances is None else by_count + _interval(gain.recall, trials)
+        low, high = (_gain_at(share, recall, prior) for recall in (min(ends), max(ends)))
         figures = ("recall", "lift", "precision")[: 3 if prior else 2]
         intervals = {name: (getattr(low, name), getattr(high, name)) for name in figures}
         # Without a prior the best possible recall is unknown, and a lift of 1.5 counts as useful.
         best = _gain_at(share, 1.0, prior).recall if prior else min(6 * share, 1.0)
-        weak = low.recall <= share or gain.recall - share < _USEFUL_GAIN * (best - share)
-        return Quality(*gain[1:], intervals, self._gains(prior), share, known, weak)
+        weak = low.recall <= share or counted - share < _USEFUL_GAIN * (best - share)
+        gains = self._gains(*self._other_cuts(), prior, chances)
+        return Quality(*gain[1:], intervals, gains, share, known, weak)
 
-    def _gains(self, prior: float | None) -> tuple[Gain, ...]:
+    def _other_cuts(self) -> tuple[Floats, Floats]:
         shares = _GAIN_SHARES[_GAIN_SHARES * self.weights.sum() >= 1]
         cuts = np.quantile(self.unlabeled, 1 - shares, weights=self.weights, method="inverted_cdf")
         cuts[-1] = -np.inf
-        return tuple(self._gain(*at, prior) for at in zip(cuts, shares.tolist(), strict=True))
+        return cuts, shares
 
-    def _gain(self, cut: float, share: float, prior: float | None) -> Gain:
-        return _gain_at(share, self._recall(cut, share), prior)
+    def _gains(
+        self, cuts: Floats, shares: Floats, prior: float | None, chances: Floats | None
+    ) -> tuple[Gain, ...]:
+        recalls = np.array([self._recall(*at) for at in zip(cuts, shares, strict=True)])
+        if chances is not None:
+            # The count is unbiased but noisy. The chances also use how far from the cut each
+            # positive lies, but their sigmoid errs by an amount that no more positives reduce.
+            known = len(self.positives)
+            weight = min(known, _MOST_MODEL_WEIGHT)
+            recalls += weight / (weight + known) * (self._modelled(shares, chances) - recalls)
+        pairs = zip(shares.tolist(), recalls.tolist(), strict=True)
+        return tuple(_gain_at(*pair, prior) for pair in pairs)
+
+    def _modelled(self, shares: Floats, chances: Floats) -> Floats:
+        """The part of all rows' chances that each share of the best rows holds."""
+        order = np.argsort(-self.unlabeled)
+        rows, held = (np.append(0, np.cumsum((self.weights * x)[order])) for x in (1, chances))
+        return np.asarray(np.interp(shares, rows / rows[-1], held / held[-1]))
 
     def _recall(self, cut: float, share: float) -> float:
         """Positives that tie with the cut are in the list as often as other rows that do."""

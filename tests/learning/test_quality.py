@@ -82,3 +82,28 @@ def test_importances_of_a_linear_score_go_as_the_squared_slopes(form):
 
     assert_allclose(found(None), slopes**2 / 6, atol=0.04)
     assert_allclose(found(np.array([0, 1, 2, 0])), [1 / 3, 2 / 3, 0], atol=0.04)
+
+
+def test_chances_steady_the_precision_of_few_positives_and_narrow_no_interval():
+    errors = []
+    for seed in range(60):
+        held_out, truth = draw(1000, 10, 0.1, seed=seed)
+        best = np.argsort(-held_out.unlabeled)[:100]
+        chances = calibrate(held_out, 0.1)(held_out.unlabeled)
+        counted = judged(held_out, 100, 0.1)
+        steadied = held_out.quality(held_out.unlabeled[best[-1]], 100, 0.1, chances)
+        assert steadied.precision == pytest.approx((counted.precision + chances[best].mean()) / 2)
+        shift = steadied.gains[12].precision - steadied.precision
+        assert shift == pytest.approx((counted.gains[12].precision - counted.precision) / 2)
+        (low, high), (least, most) = (each.intervals["recall"] for each in (steadied, counted))
+        assert low <= min(least, steadied.recall) <= max(most, steadied.recall) <= high
+        errors.append([each.precision - truth[best].mean() for each in (counted, steadied)])
+    by_count, with_chances = np.abs(errors).mean(axis=0)
+    assert with_chances < 0.9 * by_count
+
+
+def test_many_positives_outweigh_wrong_chances():
+    held_out, _ = draw(m=9900)
+    counted, cut = judged(held_out, 400, 0.1), np.sort(held_out.unlabeled)[-400]
+    steadied = held_out.quality(cut, 400, 0.1, np.full(4000, 0.1))
+    assert steadied.recall == pytest.approx(0.99 * counted.recall + 0.01 * 0.1)

@@ -23,8 +23,7 @@ _MOST_POSITIVES = 2**14  # that trees are grown on; the leaves count them all
 _LEAST_ROWS, _ROWS_PER_POSITIVE = 20_000, 10
 _SAMPLE_CELLS, _LEAST_SAMPLE = 2**24, 256
 _STREAM, _FOLD_STREAM = 15, 16
-# A handicap needs enough sampled rows to measure it, and they must be enough to move the cut.
-_HANDICAP_ROWS, _HANDICAP_PART = 100, 0.05
+_HANDICAP_ROWS, _HANDICAP_PART, _HANDICAP_PICKS = 100, 0.05, 5
 
 
 class _Grown(NamedTuple):
@@ -49,7 +48,7 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     training = TrainingSet.of(sample, positives, features.metric, problem.mass)
     forest = _grow_forest(training, options.trees, problem.seed, runner)
     sampled = folds = None
-    if sample.shape[0] >= max(_HANDICAP_ROWS, _HANDICAP_PART * len(problem.rows)):
+    if _needs_handicap(problem, sample.shape[0], training.m):
         sampled = np.unique(fingerprints(training.points[training.m :]))
         folds = _cross_fit(problem, training, options.trees, runner)
     shared = runner.share(forest)
@@ -93,6 +92,16 @@ def _grow_forest(training: TrainingSet, trees: int, seed: int, runner: Runner) -
 
 def _grow(number: int, training: TrainingSet, seed: int) -> _Grown:
     return _Grown(training.grow(np.random.default_rng([seed, _STREAM, 1 + number])))
+
+
+def _needs_handicap(problem: Problem, sampled: int, positives: int) -> bool:
+    """The sample must be large enough to measure it, and to move the cut.
+
+    Splits cost the sample about one pick for every four positives, which many picks do not notice.
+    """
+    n = len(problem.rows)
+    is_large = sampled >= max(_HANDICAP_ROWS, _HANDICAP_PART * n)
+    return is_large and problem.mass * n < _HANDICAP_PICKS * positives
 
 
 def _cross_fit(

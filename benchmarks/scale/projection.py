@@ -3,33 +3,32 @@
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
+import dask.config
 
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, WORKERS, Bench
 from benchmarks.scale.solvers import add_stages
-from scalable_pot._benchmark.activity import covered, record_activity
+from scalable_pot._benchmark.activity import covered
 from scalable_pot._benchmark.measure import Figures, generated
-from scalable_pot._data.blocking import block_rows, spans_of
-from scalable_pot._execute.blocks import Blocks
-from scalable_pot._execute.cluster import ClusterRunner
 
 BILLION, LARGE_CLUSTER = 1_000 * MILLION, 256
 FITTED_ROWS = 16 * MILLION, 48 * MILLION
+_SMALL_BLOCK = 2**12
 NOTE = (
     "A projection, not a measurement: seconds = fixed + serial + parallel + dispatch. Two runs on "
-    "two workers give a fixed time, and per row a parallel time (of passes with several tasks) and "
-    "a serial one (the rest). Only the parallel time shrinks with more workers. Dispatch is the "
-    "rounds times the coordinator's and scheduler's CPU time for an empty pass over all the blocks "
-    "on that many threads. Storage and the network are assumed to keep up."
+    "two workers give the parallel time (of passes on several workers), which grows with n and is "
+    "shared among the workers, and the rest: a fixed time, and a serial one that grows with the "
+    "root of n, as the core does. Dispatch is the rounds times the coordinator's and scheduler's "
+    "CPU time per round in a real solve on that many threads, with two small blocks for each. "
+    "Storage and the network are assumed to keep up."
 )
 
 
 class Model(NamedTuple):
-    """Seconds on two workers: once, and per row."""
+    """Seconds on two workers: once, per root of a row, and per row."""
 
     fixed: float
     serial: float
@@ -38,25 +37,23 @@ class Model(NamedTuple):
 
     def terms(self, n: int, workers: int = WORKERS) -> dict[str, float]:
         parallel = self.parallel * n * WORKERS / workers
-        return {"fixed": self.fixed, "serial": self.serial * n, "parallel": parallel}
+        return {"fixed": self.fixed, "serial": self.serial * n**0.5, "parallel": parallel}
 
 
 def fit(sizes: list[int], runs: list[Figures]) -> Model:
     """A term that comes out negative is noise, and counts as 0."""
     (few, many), (small, large) = sizes, runs
-    parallel = (_parallel_seconds(large) - _parallel_seconds(small)) / (many - few)
-    serial = (large.seconds - small.seconds) / (many - few) - parallel
-    serial, parallel = max(serial, 0.0), max(parallel, 0.0)
-    fixed = max(large.seconds - many * (serial + parallel), 0.0)
+    parallel = max((_parallel_seconds(large) - _parallel_seconds(small)) / (many - few), 0.0)
+    serial = max((_serial_seconds(large) - _serial_seconds(small)) / (many**0.5 - few**0.5), 0.0)
+    fixed = max(large.seconds - many * parallel - many**0.5 * serial, 0.0)
     return Model(fixed, serial, parallel, len(large.activity.rounds))
 
 
 def projection(bench: Bench) -> None:
-    model = _measure_model(bench, 1_000, 32)
-    tasks, cpu_seconds = _rehearse_a_pass(bench)
-    terms = {**model.terms(BILLION, LARGE_CLUSTER), "dispatch": model.rounds * cpu_seconds}
+    model, per_round = _measure_model(bench, 1_000, 32), _dispatch_seconds(bench)
+    terms = {**model.terms(BILLION, LARGE_CLUSTER), "dispatch": model.rounds * per_round}
     seconds = sum(terms.values())
-    row = {"workers": LARGE_CLUSTER, "rounds": model.rounds, "tasks per round": tasks, **terms}
+    row = {"workers": LARGE_CLUSTER, "rounds": model.rounds, **terms}
     row |= {"seconds": seconds, "60 s": harness.verdict(seconds <= 60)}
     bench.report.add("Projection for 1,000,000,000 x 1,000, d = 32", row, NOTE)
 
@@ -76,7 +73,7 @@ def billion(bench: Bench) -> None:
         "predicted within 30 %": abs(error) <= 0.3,
     }
     row = {"peak bytes a row on disk": per_row, "prediction's error, %": 100 * error}
-    bench.add(table, row, run, targets)
+    bench.add(table, {**row, "fixed and serial seconds": _serial_seconds(run)}, run, targets)
     add_stages(bench, f"{table}, by stage", run)
 
 
@@ -90,22 +87,20 @@ def _measure_model(bench: Bench, m: int, d: int) -> Model:
     return fit([n for n, *_ in shapes], runs)
 
 
-def _rehearse_a_pass(bench: Bench) -> tuple[int, float]:
-    """The tasks and CPU seconds of a pass that reads nothing, and folds a value per positive."""
-    n, m, d = bench.shape(BILLION)
-    spans, prices = Blocks.of(spans_of(n, block_rows(n, d))), np.zeros(m)
+def _dispatch_seconds(bench: Bench) -> float:
+    """All of a solve's CPU time outside the workers, over its rounds that fill the cluster."""
+    n, m, d = bench.shape(2 * LARGE_CLUSTER * _SMALL_BLOCK)
     with (
         bench.other_cluster(WORKERS, threads=LARGE_CLUSTER // WORKERS) as client,
-        closing(ClusterRunner(client)) as runner,
+        dask.config.set({"scalable-pot.block-rows": _SMALL_BLOCK}),
     ):
-        for _ in range(2):  # the first one pays for imports
-            with record_activity(client) as activity:
-                runner.fold("Rehearsing", spans.map(_summary, runner.share(prices)))
-    return len(activity.spans), activity.cpu_seconds
+        activity = bench.run(generated(n, m, d), client).activity
+    full = sum(len(each.spans) >= LARGE_CLUSTER for each in activity.rounds)
+    return activity.cpu_seconds / max(full, 1)
 
 
-def _summary(_: range, prices: np.ndarray) -> np.ndarray:
-    return prices.copy()
+def _serial_seconds(run: Figures) -> float:
+    return run.seconds - _parallel_seconds(run)
 
 
 def _parallel_seconds(run: Figures) -> float:

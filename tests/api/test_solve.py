@@ -26,7 +26,6 @@ def assert_same(result, expected):
 @pytest.mark.parametrize("core_arcs", [state.CORE_ARCS, 100])
 def test_same_answer_on_threads_one_worker_and_two(core_arcs, client, monkeypatch):
     monkeypatch.setattr(state, "CORE_ARCS", core_arcs)
-    monkeypatch.setattr(state, "CORE_ARCS_PER_ROOT", 0)
     with dask.config.set({"scalable-pot.block-rows": 200}):
         expected = solve_pu(U, P, 0.3)
         assert_same(solve_pu(da.from_array(U, chunks=(77, 3)), P, 0.3, client=client), expected)

@@ -23,11 +23,11 @@ def test_the_model_recovers_its_terms_and_shares_only_the_parallel_one():
     def run(n):
         spans = [Span(0, 0.03 * n, worker, "Scan") for worker in "ab"]
         alone = Round("Finish", 0, [Span(50, 51, "a", "Finish")])
-        activity = Activity(5 + 0.04 * n, 0, [Round("Scan", 0, spans), alone])
+        activity = Activity(5 + n**0.5 + 0.03 * n, 0, [Round("Scan", 0, spans), alone])
         return Figures(activity, Peaks(), None)
 
-    terms = projection.fit([100, 300], [run(100), run(300)]).terms(1_000, workers=6)
-    assert terms == pytest.approx({"fixed": 5, "serial": 10, "parallel": 10})
+    terms = projection.fit([100, 300], [run(100), run(300)]).terms(900, workers=6)
+    assert terms == pytest.approx({"fixed": 5, "serial": 30, "parallel": 9})
 
 
 def test_a_worker_with_most_of_a_pass_has_several_shares():

@@ -108,6 +108,18 @@ def test_saved_blocks_are_not_computed_again(runner, tmp_path):
     assert keep([4, 5, 6]) == [4, 5, 6]
 
 
+@pytest.mark.parametrize(("size", "expected"), [(1e3, [1, 2, 3]), (1e15, [10, 20, 30])])
+def test_saved_blocks_stay_in_memory_only_if_they_fit(runner, tmp_path, size, expected):
+    def save(numbers):
+        return runner.run("Saving", runner.saved(Blocks.of(numbers).map(Value), "values", Value))
+
+    runner.checkpoint = Checkpoint(str(tmp_path))
+    cached = runner.run("Loading", runner.cached(save([1, 2, 3]), size))
+    runner.forget("values")
+    save([10, 20, 30])
+    assert runner.gather("Reading", cached.map(sum)) == expected
+
+
 def test_progress_moves_within_a_task(runner, tmp_path, monkeypatch):
     """Every task waits at its second block until the coordinator has heard of a first one."""
 

@@ -47,7 +47,6 @@ def every_path(request, monkeypatch, small_blocks):
     """Many blocks, and in turn the path that tens of millions of rows take."""
     if request.param == "sampled core":
         monkeypatch.setattr(state, "CORE_ARCS", 20)
-        monkeypatch.setattr(state, "CORE_ARCS_PER_ROOT", 0)
         monkeypatch.setattr(state, "CORE_ARCS_PER_COLUMN", 2)
 
 

@@ -7,9 +7,12 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 
-from benchmarks import awkward
+from benchmarks import awkward, draws
 from scalable_pot import InputError, partial_wasserstein, solve_pu
-from scalable_pot._solvers.exact import level, state
+from scalable_pot._costs import point_costs
+from scalable_pot._data.rows import Part
+from scalable_pot._data.scaling import Scaling
+from scalable_pot._solvers.exact import level, listing, state
 from tests.oracles import assert_feasible, dual_bound, lp_cost, pu_weights
 
 SHAPES = {
@@ -46,7 +49,6 @@ def test_random_problems_are_certified_in_few_passes(seed, monkeypatch):
     unlabeled, positives, prior, noise, metric = random_problem(seed)
     if seed % 5 < 2:  # the path that millions of rows take
         monkeypatch.setattr(state, "CORE_ARCS", 200)
-        monkeypatch.setattr(state, "CORE_ARCS_PER_ROOT", 0)
         monkeypatch.setattr(state, "CORE_ARCS_PER_COLUMN", 4)
         monkeypatch.setattr(level, "_LOCAL_PAIRS", 0)
     with dask.config.set({"scalable-pot.block-rows": len(unlabeled) // 3}):
@@ -110,3 +112,27 @@ def test_new_rows_are_positive_about_as_often_as_the_prior_says(rows_per_positiv
     result = solve_pu(rows, rng.normal(1.5, 1, (400, 8)), count / len(rows))
     assert 0.6 * count <= result.predict(draw(4)).sum() / 4 <= 1.5 * count
     assert 0.9 * count <= result.predict(rows).sum() <= 1.5 * count
+
+
+@pytest.mark.parametrize(("crowded", "is_complete"), [(5, True), (500, False)])
+def test_a_few_rows_with_many_close_columns_list_them_all(crowded, is_complete):
+    """The positives lie on a circle, and rows at its centre are equally far from all of them."""
+    angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
+    positives = np.column_stack([np.cos(angles), np.sin(angles)])
+    rng = np.random.default_rng(0)
+    rows = positives[rng.integers(40, size=1_000)] + 1e-3 * rng.normal(size=(1_000, 2))
+    rows[:crowded] *= 1e-4
+    scan = listing.Scan(np.full(41, 2.0), np.full(41, 0.01), 0.0, 0.0, 25.0, 0, "a")
+    block = listing.WeightedRows(Part(np.arange(1_000), rows), None)
+    size = listing.first_listing(block, point_costs(positives, "euclidean", Scaling()), scan).size
+    assert set(size[:crowded]) == {40 if is_complete else 1 + listing.ROOM}
+    assert set(size[crowded:]) == {1}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_rows_per_positive_are_scanned_once(seed):
+    draw = draws.mixture(300_000, 30, 8, seed)
+    result = solve_pu(draw.unlabeled, draw.positives, draw.prior)
+    steps = [step for step in result._summary.history if step["rows"] == 300_000]
+    assert sum(step["scanned"] for step in steps) == 1
+    assert result.gap <= 1e-6

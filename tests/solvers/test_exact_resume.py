@@ -20,7 +20,6 @@ def run(out=None):
 
 def test_a_rerun_after_any_step_repeats_no_scan_and_keeps_one_listing(tmp_path, monkeypatch):
     monkeypatch.setattr(state, "CORE_ARCS", 200)
-    monkeypatch.setattr(state, "CORE_ARCS_PER_ROOT", 0)
     expected = run()
     scans = [step["scanned"] for step in expected._summary.history if step["rows"] == 4_000]
     assert sum(scans) > 1, "nothing was scanned again"

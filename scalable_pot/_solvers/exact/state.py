@@ -16,8 +16,9 @@ from scalable_pot._solvers.exact.level import Level, Listings
 from scalable_pot._solvers.exact.move import Move, radius_for, solve_core
 from scalable_pot._solvers.exact.start import Guess
 
-# The budget of a first step. More rows make a pass dearer, and a larger core saves passes.
-CORE_ARCS, CORE_ARCS_PER_COLUMN, CORE_ARCS_PER_ROOT = 60_000, 30, 1.0
+CORE_ARCS, CORE_ARCS_PER_COLUMN = 60_000, 30  # the budget of a first step
+# More rows make a pass dearer, and a larger core saves passes. But all workers wait for its solve.
+_MOST_FOR_ROWS = 5  # times CORE_ARCS
 # Up to so many budgets, solving all open rows once is quicker than several draws of them.
 _WHOLE_SAMPLE, _WHOLE_LEVEL = 5, 12
 _BUDGET_GROWTH, _MOST_ARCS, _MOST_ARCS_PER_COLUMN = 1.25, 2_000_000, 120
@@ -139,7 +140,8 @@ def _quota(level: Level, state: State) -> float:
     """The arcs that each column may have in the core at each order of magnitude of regret."""
     m, arcs = len(state.view.prices), state.census.regrets.sum() / 2
     most = max(_MOST_ARCS, _MOST_ARCS_PER_COLUMN * m)
-    budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * m, CORE_ARCS_PER_ROOT * (level.rows * m) ** 0.5)
+    for_rows = min((level.rows * m) ** 0.5, _MOST_FOR_ROWS * CORE_ARCS)
+    budget = max(CORE_ARCS, CORE_ARCS_PER_COLUMN * m, for_rows)
     budget *= _BUDGET_GROWTH ** min(state.steps, 99)
     whole = (_WHOLE_SAMPLE if level.is_sample else _WHOLE_LEVEL) * budget
     if not state.is_near and arcs <= min(whole, most):

@@ -54,7 +54,10 @@ def rank_by_transport(
         ranked = break_ties(scores, cut, scorer, rows, inputs.scaling, target.labelled, runner)
         scores, cut, scorer, model_cut = ranked
     takes: Takes = "costs" if features is None else "sparse" if rows.is_sparse else "dense"
-    model = Model(rows.width, inputs.layout, inputs.scaling, scorer, model_cut, takes)
+    id_name = None if inputs.ids is None else inputs.id_name
+    model = Model(
+        rows.width, inputs.layout, inputs.scaling, scorer, model_cut, takes, None, id_name
+    )
     return Ranking(scores, cut, model)
 
 

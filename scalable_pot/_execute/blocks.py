@@ -99,7 +99,8 @@ class Kept(Blocks[T]):
         first = len(program.to_keep)
         origin = program.slot(self._origin)
         if self.files and first < len(program.to_keep) and self.files.count() == len(self):
-            # What these were made from may have been forgotten, and is needed only to mend a file.
+            # What these were made from is needed only to mend a file. Saving or holding it would
+            # compute again what may have been forgotten.
             del program.to_keep[first:]
         return partial(_load_or_save, origin, self.files) if self.files else partial(_same, origin)
 

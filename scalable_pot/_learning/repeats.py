@@ -11,8 +11,8 @@ from scalable_pot._numerics.hashing import distinct_rows
 from scalable_pot._types import Floats, Ints
 
 _ENOUGH_DISTINCT = 10  # so many counts are all even by chance once in a thousand times
-_NATURAL_PART = 0.25  # of the repeated known positives, that the unlabeled rows repeat too
-_MANY_COPIES, _LARGE_PART = 10, 0.05
+_FEW_SINGLE = 0.1  # of the unlabeled rows have no copy, at most, where all repeats are natural
+_MANY_COPIES, _LARGE_PART = 10, 0.05  # a row is common with so many, or this share of the rows
 
 
 def row_groups(table: Any) -> Ints:
@@ -37,10 +37,10 @@ def without_repeats(table: Any, n: int) -> Any:
     if counts.max() == 1:
         return table
     wanted = counts // np.gcd.reduce(counts) if len(counts) >= _ENOUGH_DISTINCT else counts
-    is_natural = np.bincount(groups[:n], minlength=len(groups))[distinct] > 1
+    copies = np.bincount(groups[:n], minlength=len(groups))
     # Where hidden positives are few, even a natural repeat may have no copies among them.
-    if is_natural[wanted > 1].sum() < _NATURAL_PART * np.sum(wanted > 1):
-        wanted = np.where(is_natural, wanted, 1)
+    if np.sum(copies == 1) > _FEW_SINGLE * n:
+        wanted = np.where(copies[distinct] > 1, wanted, 1)
     order = np.argsort(group, kind="stable")
     later_copies = np.cumsum(counts)[group[order]] - np.arange(len(group)) - 1
     return table[np.r_[:n, n + np.sort(order[later_copies < wanted[group[order]]])]]

@@ -143,9 +143,10 @@ def test_a_stored_sparse_array_is_checked_before_use():
         join_sparse(parts | {"model/positives/csr/indices": np.array([0, 1, 9])})
 
 
-def test_new_rows_may_have_the_id_column_and_only_others_draw_a_warning(tmp_path, caplog):
-    solve_pu(ROWS, KNOWN, 0.2, columns=BY_ID, out=tmp_path / "run.zarr")
-    result = open_result(tmp_path / "run.zarr")
+@pytest.mark.parametrize("reopened", [False, True])
+def test_new_rows_may_have_the_id_column_and_only_others_draw_a_warning(tmp_path, caplog, reopened):
+    result = solve_pu(ROWS, KNOWN, 0.2, columns=BY_ID, out=tmp_path / "run.zarr")
+    result = open_result(tmp_path / "run.zarr") if reopened else result
     expected = result.predict(ROWS.drop(columns="id"))
     for rows in ROWS, ROWS.assign(id=None), dd.from_pandas(ROWS, npartitions=2):
         assert_array_equal(np.asarray(result.predict(rows)), expected)

@@ -183,3 +183,11 @@ def test_noise_among_many_categories_is_not_flattered_even_if_listed_twice(form)
     quality = held_out.quality(np.sort(held_out.unlabeled)[-400], 400, 0.2)
     assert quality.known == 100
     assert quality.near_chance
+
+
+def test_repeats_of_continuous_rows_are_dropped_beside_natural_ones():
+    rng = np.random.default_rng(0)
+    unlabeled = np.vstack([rng.normal(size=(100, 2)), rng.integers(2, size=(100, 2))])
+    listed = np.vstack([rng.normal(size=(8, 2)), rng.integers(2, size=(12, 2))])
+    positives = np.vstack([listed, listed, rng.normal(size=(1, 2))])
+    assert len(fit(unlabeled, positives)[1].positives) == 8 + 2 * 12 + 1

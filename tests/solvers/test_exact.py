@@ -1,4 +1,5 @@
 from itertools import combinations
+from types import SimpleNamespace
 
 import dask.config
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.spatial.distance import cdist
 from scalable_pot import ConvergenceWarning, Exact, RunError, solve_pu, solve_pu_from_costs
 from scalable_pot._solvers.exact import WarmStart, listing, solve, state
 from scalable_pot._solvers.exact.certificate import Certificate
+from scalable_pot._solvers.exact.core import Census
 from tests.oracles import assert_feasible, dual_bound, lp_cost, lp_plan, pu_weights
 
 
@@ -219,3 +221,15 @@ def test_a_bound_above_the_cost_is_an_error_and_no_gap_of_zero():
     impossible = Certificate(cost=1, bound=1.1, absolute_cost=1, absolute_prices=2, sampled=1)
     with pytest.raises(RunError, match="above the plan's cost"):
         impossible.meets(1e-6)
+
+
+@pytest.mark.parametrize(
+    ("gap", "unlisted", "is_complete"),
+    [(0, 0, True), (0, 1e-8, False), (1e-7, 9e-8, True), (1e-7, 2e-7, False), (0, np.inf, False)],
+)
+def test_unlisted_arcs_are_scanned_for_if_they_more_than_double_the_gap(gap, unlisted, is_complete):
+    balanced = SimpleNamespace(moved=1.0, bound=lambda prices, mass, gain: 1 - gain)
+    level, plan = SimpleNamespace(balanced=balanced, rows=1), SimpleNamespace(cost=1 + gap)
+    census = Census(None, np.ones(1), 0.0, unlisted, 0.0, 0.0)
+    reached = state.State(None, SimpleNamespace(prices=None), census, 0.0)
+    assert state._is_complete(level, reached, plan, state.Accuracy(1e-6, 1.0)) == is_complete

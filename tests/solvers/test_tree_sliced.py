@@ -156,7 +156,7 @@ def test_a_rerun_neither_grows_trees_nor_routes_blocks_again(monkeypatch, tmp_pa
     with dask.config.set(num_workers=1):
         with pytest.raises(KeyboardInterrupt):
             solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
-        monkeypatch.delattr(TrainingSet, "grow")
+        monkeypatch.setattr(solve, "_grow", None)
         result = solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
     assert len(routed) == len(set(routed)) == 5
     np.testing.assert_array_equal(np.asarray(result.scores), expected.scores)
@@ -179,6 +179,7 @@ def test_new_rows_get_the_same_share_at_a_rare_prior(monkeypatch, tmp_path, form
     result = open_result(tmp_path / "run.zarr")
     assert result.predict(rows[4000:]).mean() == pytest.approx(0.02, rel=0.2)
     np.testing.assert_array_equal(result.predict(rows[:4000]), result.labels)
+    assert np.sum(result.predict(rows[:4000] * (1 + 1e-6)) != result.labels) <= 2
 
 
 def test_a_scorer_that_was_stored_without_a_handicap_scores_all_rows_alike():

@@ -16,7 +16,7 @@ from scalable_pot._types import Array, Floats, Ints
 _BUNCH = 64
 _BUNCH_STREAM, _NOISE_STREAM = 4, 6
 ROOM = 12  # the most arcs that a scan adds to a row, unless few need more
-_FEW_CROWDED, _MORE_ROOM = 1 / 32, 8
+_FEW_CROWDED, _MORE_ROOM = 1 / 32, 8  # at most this share of a block gets so many times the room
 
 
 class WeightedRows(NamedTuple):
@@ -120,7 +120,7 @@ def _shortlist(
     prices, windows, salt = scan.prices[:-1], scan.windows[:-1], int(scan.name, 16) ^ first_row
     listed = costs.shortlist(values, prices, windows, room, salt)
     arcs, floor = _arcs(listed), listed.floor
-    crowded = np.flatnonzero(arcs.size > room)
+    crowded = np.flatnonzero(arcs.size > room)  # a full list has its best, and `room` others
     if 0 < len(crowded) <= _FEW_CROWDED * len(floor):  # cheaper now than by another read of all
         room = _MORE_ROOM * np.broadcast_to(room, len(floor))[crowded]
         more = costs.shortlist(values[crowded], prices, windows, room, salt)

@@ -9,7 +9,6 @@ import scipy.sparse
 from scalable_pot._costs import embedding
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
-from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.tree_sliced.growing import grow_tree
 from scalable_pot._solvers.tree_sliced.lanes import padded_zeros
 from scalable_pot._solvers.tree_sliced.routing import POSITIVE, UNLABELED, Points, Tree, descend
@@ -64,23 +63,6 @@ def _typical(sizes: Floats) -> float:
     """A power of two near the median of those that are not 0."""
     sizes = sizes[sizes > 0]
     return float(2.0 ** np.clip(np.frexp(np.median(sizes))[1], -500, 500)) if len(sizes) else 1.0
-
-
-def fingerprints(points: Points) -> Ints:
-    """A whole number for each point, which only its copies share, on any machine."""
-
-    def factors(columns: Ints) -> Array:
-        return (lottery(columns, seed=0) * 2.0**52).astype(np.uint64)
-
-    def bits(values: Array) -> Array:  # adding 0 turns -0.0 into 0.0
-        return (values + 0).astype(np.float32, copy=False).view(np.uint32)
-
-    if isinstance(points, np.ndarray):
-        sums = np.einsum("ij,j->i", bits(points), factors(np.arange(points.shape[1])))
-    else:
-        running = np.cumsum(np.append(np.uint64(0), bits(points.data) * factors(points.indices)))
-        sums = np.diff(running[points.indptr])
-    return np.asarray(sums.view(np.int64))
 
 
 class Routed(NamedTuple):

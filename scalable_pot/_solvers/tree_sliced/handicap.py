@@ -42,7 +42,7 @@ def fit_handicap(scores: Floats, by_fold: Floats, folds: Ints, prior: float) -> 
     Returns some scores of new rows, and how far each lies above the sample's at the same rank.
     """
     is_held_out = folds == np.arange(FOLDS)[:, None]
-    shares = prior * 2.0 ** np.arange(40, -20, -1)
+    shares = prior * 2.0 ** np.arange(40, -20, -1)  # doubled and halved, further than is needed
     shares = np.append(1, shares[(shares < 1) & (shares * len(scores) >= _FEWEST_ABOVE)])
     cuts = np.quantile(by_fold[is_held_out], 1 - shares)
     seen = np.sort(by_fold[~is_held_out])

@@ -4,16 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalable_pot._solvers.tree_sliced.forest import (
-    Forest,
-    Frame,
-    Routed,
-    TrainingSet,
-    fingerprints,
-)
+from scalable_pot._numerics.hashing import lottery
+from scalable_pot._solvers.tree_sliced.forest import Forest, Frame, Routed, TrainingSet
 from scalable_pot._solvers.tree_sliced.routing import Points, Tree
 from scalable_pot._solvers.tree_sliced.transport import moved_shares
-from scalable_pot._types import Bools, Floats, Ints
+from scalable_pot._types import Floats, Ints
 
 _NEARNESS = 0.5  # the most that it adds to a score
 _TYPICAL_ROWS = 2048
@@ -49,28 +44,25 @@ class TreeScorer(NamedTuple):
         return Forest(frame, self.pivots, self.nodes, self.roots)
 
     def __call__(self, rows: Any) -> Floats:
-        forest = self.forest
-        points, shares = forest.frame.points(rows), forest.by_tree(self.shares)
-        scores = score(forest.route_points(points), shares, self.typical_distance)
-        return handicapped(scores, unseen(points, self.sampled), self.handicap)
+        return self.of_routed(self.forest.route(rows))
+
+    def of_routed(self, routed: Routed) -> Floats:
+        scores = score(routed, self.forest.by_tree(self.shares), self.typical_distance)
+        if self.sampled is None or self.handicap is None:
+            return scores
+        own = fingerprints(routed.leaves)
+        is_new = self.sampled[self.sampled[:-1].searchsorted(own)] != own
+        return np.asarray(scores - is_new * np.interp(scores, *self.handicap))
 
 
 def typical_distance(distances: Floats) -> float:
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
-def unseen(points: Points, sampled: Ints | None) -> Bools:
-    """Which points get a handicap: none, if the sample is not kept."""
-    if sampled is None:
-        return np.zeros(points.shape[0], bool)
-    own = fingerprints(points)
-    return np.asarray(sampled[sampled[:-1].searchsorted(own)] != own)
-
-
-def handicapped(scores: Floats, is_unseen: Bools, handicap: Floats | None) -> Floats:
-    if handicap is None:
-        return scores
-    return np.asarray(scores - is_unseen * np.interp(scores, handicap[0], handicap[1]))
+def fingerprints(leaves: Ints) -> Ints:
+    """A number that rows share only if they share all leaves, so that rounding rarely alters it."""
+    factors = (lottery(np.arange(len(leaves)), seed=0) * 2.0**52).astype(np.uint64)
+    return np.asarray(np.einsum("i,ij->j", factors, leaves).view(np.int64))
 
 
 def score(routed: Routed, shares: list[Floats], typical_distance: float) -> Floats:

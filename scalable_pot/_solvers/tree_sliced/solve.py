@@ -11,19 +11,20 @@ from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.cell_plan import Scored, build_plan, capacities, moving_rows
 from scalable_pot._solvers.problem import Features, Problem, Solution
-from scalable_pot._solvers.tree_sliced.forest import Forest, Routed, TrainingSet, fingerprints
+from scalable_pot._solvers.tree_sliced.forest import Forest, Routed, TrainingSet
 from scalable_pot._solvers.tree_sliced.handicap import FOLDS, fit_handicap, score_without_fold
 from scalable_pot._solvers.tree_sliced.options import TreeSliced
 from scalable_pot._solvers.tree_sliced.routing import Tree
-from scalable_pot._solvers.tree_sliced.scores import TreeScorer, handicapped, score, unseen
+from scalable_pot._solvers.tree_sliced.scores import TreeScorer, fingerprints
 from scalable_pot._solvers.tree_sliced.transport import match_greedily
-from scalable_pot._types import Array, Bools, Floats, Ints
+from scalable_pot._types import Floats, Ints
 
 _MOST_POSITIVES = 2**14  # that trees are grown on; the leaves count them all
 _LEAST_ROWS, _ROWS_PER_POSITIVE = 20_000, 10
 _SAMPLE_CELLS, _LEAST_SAMPLE = 2**24, 256
 _STREAM, _FOLD_STREAM = 15, 16
-_HANDICAP_ROWS, _HANDICAP_PART, _HANDICAP_PICKS = 100, 0.05, 5
+_HANDICAP_ROWS, _HANDICAP_PART = 100, 0.05  # the least sample, and its least share of the rows
+_HANDICAP_PICKS = 5  # the most, per positive
 
 
 class _Grown(NamedTuple):
@@ -34,12 +35,6 @@ class _FoldScores(NamedTuple):
     scores: Floats
 
 
-class _Placed(NamedTuple):
-    leaves: Ints
-    distance: Array
-    is_unseen: Bools
-
-
 def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> Solution:
     """For features, with equal row weights and equal column weights."""
     features = problem.features
@@ -47,15 +42,9 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     sample, positives = _draw_samples(problem, features, runner)
     training = TrainingSet.of(sample, positives, features.metric, problem.mass)
     forest = _grow_forest(training, options.trees, problem.seed, runner)
-    sampled = folds = None
-    if _needs_handicap(problem, sample.shape[0], training.m):
-        sampled = np.unique(fingerprints(training.points[training.m :]))
-        folds = _cross_fit(problem, training, options.trees, runner)
     shared = runner.share(forest)
-    routed = problem.rows.values.map(
-        _route, shared, runner.share(features.scaling), runner.share(sampled)
-    )
-    routed = runner.saved(routed, "placed", _Placed)
+    routed = problem.rows.values.map(_route, shared, runner.share(features.scaling))
+    routed = runner.saved(routed, "leaves", Routed)
     supply = runner.fold(
         "Routing", routed.map(lambda own, trees: trees.occupancy(own.leaves), shared)
     )
@@ -63,12 +52,9 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     known = forest.route(features.positives).leaves
     demand = forest.occupancy(known) * capacities(problem).mean()
     scorer = TreeScorer.solve(forest, supply, demand, moving_rows(problem), sample)
-    if folds is not None:
-        handicap = fit_handicap(scorer(sample), *folds, problem.mass)
-        scorer = scorer._replace(sampled=sampled, handicap=handicap)
-    shares = runner.share(forest.by_tree(scorer.shares))
-    scored = routed.map(_score, shares, scorer.typical_distance, scorer.handicap)
-    scored = runner.saved(scored, "tree-scores", Scored)
+    if _needs_handicap(problem, sample.shape[0], training.m):
+        scorer = _with_handicap(scorer, training, problem, runner)
+    scored = runner.saved(routed.map(_score, runner.share(scorer)), "tree-scores", Scored)
 
     tree = forest.by_tree(forest.nodes)[0]  # the plan follows the first
     line_up = partial(match_greedily, tree, known[0], capacities(problem))
@@ -104,11 +90,12 @@ def _needs_handicap(problem: Problem, sampled: int, positives: int) -> bool:
     return is_large and problem.mass * n < _HANDICAP_PICKS * positives
 
 
-def _cross_fit(
-    problem: Problem, training: TrainingSet, trees: int, runner: Runner
-) -> tuple[Floats, Ints]:
-    """The sample's scores without each fold, by about `trees` trees in all, and each row's fold."""
-    size = training.points.shape[0] - training.m
+def _with_handicap(
+    scorer: TreeScorer, training: TrainingSet, problem: Problem, runner: Runner
+) -> TreeScorer:
+    """The forests that each lack a fold have about as many trees between them as the whole one."""
+    own = scorer.forest.route_points(training.points[training.m :])
+    trees, size = own.leaves.shape
     folds = np.random.default_rng([problem.seed, _FOLD_STREAM]).permutation(size) % FOLDS
     capacity = float(capacities(problem).sum()) / len(problem.rows)
     shared = runner.share(training), runner.share(folds)
@@ -116,7 +103,9 @@ def _cross_fit(
         _score_fold, *shared, math.ceil(trees / FOLDS), capacity, problem.seed
     )
     scored = runner.saved(scored, "fold-scores", _FoldScores)
-    return np.array([own for (own,) in runner.gather("Holding out rows", scored)]), folds
+    by_fold = np.array([scores for (scores,) in runner.gather("Holding out rows", scored)])
+    handicap = fit_handicap(scorer.of_routed(own), by_fold, folds, problem.mass)
+    return scorer._replace(sampled=np.unique(fingerprints(own.leaves)), handicap=handicap)
 
 
 def _score_fold(
@@ -126,13 +115,9 @@ def _score_fold(
     return _FoldScores(score_without_fold(training, folds, fold, trees, capacity, rng))
 
 
-def _route(values: Any, forest: Forest, scaling: Scaling, sampled: Ints | None) -> _Placed:
-    points = forest.frame.points(scaling(values) if scaling.kind else values)
-    return _Placed(*forest.route_points(points), unseen(points, sampled))
+def _route(values: Any, forest: Forest, scaling: Scaling) -> Routed:
+    return forest.route(scaling(values) if scaling.kind else values)
 
 
-def _score(
-    placed: _Placed, shares: list[Floats], typical_distance: float, handicap: Floats | None
-) -> Scored:
-    scores = score(Routed(placed.leaves, placed.distance), shares, typical_distance)
-    return Scored(handicapped(scores, placed.is_unseen, handicap), placed.leaves[0].copy())
+def _score(routed: Routed, scorer: TreeScorer) -> Scored:
+    return Scored(scorer.of_routed(routed), routed.leaves[0].copy())

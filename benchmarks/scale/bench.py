@@ -64,7 +64,8 @@ class Bench:
             return measure(inputs, client or self.client, f"{folder}/result.zarr", **options)
 
     def add(self, table: str, row: dict, run: Figures, targets: dict[str, bool], note="") -> None:
-        if run.gap is not None:
+        is_exact = row.get("method", "exact") == "exact"  # mini-batch has a gap, but no aim for it
+        if is_exact and run.gap is not None:
             targets = {"certified": run.gap <= 1e-6, **targets}
         verdicts = "; ".join(f"{name}: {harness.verdict(met)}" for name, met in targets.items())
         self.report.add(table, {**row, **run.columns(), "targets": verdicts}, note)

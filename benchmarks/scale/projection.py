@@ -15,7 +15,7 @@ from scalable_pot._benchmark.activity import covered
 from scalable_pot._benchmark.measure import Figures, generated
 
 BILLION, LARGE_CLUSTER = 1_000 * MILLION, 256
-FITTED_ROWS = 16 * MILLION, 48 * MILLION
+FITTED_ROWS = 16 * MILLION, 160 * MILLION  # far apart, since a slope between close runs is noisy
 _SMALL_BLOCK = 2**12
 NOTE = (
     "A projection, not a measurement: seconds = fixed + serial + parallel + dispatch. Two runs on "

@@ -112,6 +112,43 @@ def test_loss_is_in_the_users_units(unit):
     np.testing.assert_array_equal(moved.labels, plain.labels)
 
 
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("d", [4, 30])  # by moments, and by distances
+@pytest.mark.parametrize("constant", [1.7e18, -3e40])
+def test_a_huge_constant_column_changes_nothing(constant, d):
+    x, y, method = *clouds(m=30, d=d), Gromov(starts=3)
+    plain = solve_pu(x, y, 0.2, method=method)
+    padded = [np.column_stack([side, np.full(len(side), constant)]) for side in (x, y)]
+    result = solve_pu(*padded, 0.2, method=method)
+    assert result.cost == pytest.approx(dense_loss(x, y, result.plan().toarray()), rel=1e-9)
+    np.testing.assert_array_equal(result.labels, plain.labels)
+
+
+@pytest.mark.usefixtures("either_path")
+def test_a_timestamp_that_one_row_lacks_leaves_the_loss_right():
+    x, y = clouds()
+    x = np.column_stack([x, np.r_[0, np.full(len(x) - 1, 1.7e18)]])
+    result = solve_pu(x, y, 0.2, method=Gromov(starts=3))
+    assert result.mass[0] == 0
+    assert result.cost == pytest.approx(dense_loss(x, y, result.plan().toarray()), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "normalize"),
+    [(1e-170, 1e-170, False), (1e-170, 1, True), (1, 1e-160, True)],
+)
+def test_refuses_differences_whose_squares_vanish(ours, theirs, normalize):
+    x, y = clouds()
+    with pytest.raises(InputError, match="too little to square"):
+        solve_pu(x * ours, y * theirs, 0.2, method=Gromov(normalize=normalize))
+
+
+@pytest.mark.filterwarnings("ignore:a prior of 1e-13 labels no row")
+def test_refuses_a_prior_that_is_lost_in_round_off():
+    with pytest.raises(InputError, match="prior of 1e-13"):
+        solve_pu(*clouds(), 1e-13, method="gromov")
+
+
 def test_normalize_divides_each_side_by_its_mean_squared_distance():
     x, y = clouds()
     result = solve_pu(x * 1e80, y * 1e-9, 0.2, method=Gromov(starts=1, normalize=True))

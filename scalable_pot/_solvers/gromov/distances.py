@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from scalable_pot._solvers.gromov.moments import centre_of
 from scalable_pot._types import Floats, Ints
 
 
@@ -39,7 +40,7 @@ class PlanGradient(NamedTuple):
 
 def squared_distances(points: Floats, some: Ints | slice = slice(None)) -> Floats:
     """From all points to some, by a product about their centre: a distant origin would cancel."""
-    points = points - points[some].mean(axis=0)
+    points = points - centre_of(points[some])
     squares = np.einsum("ij,ij->i", points, points)
     distances: Floats = points @ (-2 * points[some]).T
     distances += squares[:, None]

@@ -130,13 +130,21 @@ class RowFactor(NamedTuple):
         return np.column_stack([_quadratic(fx, self.form), fx @ self.mix])
 
 
+def centre_of(points: Floats, weights: Floats | None = None) -> Floats:
+    """The weighted mean, taken twice: a huge column's round-off would dwarf all distances."""
+    weights = np.ones(len(points)) if weights is None else weights
+    shares = weights / (weights.sum() or 1.0)
+    rough = shares @ points
+    return np.asarray(rough + shares @ (points - rough))
+
+
 def _lift(points: Floats) -> Floats:
     return np.column_stack([np.ones(len(points)), np.einsum("ij,ij->i", points, points), points])
 
 
 def _spread(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """The weighted centre, the points lifted about it, and their second moments."""
-    centre = weights @ points / (weights.sum() or 1.0)
+    centre = centre_of(points, weights)
     lifted = _lift(points - centre)
     rooted = lifted * np.sqrt(weights)[:, None]
     return centre, lifted, rooted.T @ rooted

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalable_pot._data.blocking import BLOCK_CELLS
+from scalable_pot._errors import InputError
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.gromov.moments import PlanMoments
 from scalable_pot._solvers.gromov.spaces import Spaces
@@ -41,7 +42,10 @@ class Sample:
     def transport(self, costs: Floats, start: Vertex | None = None) -> Vertex:
         n, m = self.shape
         p, q = np.full(n, self.row_total / n), np.full(m, self.column_total / m)
-        return solve_partial(costs, p, q, self.mass, start)
+        vertex = solve_partial(costs, p, q, self.mass, start)
+        if vertex.flow.sum() < 0.99 * self.mass:
+            raise InputError(f"a prior of {self.mass:g} is lost in the gromov method's round-off")
+        return vertex
 
     def gradient(self, at: PlanMoments) -> Floats:
         return at.gradient().dense(self.rows, self.positives)

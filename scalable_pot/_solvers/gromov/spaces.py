@@ -13,6 +13,7 @@ from scalable_pot._types import Array, Floats
 
 MAX_COLUMNS = 4096  # a block's moments are a square matrix of this side
 _WIDEST_RADIUS, _WIDEST_RATIO = 1e70, 1e30
+_LEAST_SPAN = 1e-150  # its square is still a normal float
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class Spaces:
         positives, scaling = problem.features.positives, problem.features.scaling
         _check(problem.features.metric, max(problem.rows.width, positives.shape[1]))
         moments = problem.rows.values.map(lambda values: Moments.of(scaling(values)))
-        ours = _spacing(runner.fold("Measuring", moments, Moments.merge))
-        theirs = _spacing(Moments.of(positives))
+        sides = runner.fold("Measuring", moments, Moments.merge), Moments.of(positives)
+        _check_spans(sides, normalize)
+        ours, theirs = map(_spacing, sides)
         if normalize:
             return Spaces(RowPoints(scaling, ours or 1.0), positives / (theirs or 1.0), 1.0)
         unit = theirs or ours or 1.0
@@ -62,6 +64,17 @@ def _check(metric: str, columns: int) -> None:
             f"an input has {columns:,} columns and the gromov method's limit is {MAX_COLUMNS:,}; "
             "reduce their dimension first"
         )
+
+
+def _check_spans(sides: tuple[Moments, Moments], normalize: bool) -> None:
+    """Points whose squared distances underflow would pass for one point."""
+    spans = [float(np.max(side.high - side.low)) for side in sides]
+    for span in spans if normalize else [max(spans)]:
+        if 0 < span < _LEAST_SPAN:
+            raise InputError(
+                f"an input's values differ by at most {span:.0e}, which is too little to square; "
+                "multiply them by a constant"
+            )
 
 
 def _spacing(moments: Moments) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from scalable_pot._solvers.gromov.moments import PlanMoments
+from scalable_pot._solvers.gromov.moments import PlanMoments, centre_of
 from scalable_pot._solvers.gromov.sample import Sample
 from scalable_pot._solvers.simplex import Vertex
 from scalable_pot._types import Floats
@@ -38,5 +38,5 @@ def first_plan(sample: Sample, start: int, seed: int) -> Vertex:
 
 def _radii(points: Floats) -> Floats:
     """Quantiles of the squared distance from the centre: a shape's outline in any space."""
-    squares = np.square(points - points.mean(axis=0)).sum(axis=1)
+    squares = np.square(points - centre_of(points)).sum(axis=1)
     return np.asarray(np.quantile(squares, _LEVELS))

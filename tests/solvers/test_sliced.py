@@ -40,3 +40,11 @@ def test_it_warns_of_its_weakness(caplog):
 def test_it_refuses_stored_costs():
     with pytest.raises(InputError, match="sliced"):
         solve_pu_from_costs(cdist(*points(20, 5)), 0.3, method="sliced")
+
+
+def test_a_huge_constant_column_does_not_worsen_the_plan():
+    plain, huge = (
+        solve_pu(*(np.c_[x, np.full(len(x), value)] for x in points()), 0.3, method="sliced")
+        for value in (0.0, -3e40)
+    )
+    assert huge.cost == pytest.approx(plain.cost, rel=1e-9)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from scalable_pot._solvers.gromov.moments import centre_of
+from scalable_pot._numerics.centre import centre_of
 from scalable_pot._types import Floats, Ints
 
 

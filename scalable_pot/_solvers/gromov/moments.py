@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from scalable_pot._numerics.centre import centre_of
 from scalable_pot._types import Floats
 
 
@@ -128,14 +129,6 @@ class RowFactor(NamedTuple):
     def embed(self, x: Floats) -> Floats:
         fx = _lift(x - self.centre)
         return np.column_stack([_quadratic(fx, self.form), fx @ self.mix])
-
-
-def centre_of(points: Floats, weights: Floats | None = None) -> Floats:
-    """The weighted mean, taken twice: a huge column's round-off would dwarf all distances."""
-    weights = np.ones(len(points)) if weights is None else weights
-    shares = weights / (weights.sum() or 1.0)
-    rough = shares @ points
-    return np.asarray(rough + shares @ (points - rough))
 
 
 def _lift(points: Floats) -> Floats:

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from scalable_pot._solvers.gromov.moments import PlanMoments, centre_of
+from scalable_pot._numerics.centre import centre_of
+from scalable_pot._solvers.gromov.moments import PlanMoments
 from scalable_pot._solvers.gromov.sample import Sample
 from scalable_pot._solvers.simplex import Vertex
 from scalable_pot._types import Floats

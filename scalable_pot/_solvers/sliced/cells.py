@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalable_pot._numerics.centre import centre_of
 from scalable_pot._numerics.jit import kernel
 from scalable_pot._types import Floats, Ints
 
@@ -49,7 +50,7 @@ def halve_together(
 
 def _long_axis(points: Floats, rng: np.random.Generator) -> Floats:
     """Roughly the first principal axis, by power iteration."""
-    centred = points - points.mean(axis=0)
+    centred = points - centre_of(points)
     centred /= np.abs(centred).max() or 1.0
     axis: Floats = rng.standard_normal(points.shape[1:])
     for _ in range(_POWER_STEPS):

@@ -9,6 +9,7 @@ import scipy.sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
+from scalable_pot._numerics.centre import centre_of
 from scalable_pot._types import Floats, Ints
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ def _nearest(points: Any, among: Any, count: int, metric: str) -> tuple[Floats, 
 
 
 def _principal(points: Floats) -> Floats:
-    centred = points - points.mean(axis=0)
+    centred = points - centre_of(points)
     left, sizes, _ = randomized_svd(centred / (np.abs(centred).max() or 1), 2, random_state=0)
     plane = np.zeros((len(points), 2))
     plane[:, : len(sizes)] = left * sizes

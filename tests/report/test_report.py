@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from scalable_pot import Columns, InputError, solve_pu, solve_pu_from_costs, write_report
 from scalable_pot._report import page
-from scalable_pot._report.geometry import misfits
+from scalable_pot._report.geometry import _principal, misfits
 
 WRONG = 7  # the known positive that is really a negative
 
@@ -127,3 +127,10 @@ def test_a_link_does_not_lead_the_report_onto_a_table(tmp_path):
     with pytest.raises(InputError, match=r"must end in \.html, not .*customers\.csv"):
         write_report(solve_pu(*draw(), 0.3), link)
     assert table.read_text() == "a\n1\n"
+
+
+@pytest.mark.parametrize("constant", [1.7e18 + 256, -3e40])
+def test_a_huge_constant_column_does_not_move_the_plotted_points(constant):
+    points = draw()[0]
+    plain, huge = (_principal(np.c_[points, np.full(len(points), at)]) for at in (0, constant))
+    np.testing.assert_allclose(huge, plain, atol=1e-9)

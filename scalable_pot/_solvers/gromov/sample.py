@@ -43,7 +43,7 @@ class Sample:
         n, m = self.shape
         p, q = np.full(n, self.row_total / n), np.full(m, self.column_total / m)
         vertex = solve_partial(costs, p, q, self.mass, start)
-        if vertex.flow.sum() < 0.99 * self.mass:
+        if vertex.flow.sum() < 0.99 * self.mass:  # the simplex drops flows below its round-off
             raise InputError(f"a prior of {self.mass:g} is lost in the gromov method's round-off")
         return vertex
 

@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from scalable_pot._api.cost_matrix import cost_matrix
     from scalable_pot._api.costs import solve_pu_from_costs
     from scalable_pot._api.point_cloud import PointCloud
-    from scalable_pot._api.prior import PriorEstimate, estimate_prior
-    from scalable_pot._api.result import Result, open_result
     from scalable_pot._api.solve import solve_pu
     from scalable_pot._api.wasserstein import Transport, partial_wasserstein
     from scalable_pot._data.tables import Columns
     from scalable_pot._estimator import PUTransportClassifier, pu_scorer
     from scalable_pot._learning.quality import Quality
+    from scalable_pot._pipeline.prior import PriorEstimate, estimate_prior
     from scalable_pot._report import write_report
+    from scalable_pot._results.result import Result, open_result
     from scalable_pot._solvers.exact import Exact
     from scalable_pot._solvers.gromov import Gromov
     from scalable_pot._solvers.minibatch import MiniBatch
@@ -59,15 +59,15 @@ _HOMES = {
     "MiniBatch": "_solvers.minibatch",
     "PUTransportClassifier": "_estimator",
     "PointCloud": "_api.point_cloud",
-    "PriorEstimate": "_api.prior",
+    "PriorEstimate": "_pipeline.prior",
     "Quality": "_learning.quality",
-    "Result": "_api.result",
+    "Result": "_results.result",
     "Sliced": "_solvers.sliced",
     "Transport": "_api.wasserstein",
     "TreeSliced": "_solvers.tree_sliced",
     "cost_matrix": "_api.cost_matrix",
-    "estimate_prior": "_api.prior",
-    "open_result": "_api.result",
+    "estimate_prior": "_pipeline.prior",
+    "open_result": "_results.result",
     "partial_wasserstein": "_api.wasserstein",
     "pu_scorer": "_estimator",
     "solve_pu": "_api.solve",

@@ -4,8 +4,8 @@ from pathlib import Path
 import scalable_pot
 
 PACKAGE = Path(scalable_pot.__file__).parent
-LAYERS = """_numerics _execute _stores _data _costs _solvers _learning _api
-            _benchmark _report _estimator _cli"""
+LAYERS = """_numerics _execute _stores _data _costs _solvers _learning
+            _job _results _pipeline _api _benchmark _report _estimator _cli"""
 HEIGHT = {layer: height for height, layer in enumerate(LAYERS.split())}
 
 
@@ -19,4 +19,4 @@ def test_imports_point_one_way():
                 if layer in HEIGHT and other != layer and HEIGHT.get(other, -1) >= HEIGHT[layer]:
                     upward.append(f"{path.relative_to(PACKAGE)} imports {node.module}")
     # The one exception: a result draws itself in a notebook, and loads the report only then.
-    assert upward == ["_api/result.py imports scalable_pot._report"]
+    assert upward == ["_results/result.py imports scalable_pot._report"]

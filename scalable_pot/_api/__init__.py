@@ -1,1 +1,1 @@
-"""The public functions and result types."""
+"""The public functions: each checks its arguments, and hands the work to the pipeline."""

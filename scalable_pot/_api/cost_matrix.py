@@ -17,8 +17,6 @@ from scalable_pot._api.cost_functions import (
     cost_function,
     describe,
 )
-from scalable_pot._api.inputs import Inputs, read_inputs
-from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
 from scalable_pot._costs import METRICS
 from scalable_pot._data.blocking import block_rows, spans_of
@@ -29,6 +27,8 @@ from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
+from scalable_pot._job import Location, start_job
+from scalable_pot._pipeline.inputs import Inputs, read_inputs
 from scalable_pot._stores.cost_store import CostStore
 from scalable_pot._stores.locations import absolute
 from scalable_pot._types import Array

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import dask.array as da
 import scipy.sparse
 
-from scalable_pot._api.inputs import Inputs, check_workers
-from scalable_pot._api.job import Job, Location, start_job
-from scalable_pot._api.result import Result
-from scalable_pot._api.run import run
-from scalable_pot._api.settings import Settings
 from scalable_pot._costs import StoredCosts
 from scalable_pot._data.limits import check_limits
 from scalable_pot._data.matrices import Matrix, open_matrix
 from scalable_pot._data.rows import Rows, survey
 from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
+from scalable_pot._job import Job, Location, start_job
+from scalable_pot._pipeline.inputs import Inputs, check_workers
+from scalable_pot._pipeline.run import run
+from scalable_pot._pipeline.settings import Settings
+from scalable_pot._results.result import Result
 from scalable_pot._solvers.registry import METHODS, Options
 from scalable_pot._stores.cost_store import CostStore, recognise
 

@@ -6,8 +6,6 @@ from typing import Any
 
 import scipy.sparse
 
-from scalable_pot._api.inputs import check_workers
-from scalable_pot._api.job import Job
 from scalable_pot._checks import check_choice
 from scalable_pot._costs import METRICS, Costs, point_costs
 from scalable_pot._data.limits import MAX_POSITIVES, check_limits
@@ -15,6 +13,8 @@ from scalable_pot._data.matrices import Matrix, cells_per_row, open_matrix, spar
 from scalable_pot._data.rows import Rows, survey
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._errors import InputError
+from scalable_pot._job import Job
+from scalable_pot._pipeline.inputs import check_workers
 
 
 @dataclass(frozen=True, eq=False)

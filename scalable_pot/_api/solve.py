@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, Literal
 
-from scalable_pot._api.inputs import read_inputs
-from scalable_pot._api.job import start_job
-from scalable_pot._api.result import Result
-from scalable_pot._api.run import run
-from scalable_pot._api.settings import Settings
 from scalable_pot._checks import check_choice
 from scalable_pot._costs import METRICS, point_costs
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
+from scalable_pot._job import start_job
+from scalable_pot._pipeline.inputs import read_inputs
+from scalable_pot._pipeline.run import run
+from scalable_pot._pipeline.settings import Settings
+from scalable_pot._results.result import Result
 from scalable_pot._solvers.problem import Features
 from scalable_pot._solvers.registry import METHODS, Options
 

@@ -11,7 +11,6 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from scalable_pot._api.costs import open_costs, survey_costs
-from scalable_pot._api.job import Job, start_job
 from scalable_pot._api.point_cloud import OpenCloud, PointCloud
 from scalable_pot._checks import check_count, check_number
 from scalable_pot._costs import Costs, StoredCosts
@@ -20,6 +19,7 @@ from scalable_pot._data.rows import Rows, check_values
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
+from scalable_pot._job import Job, start_job
 from scalable_pot._solvers.exact import Exact, solve_exact
 from scalable_pot._solvers.problem import Answer, Problem
 from scalable_pot._stores.arrays import StoredMatrix

@@ -58,14 +58,14 @@ class ExportFlags:
         """Before the run, so that hours of work do not end in a typing error."""
         if self.destination is None:
             return
-        from scalable_pot._api.export import check_export
+        from scalable_pot._results.export.table import check_export
 
         check_export(self.destination, spared, self.extra)
 
     def write(self, store: str, client: "Client | None") -> int:
         if self.destination is None:
             return 0
-        from scalable_pot._api.export import export_store
+        from scalable_pot._results.export.table import export_store
 
         return export_store(
             store,

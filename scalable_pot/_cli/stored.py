@@ -34,8 +34,8 @@ def predict(
 
     The share of positives among them is not forced to the prior.
     """
-    from scalable_pot._api.predict import predict_to_store
     from scalable_pot._cli.cluster import connect
+    from scalable_pot._pipeline.predict import predict_to_store
 
     started = time.monotonic()
     export.check(result, new_rows, output.out)

@@ -17,9 +17,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scalable_pot._report.geometry import projection
 
 if TYPE_CHECKING:
-    from scalable_pot._api.sample import Sample
-    from scalable_pot._api.summary import Summary
     from scalable_pot._learning.quality import Quality
+    from scalable_pot._results.sample import Sample
+    from scalable_pot._results.summary import Summary
 
 _LABEL_COLOURS = "#9aa5b1", "#0072b2"
 _KNOWN_COLOUR = "#e69f00"

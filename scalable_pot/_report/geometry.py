@@ -13,8 +13,8 @@ from scalable_pot._numerics.centre import centre_of
 from scalable_pot._types import Floats, Ints
 
 if TYPE_CHECKING:
-    from scalable_pot._api.sample import Sample
-    from scalable_pot._api.summary import Summary
+    from scalable_pot._results.sample import Sample
+    from scalable_pot._results.summary import Summary
 
 _NEIGHBOURS = 10
 _LISTED = 10

@@ -14,8 +14,8 @@ from scalable_pot._errors import InputError
 from scalable_pot._report import words
 
 if TYPE_CHECKING:
-    from scalable_pot._api.result import Result
-    from scalable_pot._api.sample import Sample
+    from scalable_pot._results.result import Result
+    from scalable_pot._results.sample import Sample
 
 _LISTED_COLUMNS = 12
 _TEMPLATES = jinja2.Environment(

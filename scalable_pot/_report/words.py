@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from scalable_pot._api.summary import Summary
 from scalable_pot._learning.quality import Quality
+from scalable_pot._results.summary import Summary
 
 NEAR_CHANCE = (
     "This list is little better than chance: held-out known positives fall in it hardly more "

@@ -5,8 +5,8 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from scalable_pot import InputError, open_result, solve_pu, solve_pu_from_costs
-from scalable_pot._api import run
 from scalable_pot._learning import refine
+from scalable_pot._pipeline import run
 
 
 def draw(n=300, seed=0):

@@ -6,8 +6,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from scalable_pot import InputError, RunError
-from scalable_pot._api.job import start_job
 from scalable_pot._execute.blocks import Blocks
+from scalable_pot._job import start_job
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])

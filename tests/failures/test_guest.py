@@ -12,8 +12,8 @@ from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 from distributed import Client, SchedulerPlugin, get_client, get_worker
 
+from scalable_pot import _job as job
 from scalable_pot import solve_pu
-from scalable_pot._api import job
 from scalable_pot._execute import health
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.cluster import ClusterRunner

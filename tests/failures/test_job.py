@@ -14,7 +14,7 @@ import pytest
 import zarr
 
 from scalable_pot import InputError, RunError
-from scalable_pot._api.job import start_job
+from scalable_pot._job import start_job
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.output import read_attributes
 
@@ -23,7 +23,7 @@ FORMAT = "scalable_pot.result"
 
 @pytest.fixture(autouse=True)
 def short_lease_and_no_cluster(monkeypatch):
-    monkeypatch.setattr("scalable_pot._api.job._cluster_runner", lambda client: None)
+    monkeypatch.setattr("scalable_pot._job._cluster_runner", lambda client: None)
     with dask.config.set({"scalable-pot.lease-seconds": 1}):
         yield
 
@@ -224,7 +224,7 @@ def test_a_run_that_lost_its_lease_does_not_promote(tmp_path, monkeypatch):
         with job_at(out) as suspended:
             suspended.begin({})
             patch.undo()
-            patch.setattr("scalable_pot._api.job._cluster_runner", lambda client: None)
+            patch.setattr("scalable_pot._job._cluster_runner", lambda client: None)
             write(out, 2, overwrite=True)
             with pytest.raises(RunError, match="another run took over"):
                 suspended.finish({"format": FORMAT, "format_version": 1})
@@ -249,7 +249,7 @@ def test_reading_says_what_is_wrong(tmp_path):
 
 def test_a_job_on_threads_does_not_import_distributed():
     script = (
-        "import sys; from scalable_pot._api.job import start_job\n"
+        "import sys; from scalable_pot._job import start_job\n"
         "with start_job(out=None, workdir=None, overwrite=False, client=None) as job:\n"
         "    print(type(job.runner).__name__, 'distributed' in sys.modules)"
     )

@@ -11,8 +11,8 @@ import pytest
 import zarr
 
 from scalable_pot import InputError, cost_matrix, solve_pu, solve_pu_from_costs
-from scalable_pot._api.export import check_export, export_store
-from scalable_pot._api.predict import predict_to_store
+from scalable_pot._pipeline.predict import predict_to_store
+from scalable_pot._results.export.table import check_export, export_store
 from scalable_pot._stores.overlap import Sources
 
 

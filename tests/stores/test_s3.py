@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from scalable_pot import InputError, RunError, solve_pu
-from scalable_pot._api.export import export_store
+from scalable_pot._results.export.table import export_store
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.lease import Lease

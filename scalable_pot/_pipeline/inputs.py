@@ -9,8 +9,6 @@ import dask.array as da
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._api import scalings
-from scalable_pot._api.job import Job
 from scalable_pot._data import tables
 from scalable_pot._data.blocking import block_rows, spans_of, split
 from scalable_pot._data.limits import MAX_COLUMNS, check_limits
@@ -21,6 +19,8 @@ from scalable_pot._data.tables import Columns, Layout, Table
 from scalable_pot._errors import InputError
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.progress import log
+from scalable_pot._job import Job
+from scalable_pot._pipeline import scalings
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array
 

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from scalable_pot._api.best_rows import BestRows
-from scalable_pot._api.job import Location, start_job
 from scalable_pot._checks import check_choice, check_count
-from scalable_pot._data.export.destination import Destination
-from scalable_pot._data.export.formats import write_table
-from scalable_pot._data.export.pieces import COLUMNS, EXTRA_COLUMNS, InInputOrder, Labelled, Pieces
 from scalable_pot._errors import InputError
+from scalable_pot._job import Location, start_job
+from scalable_pot._results.export.best_rows import BestRows
+from scalable_pot._results.export.destination import Destination
+from scalable_pot._results.export.formats import write_table
+from scalable_pot._results.export.pieces import (
+    COLUMNS,
+    EXTRA_COLUMNS,
+    InInputOrder,
+    Labelled,
+    Pieces,
+)
 from scalable_pot._stores import result_store as store
 from scalable_pot._stores.locations import absolute
 from scalable_pot._stores.output import read_attributes

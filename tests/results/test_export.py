@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from scalable_pot import InputError, RunError, solve_pu
-from scalable_pot._api.export import check_export, export_store
-from scalable_pot._data.export import formats
+from scalable_pot._results.export import formats
+from scalable_pot._results.export.table import check_export, export_store
 from scalable_pot._solvers.labels import Cut
 from scalable_pot._stores import output, result_store
 from scalable_pot._stores.folder import Folder
@@ -122,7 +122,7 @@ def test_a_killed_export_to_a_folder_never_reads_as_part_of_the_table(
 @pytest.mark.parametrize("destination", ["best.csv", "best.parquet", "best/"])
 @pytest.mark.parametrize("top", [1, 30, 1000])
 def test_top_rows_come_best_first(store, monkeypatch, destination, top):
-    monkeypatch.setattr("scalable_pot._api.best_rows.ROWS_AT_ONCE", 24)
+    monkeypatch.setattr("scalable_pot._results.export.best_rows.ROWS_AT_ONCE", 24)
     random = np.random.default_rng(0)
     scores = random.integers(-3, 3, 60) / 2
     scores[7] = -np.inf

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import dask.array as da
 import scipy.sparse
 
-from scalable_pot._api.contents import Contents, StoredContents
-from scalable_pot._api.frame import frame_of
-from scalable_pot._api.model import Model
-from scalable_pot._api.new_rows import apply_model
-from scalable_pot._api.sample import Sample
-from scalable_pot._api.summary import Summary
 from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
 from scalable_pot._learning.quality import Quality
 from scalable_pot._learning.refine import load_scorer
+from scalable_pot._results.contents import Contents, StoredContents
+from scalable_pot._results.frame import frame_of
+from scalable_pot._results.model import Model
+from scalable_pot._results.new_rows import apply_model
+from scalable_pot._results.sample import Sample
+from scalable_pot._results.summary import Summary
 from scalable_pot._solvers.registry import METHODS
 from scalable_pot._types import Array, Floats
 

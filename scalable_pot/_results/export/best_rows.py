@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from scalable_pot._data.export.pieces import ROWS_AT_ONCE, STAGE, Labelled, Step
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import lottery
+from scalable_pot._results.export.pieces import ROWS_AT_ONCE, STAGE, Labelled, Step
 from scalable_pot._solvers.labels import Cut, find_cut
 from scalable_pot._types import Array, Floats
 

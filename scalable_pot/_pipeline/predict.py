@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from scalable_pot._api.delivery import Outline, seal
-from scalable_pot._api.fields import under
-from scalable_pot._api.inputs import as_table, check_workers
-from scalable_pot._api.job import Job, Location, start_job
-from scalable_pot._api.model import NEW_DATA, Model
-from scalable_pot._api.result import open_result
-from scalable_pot._api.summary import Summary
 from scalable_pot._data.matrices import open_matrix
 from scalable_pot._data.rows import Rows, survey
 from scalable_pot._data.tables import Columns, Table, is_table
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
+from scalable_pot._job import Job, Location, start_job
+from scalable_pot._pipeline.delivery import Outline, seal
+from scalable_pot._pipeline.inputs import as_table, check_workers
+from scalable_pot._results.fields import under
+from scalable_pot._results.model import NEW_DATA, Model
+from scalable_pot._results.result import open_result
+from scalable_pot._results.summary import Summary
 from scalable_pot._stores import result_store as store
 from scalable_pot._stores.output import read_attributes
 from scalable_pot._types import Array

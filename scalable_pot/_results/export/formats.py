@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from scalable_pot._data.export.destination import DELIMITERS, Destination, part_name
-from scalable_pot._data.export.pieces import Pieces
 from scalable_pot._errors import RunError
+from scalable_pot._results.export.destination import DELIMITERS, Destination, part_name
+from scalable_pot._results.export.pieces import Pieces
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.locations import outages_as_os_errors, resolve
 

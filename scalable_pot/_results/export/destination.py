@@ -13,8 +13,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scalable_pot._data.export.pieces import COLUMNS, EXTRA_COLUMNS, SIGNATURE
 from scalable_pot._errors import InputError
+from scalable_pot._results.export.pieces import COLUMNS, EXTRA_COLUMNS, SIGNATURE
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.locations import absolute_url, resolve
 from scalable_pot._stores.overlap import Sources

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from scalable_pot._api.fields import Fields
+from scalable_pot._results.fields import Fields
 
 
 @dataclass(frozen=True, kw_only=True)

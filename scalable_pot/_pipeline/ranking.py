@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from scalable_pot._api.delivery import Chunks
-from scalable_pot._api.fields import Fields, under
-from scalable_pot._api.inputs import Inputs
-from scalable_pot._api.model import Model, Takes
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._learning.calibration import Calibration, calibrate
 from scalable_pot._learning.refine import refine_scores
+from scalable_pot._pipeline.delivery import Chunks
+from scalable_pot._pipeline.inputs import Inputs
+from scalable_pot._results.fields import Fields, under
+from scalable_pot._results.model import Model, Takes
 from scalable_pot._solvers.labels import Cut, find_cut
 from scalable_pot._solvers.margins import MarginScorer
 from scalable_pot._solvers.problem import Answer, Features, Solution

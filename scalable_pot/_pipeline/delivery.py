@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalable_pot._api.contents import Contents, HeldContents, StoredContents
-from scalable_pot._api.fields import Fields, split_sparse
-from scalable_pot._api.job import Job
 from scalable_pot._execute.blocks import Blocks
+from scalable_pot._job import Job
+from scalable_pot._results.contents import Contents, HeldContents, StoredContents
+from scalable_pot._results.fields import Fields, split_sparse
 from scalable_pot._stores import result_store as store
 from scalable_pot._types import Array
 

@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._api.fields import Fields, under, within
 from scalable_pot._data.matrices import Matrix, dense, sparse
 from scalable_pot._data.rows import check_values
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
 from scalable_pot._learning.calibration import Calibration
+from scalable_pot._results.fields import Fields, under, within
 from scalable_pot._solvers.problem import Scorer
 from scalable_pot._types import Array, Floats
 

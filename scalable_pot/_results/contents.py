@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import dask.array as da
 import numpy as np
 
-from scalable_pot._api.fields import Fields, join_sparse, within
+from scalable_pot._results.fields import Fields, join_sparse, within
 from scalable_pot._stores import result_store as store
 from scalable_pot._stores.locations import absolute
 from scalable_pot._stores.output import build_of, read_attributes, unchanged

@@ -7,15 +7,15 @@ import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from scalable_pot._api.inputs import read_inputs
-from scalable_pot._api.job import start_job
 from scalable_pot._checks import check_choice, check_count
 from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import SCALES, Scaling
 from scalable_pot._data.tables import Columns
 from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
+from scalable_pot._job import start_job
 from scalable_pot._learning.sampling import sample_size
+from scalable_pot._pipeline.inputs import read_inputs
 from scalable_pot._types import Floats
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
 
-from scalable_pot._api.model import NEW_DATA, Model
 from scalable_pot._data import tables
 from scalable_pot._data.blocking import block_rows, spans_of
 from scalable_pot._data.matrices import cells_per_row, open_matrix
 from scalable_pot._data.tables.selection import name_key
+from scalable_pot._results.model import NEW_DATA, Model
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Floats
 

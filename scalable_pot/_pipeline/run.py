@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._api.contents import StoredContents
-from scalable_pot._api.delivery import Chunks, Outline, deliver, finish
-from scalable_pot._api.fields import Fields, under
-from scalable_pot._api.inputs import Inputs
-from scalable_pot._api.job import Job
-from scalable_pot._api.prior import PriorEstimate, announce, estimate_from
-from scalable_pot._api.ranking import Ranking, Target, rank_by_learning, rank_by_transport
-from scalable_pot._api.result import TRANSPORT, Result
-from scalable_pot._api.sample import Draw, draws
-from scalable_pot._api.settings import Settings
-from scalable_pot._api.summary import Summary
 from scalable_pot._costs import Costs
 from scalable_pot._data.rows import Rows
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
+from scalable_pot._job import Job
+from scalable_pot._pipeline.delivery import Chunks, Outline, deliver, finish
+from scalable_pot._pipeline.inputs import Inputs
+from scalable_pot._pipeline.prior import PriorEstimate, announce, estimate_from
+from scalable_pot._pipeline.ranking import Ranking, Target, rank_by_learning, rank_by_transport
+from scalable_pot._pipeline.settings import Settings
+from scalable_pot._results.contents import StoredContents
+from scalable_pot._results.fields import Fields, under
+from scalable_pot._results.result import TRANSPORT, Result
+from scalable_pot._results.sample import Draw, draws
+from scalable_pot._results.summary import Summary
 from scalable_pot._solvers.problem import Answer, Features, Problem, Solution, moved_share
 from scalable_pot._solvers.registry import METHODS
 from scalable_pot._types import Array

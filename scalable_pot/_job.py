@@ -18,7 +18,7 @@ import numpy as np
 import scipy.sparse
 
 from scalable_pot._data.blocking import bytes_of
-from scalable_pot._data.matrices import Matrix
+from scalable_pot._data.matrices import BlockedArray, Matrix
 from scalable_pot._errors import InputError, RunError
 from scalable_pot._execute.blas import one_blas_thread
 from scalable_pot._execute.checkpoint import Checkpoint
@@ -96,7 +96,7 @@ class Job:
 
     def within_reach(self, matrix: Matrix, name: str) -> Matrix:
         """A large array in memory as a file, since the scheduler keeps a copy of what it relays."""
-        is_lazy = isinstance(matrix, StoredMatrix | da.Array)
+        is_lazy = isinstance(matrix, StoredMatrix | da.Array | BlockedArray)
         if self._cluster is None or is_lazy or bytes_of(matrix) <= _RELAYED_BYTES:
             return matrix
         is_plain = isinstance(matrix, np.ndarray) and not np.ma.isMaskedArray(matrix)

@@ -11,13 +11,13 @@ import numpy as np
 import scipy.sparse
 from dask.task_spec import Task, TaskRef
 
-from scalable_pot._data.matrices import stack
+from scalable_pot._data.matrices import BlockedArray, cells_per_row, is_sparse, stack
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.chunks import Chunks, graph_of
 from scalable_pot._execute.program import new_keys
 from scalable_pot._execute.runner import MESSAGE_BYTES, Runner
 from scalable_pot._stores.arrays import StoredMatrix
-from scalable_pot._types import Array
+from scalable_pot._types import Array, Ints
 
 BLOCK_CELLS = 2**22
 _SMALL_ROWS = 2**15
@@ -40,6 +40,8 @@ def spans_of(n: int, size: int) -> list[range]:
 
 def split(array: Any, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
     """Any array, along its rows. Workers read it themselves unless it is in this process."""
+    if isinstance(array, BlockedArray):
+        return _recut(array.blocks, array.stripes, spans)
     if isinstance(array, StoredMatrix):
         return _split_stored(array, spans, runner)
     if isinstance(array, da.Array):
@@ -51,10 +53,62 @@ def split(array: Any, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
     return _recut(runner.spread([array[_slice(rows)] for rows in stripes]), stripes, spans)
 
 
+def gather_rows(array: Any, stage: str, runner: Runner) -> Any:
+    """Any array, whole, on the coordinator. Only for one that is known to be small."""
+    if not isinstance(array, da.Array | BlockedArray):
+        return array[:]
+    if not len(array):
+        return np.empty(array.shape, array.dtype)
+    return stack(runner.gather(stage, split(array, _usual_spans(array), runner)))
+
+
+def row_numbers(n: int) -> BlockedArray:
+    """0, 1, ..., n - 1, as the ids of rows that have none."""
+    spans = spans_of(n, block_rows(n, 1))
+    return BlockedArray((n,), np.dtype(np.int64), spans, Blocks.of(spans).map(_numbers))
+
+
+def without_rows(array: Any, positions: Ints, runner: Runner) -> BlockedArray:
+    """Any array less the rows at these ascending, distinct positions. Each pass drops them anew."""
+    spans = _usual_spans(array)
+    ends = np.array([0, *(span.stop for span in spans)])
+    dropped_before = positions.searchsorted(ends)
+    offsets = (
+        (positions[first:last] - span.start).astype(np.int32)
+        for span, (first, last) in zip(spans, pairwise(dropped_before), strict=True)
+    )
+    return BlockedArray(
+        shape=(array.shape[0] - len(positions), *array.shape[1:]),
+        dtype=array.dtype,
+        stripes=[range(*pair) for pair in pairwise((ends - dropped_before).tolist())],
+        blocks=split(array, spans, runner).map(_without, Blocks.of(offsets)),
+        nnz=array.nnz - array[positions].nnz if is_sparse(array) else None,
+    )
+
+
 def bytes_of(array: Any) -> int:
+    if isinstance(array, BlockedArray) and array.nnz is not None:
+        return array.nnz * (array.dtype.itemsize + 4)
     if scipy.sparse.issparse(array):
         return int(array.data.nbytes + array.indices.nbytes + array.indptr.nbytes)
     return int(math.prod(array.shape) * array.dtype.itemsize)
+
+
+def _usual_spans(array: Any) -> list[range]:
+    n = array.shape[0]
+    return spans_of(n, block_rows(n, cells_per_row(array) if len(array.shape) == 2 else 1))
+
+
+def _numbers(span: range) -> Ints:
+    return np.arange(span.start, span.stop, dtype=np.int64)
+
+
+def _without(block: Any, offsets: Array) -> Any:
+    if not len(offsets):
+        return block
+    if scipy.sparse.issparse(block):  # a Dask array's chunks may be of a format without rows
+        block = block.tocsr()
+    return block[np.delete(np.arange(block.shape[0]), offsets)]
 
 
 def _split_stored(matrix: StoredMatrix, spans: Sequence[range], runner: Runner) -> Blocks[Array]:

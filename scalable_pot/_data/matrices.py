@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import dask.array as da
@@ -15,11 +16,27 @@ import zarr
 from zarr.storage import LocalStore, MemoryStore
 
 from scalable_pot._errors import InputError
+from scalable_pot._execute.blocks import Blocks
 from scalable_pot._stores.arrays import StoredMatrix, read_handle
 from scalable_pot._stores.locations import absolute
 from scalable_pot._types import Array
 
-Matrix: TypeAlias = Array | scipy.sparse.csr_array | StoredMatrix | da.Array
+
+@dataclass(frozen=True)
+class BlockedArray:
+    """An array of one or two dimensions that arrives as blocks of rows, as a staged table does."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    stripes: Sequence[range]  # the rows of each block: consecutive, from 0, and possibly empty
+    blocks: Blocks[Array]
+    nnz: int | None = None  # the number of stored entries, if the blocks are sparse
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+Matrix: TypeAlias = Array | scipy.sparse.csr_array | StoredMatrix | da.Array | BlockedArray
 
 
 def open_matrix(source: Any, name: str, *, zeros_count: bool = False) -> Matrix:
@@ -35,6 +52,12 @@ def open_matrix(source: Any, name: str, *, zeros_count: bool = False) -> Matrix:
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {matrix.dtype}")
     return _checked_csr(matrix, name, zeros_count) if scipy.sparse.issparse(matrix) else matrix
+
+
+def is_sparse(matrix: Any) -> bool:
+    if isinstance(matrix, BlockedArray):
+        return matrix.nnz is not None
+    return bool(scipy.sparse.issparse(matrix))
 
 
 def dense(block: Any) -> Array:
@@ -69,14 +92,13 @@ def stack(blocks: Sequence[Any]) -> Any:
 def cells_per_row(matrix: Any) -> int:
     """What an average row takes in memory. A sparse entry is a value and a column."""
     n, width = matrix.shape
-    return int(2 * matrix.nnz // n + 1 if scipy.sparse.issparse(matrix) else width)
+    return int(2 * matrix.nnz // n + 1 if is_sparse(matrix) else width)
 
 
 def _checked_csr(matrix: Any, name: str, zeros_count: bool) -> scipy.sparse.csr_array:
     try:
-        if hasattr(
-            matrix, "check_format"
-        ):  # neither SciPy's constructors nor kernels check indices
+        # Neither SciPy's constructors nor our kernels check indices.
+        if hasattr(matrix, "check_format"):
             copy(matrix).check_format()
     except ValueError as error:
         raise InputError(f"{name} is not a valid sparse matrix: {error}") from error
@@ -115,7 +137,7 @@ def _as_matrix(source: Any, name: str) -> Any:
         return da.from_array(reader, reader.chunks, name=False, meta=meta.astype(reader.dtype))
     if isinstance(source, da.Array):
         return source.copy().compute_chunk_sizes() if np.isnan(source.shape).any() else source
-    if scipy.sparse.issparse(source) or np.ma.isMaskedArray(source):
+    if isinstance(source, BlockedArray | np.ma.MaskedArray) or scipy.sparse.issparse(source):
         return source
     try:
         return np.asarray(source)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from scalable_pot._data.blocking import block_rows, spans_of, split
-from scalable_pot._data.matrices import Matrix, cells_per_row, dense, sparse, stack
+from scalable_pot._data.matrices import Matrix, cells_per_row, dense, is_sparse, sparse, stack
 from scalable_pot._data.scaling import Moments
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
@@ -90,10 +90,10 @@ def survey(
     allow_inf: bool = False,
 ) -> Rows:
     """One pass. With `keep_sparse`, a sparse matrix gives sparse blocks."""
-    (n, width), is_sparse = matrix.shape, keep_sparse and scipy.sparse.issparse(matrix)
-    cells = cells_per_row(matrix) if is_sparse else width
+    (n, width), stays_sparse = matrix.shape, keep_sparse and is_sparse(matrix)
+    cells = cells_per_row(matrix) if stays_sparse else width
     spans = spans_of(n, block_rows(n, cells))
-    values = split(matrix, spans, runner).map(sparse if is_sparse else _row_major)
+    values = split(matrix, spans, runner).map(sparse if stays_sparse else _row_major)
     id_blocks = None if ids is None else split(ids, spans, runner)
 
     wanted = max(_NEARBY_ROWS / n, _LARGE_RESERVE if large_reserve else 0)
@@ -113,7 +113,7 @@ def survey(
         values=values,
         spans=spans,
         width=width,
-        is_sparse=is_sparse,
+        is_sparse=stays_sparse,
         cells=cells,
         ids=id_blocks,
         fingerprint=_combined(found.digests),

@@ -2,12 +2,16 @@ from collections import Counter
 from contextlib import closing
 
 import dask.array as da
+import dask.config
 import numpy as np
 import pytest
+import scipy.sparse
 import zarr
 
 from scalable_pot._data import blocking
-from scalable_pot._data.blocking import spans_of, split
+from scalable_pot._data.blocking import gather_rows, row_numbers, spans_of, split, without_rows
+from scalable_pot._data.matrices import BlockedArray, dense, open_matrix
+from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.cluster import ClusterRunner
 from scalable_pot._execute.threads import ThreadRunner
 from scalable_pot._stores.arrays import StoredMatrix
@@ -74,3 +78,27 @@ def test_a_reduction_over_all_rows_is_not_repeated_by_each_task(monkeypatch):
     lazy = da.map_blocks(make, chunks=((4,) * 125, (3,)), meta=VALUES[:0])
     np.testing.assert_allclose(read(lazy - lazy.mean(0), ThreadRunner()), VALUES - VALUES.mean(0))
     assert set(made.values()) == {2}
+
+
+def test_blocks_of_any_heights_are_cut_into_the_spans():
+    values = np.arange(60.0).reshape(20, 3)
+    stripes = [range(0, 0), range(0, 7), range(7, 7), range(7, 8), range(8, 20), range(20, 20)]
+    blocks = Blocks.of(values[rows.start : rows.stop] for rows in stripes)
+    matrix = open_matrix(BlockedArray(values.shape, values.dtype, stripes, blocks), "unlabeled")
+    runner = ThreadRunner()
+    found = runner.gather("Reading", split(matrix, spans_of(20, 6), runner))
+    assert [len(block) for block in found] == [6, 6, 6, 2]
+    assert np.array_equal(np.concatenate(found), values)
+
+
+@pytest.mark.parametrize("dropped", [[], [0], [3, 4, 5, 6, 7, 8, 19], list(range(20))])
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array, da.from_array])
+def test_rows_are_left_out_of_any_array(kind, dropped):
+    values, runner = np.arange(60.0).reshape(20, 3) % 7, ThreadRunner()
+    with dask.config.set({"scalable-pot.block-rows": 4}):
+        rest = without_rows(kind(values), np.array(dropped, int), runner)
+        numbers = without_rows(row_numbers(20), np.array(dropped, int), runner)
+        found, kept = (gather_rows(array, "Reading", runner) for array in (rest, numbers))
+    assert kept.tolist() == [row for row in range(20) if row not in dropped]
+    assert np.array_equal(dense(found), values[kept])
+    assert rest.nnz == (np.count_nonzero(values[kept]) if kind is scipy.sparse.csr_array else None)

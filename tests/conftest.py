@@ -8,6 +8,7 @@ from distributed import Client, LocalCluster
 
 from scalable_pot._execute.cluster import ClusterRunner
 from scalable_pot._execute.threads import ThreadRunner
+from tests.scripted import scripted
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +31,13 @@ def runner(request):
     runner = ThreadRunner() if is_local else ClusterRunner(request.getfixturevalue("client"))
     with closing(runner):
         yield runner
+
+
+@pytest.fixture
+def script():
+    """Public calls run on a runner that records its passes, and fails where it is told to."""
+    with scripted() as script:
+        yield script
 
 
 @pytest.fixture

@@ -66,6 +66,18 @@ class Runner(ABC):
         """How many tasks can run at once. No answer may depend on it."""
 
     @abstractmethod
+    def require(self, paths: Mapping[str, str], memory: tuple[int, int] = (0, 0)) -> None:
+        """Raise unless every worker, also one that joins later, sees the paths and has the memory.
+
+        `paths` maps each to advice for when it is not seen. `memory` is in bytes: for each thread,
+        and for what a worker's threads share.
+        """
+
+    def all_see(self, path: str) -> bool:
+        """For a path that the run can do without."""
+        return True
+
+    @abstractmethod
     def spread(self, values: Sequence[T]) -> Blocks[T]:
         """Hand the workers one value per block."""
 

@@ -1,7 +1,7 @@
 """Runs tasks on this process's threads."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar, cast
 
@@ -31,6 +31,9 @@ class ThreadRunner(Runner):
     @property
     def threads(self) -> int:
         return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+
+    def require(self, paths: Mapping[str, str], memory: tuple[int, int] = (0, 0)) -> None:
+        self.require_memory(*memory)
 
     def require_memory(self, per_task: int, shared: int) -> None:
         if (needed := self.threads * per_task + shared) < _SURELY_FITS:

@@ -151,7 +151,7 @@ def check_workers(
 
 
 def _stays_sparse(matrix: Matrix, scale: str | None, metric: str | None, job: Job) -> bool:
-    if not scipy.sparse.issparse(matrix) or job.awaits_dense_input():
+    if not scipy.sparse.issparse(matrix):
         return False
     if matrix.shape[1] <= min(cells_per_row(matrix), MAX_COLUMNS):  # dense rows take no more memory
         return False

@@ -1,6 +1,9 @@
 """Checks on settings. Each error names the setting, its value and what is allowed."""
 
+import inspect
 import math
+import os
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 
@@ -28,3 +31,11 @@ def check_number(
 def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
     if not isinstance(value, str | None) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """A warning that points at the user's own line, however deep in the package it arises."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

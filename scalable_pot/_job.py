@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import sys
 import tempfile
 import uuid
 import warnings
@@ -22,21 +21,18 @@ from scalable_pot._data.matrices import BlockedArray, Matrix
 from scalable_pot._errors import InputError, RunError
 from scalable_pot._execute.blas import one_blas_thread
 from scalable_pot._execute.checkpoint import Checkpoint
+from scalable_pot._execute.choice import choose_runner
 from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
-from scalable_pot._execute.threads import ThreadRunner
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.locations import absolute, lies_in, outages_as_os_errors
-from scalable_pot._stores.output import own_attributes
 from scalable_pot._stores.overlap import Sources
 from scalable_pot._stores.workspace import MARKER, Workspace, short_hash
 from scalable_pot._version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from scalable_pot._execute.cluster import ClusterRunner
 
 Location = str | os.PathLike[str]
 
@@ -55,7 +51,7 @@ def start_job(
     inputs: Sequence[object] = (),
 ) -> Iterator[Job]:
     """Claim `out` for the length of the block. Stored `inputs` must lie outside it."""
-    job = Job(out, workdir, _cluster_runner(client))
+    job = Job(out, workdir, choose_runner(client))
     try:
         with outages_as_os_errors(), one_blas_thread, ExitStack() as cleanup:
             cleanup.push(lambda _, error, __: job._close(error))
@@ -70,16 +66,12 @@ def start_job(
 
 
 class Job:
-    def __init__(
-        self, out: Location | None, workdir: Location | None, cluster: ClusterRunner | None
-    ) -> None:
+    def __init__(self, out: Location | None, workdir: Location | None, runner: Runner) -> None:
         self.out = None if out is None else absolute(out)
         self._scratch_parent = None if workdir is None else absolute(workdir)
         self._scratch: Folder | None = None
         self._workspace: Workspace | None = None
-        self._overwrite = False
-        self._cluster = cluster
-        self.runner: Runner = cluster or ThreadRunner()
+        self.runner = runner
 
     @property
     def building(self) -> str:
@@ -91,16 +83,16 @@ class Job:
     def workdir(self) -> str:
         """A scratch folder that all workers see. It is deleted on success."""
         advice = "set --workdir (workdir=) to a folder or URL that all workers share"
-        self._require({(self._made_scratch() / MARKER).url: advice})
+        self.runner.require({(self._made_scratch() / MARKER).url: advice})
         return self._made_scratch().url
 
     def within_reach(self, matrix: Matrix, name: str) -> Matrix:
         """A large array in memory as a file, since the scheduler keeps a copy of what it relays."""
         is_lazy = isinstance(matrix, StoredMatrix | da.Array | BlockedArray)
-        if self._cluster is None or is_lazy or bytes_of(matrix) <= _RELAYED_BYTES:
+        if not self.runner.is_remote or is_lazy or bytes_of(matrix) <= _RELAYED_BYTES:
             return matrix
         is_plain = isinstance(matrix, np.ndarray) and not np.ma.isMaskedArray(matrix)
-        if is_plain and self._cluster.all_see((self._made_scratch() / MARKER).url):
+        if is_plain and self.runner.all_see((self._made_scratch() / MARKER).url):
             location = f"{self.workdir()}/{name}.npy"
             with fsspec.open(location, "wb") as file:
                 np.save(file, np.asarray(matrix))
@@ -118,16 +110,8 @@ class Job:
 
     def check_workers(self, *, visible: Sequence[str], block_bytes: int, shared_bytes: int) -> None:
         """Every worker must see these inputs, and hold one block per thread beside shared data."""
-        self._require({absolute(path): _SHARE_IT for path in visible}, (block_bytes, shared_bytes))
-        if isinstance(self.runner, ThreadRunner):
-            self.runner.require_memory(block_bytes, shared_bytes)
-
-    def awaits_dense_input(self) -> bool:
-        """Whether `out` holds a finished run to compare with, which read its input as dense."""
-        if self._workspace is None or self._overwrite:
-            return False
-        finished = own_attributes(self._workspace.out)
-        return finished is not None and "sparse" not in finished.get("identity", {})
+        paths = {absolute(path): _SHARE_IT for path in visible}
+        self.runner.require(paths, (block_bytes, shared_bytes))
 
     def begin(self, identity: dict[str, Any]) -> bool:
         """Whether `out` already holds the finished store of these inputs and settings."""
@@ -162,8 +146,8 @@ class Job:
             if error.errno in _DISK_FULL:
                 raise
             raise InputError(f"cannot write out={self.out}: {error}") from error
-        self._workspace, self._overwrite = workspace, overwrite
-        self._require({workspace.root.url: _SHARE_IT})
+        self._workspace = workspace
+        self.runner.require({workspace.root.url: _SHARE_IT})
 
     def _close(self, error: BaseException | None) -> None:
         self.runner.close()
@@ -190,24 +174,3 @@ class Job:
         if self._workspace is not None:
             return self._workspace.scratch
         return Folder.at(tempfile.mkdtemp(prefix="scalable-pot-"))
-
-    def _require(self, paths: dict[str, str], memory: tuple[int, int] = (0, 0)) -> None:
-        if self._cluster is not None:
-            self._cluster.require(paths, memory)
-
-
-def _cluster_runner(client: Client | None) -> ClusterRunner | None:
-    if client is None and "distributed" not in sys.modules:  # no import, so no client
-        return None
-    from distributed import Client, default_client
-
-    from scalable_pot._execute.cluster import ClusterRunner
-
-    if client is None:
-        try:
-            client = default_client()
-        except ValueError:
-            return None
-    if not isinstance(client, Client) or client.asynchronous:
-        raise InputError(f"client must be a synchronous distributed.Client, not {client!r}")
-    return ClusterRunner(client)

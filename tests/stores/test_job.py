@@ -22,8 +22,7 @@ FORMAT = "scalable_pot.result"
 
 
 @pytest.fixture(autouse=True)
-def short_lease_and_no_cluster(monkeypatch):
-    monkeypatch.setattr("scalable_pot._job._cluster_runner", lambda client: None)
+def short_lease():
     with dask.config.set({"scalable-pot.lease-seconds": 1}):
         yield
 

@@ -2,7 +2,7 @@
 
 import scipy.sparse
 
-from scalable_pot._costs.base import Best, Block, Costs
+from scalable_pot._costs.base import Best, Block, Costs, with_row_costs
 from scalable_pot._costs.formulas import METRICS
 from scalable_pot._costs.points import LowRankCosts, PointCosts, embedding
 from scalable_pot._costs.shortlist import Shortlist
@@ -19,6 +19,7 @@ __all__ = [
     "StoredCosts",
     "embedding",
     "point_costs",
+    "with_row_costs",
 ]
 
 

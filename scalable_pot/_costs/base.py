@@ -94,6 +94,47 @@ class Costs(ABC):
         return None
 
 
+class _WithRowCosts(Costs):
+    """C[i, j] + r[i]. A row that pays r to move chooses as if it were paid r to stay."""
+
+    def __init__(self, costs: Costs) -> None:
+        self._costs = costs
+
+    def __len__(self) -> int:
+        return len(self._costs)
+
+    def take(self, columns: Ints) -> Self:
+        return type(self)(self._costs.take(columns))
+
+    def distinct(self) -> tuple[Self, Ints]:
+        costs, group = self._costs.distinct()
+        return type(self)(costs), group
+
+    def dense(self, block: Block) -> Floats:
+        return self._costs.dense(block[:, :-1]) + self._own(block)[:, None]
+
+    def pairs(self, block: Block, row: Ints, column: Ints) -> Floats:
+        return np.asarray(self._costs.pairs(block[:, :-1], row, column) + self._own(block)[row])
+
+    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+        own = self._own(block)
+        self._costs._scan(block[:, :-1], request._replace(stay=request.stay - own), out)
+        out.cost[: out.start[-1]] += np.repeat(own, np.diff(out.start))
+        # Rounded down, so that it stays a lower bound.
+        out.unlisted[:] *= 1 - np.copysign(2**-50, out.unlisted)
+        out.unlisted[:] += own - 2**-50 * np.abs(own)
+
+    @staticmethod
+    def _own(block: Block) -> Floats:
+        last = block[:, -1:]
+        return np.asarray(last.toarray() if scipy.sparse.issparse(last) else last, np.float64)[:, 0]
+
+
+def with_row_costs(costs: Costs) -> Costs:
+    """For blocks with one more column, the last, which is added to each of its row's costs."""
+    return _WithRowCosts(costs)
+
+
 def strips(count: int, width: int, multiple: int = 1) -> Iterator[slice]:
     """Rows of this width, a few at a time."""
     height = max(_STRIP_CELLS // (width * multiple), 1) * multiple

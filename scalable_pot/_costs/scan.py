@@ -70,15 +70,17 @@ def scan_tiles(
         for i in range(height):
             j = tile.column[lanes.guess[i]]
             lanes.cost[i] = cost = pair_cost(formula, rows, first + i, points, j)
-            reach = _reach(cost - request.ceilings[j], lesser(cost - request.bottoms[j], 0.0))
+            threshold = lesser(cost - request.bottoms[j], request.stay[first_row + first + i])
+            reach = _reach(cost - request.ceilings[j], threshold)
             lanes.limit[0, i] = _as_bound(reach, frame)
         _sift(tile, lanes)
 
         for i in range(height):
             row, j, cost = first_row + first + i, tile.column[lanes.guess[i]], lanes.cost[i]
-            end, beyond, floor = out.start[row] + 1, lanes.beyond[0, i], np.inf
+            end, beyond, unlisted = out.start[row] + 1, lanes.beyond[0, i], np.inf
             out.column[end - 1], out.cost[end - 1] = j, cost
-            lowest, threshold = cost - request.ceilings[j], lesser(cost - request.bottoms[j], 0.0)
+            lowest = cost - request.ceilings[j]
+            threshold = lesser(cost - request.bottoms[j], request.stay[row])
             reach = _reach(lowest, threshold)
             for hit in range(lanes.hits[i]):
                 band = lanes.bands[i, hit]
@@ -91,17 +93,17 @@ def scan_tiles(
                     j = tile.column[k]
                     cost = pair_cost(formula, rows, first + i, points, j)
                     if cost - request.ceilings[j] > reach:
-                        floor = lesser(floor, cost - request.ceilings[j])
+                        unlisted = lesser(unlisted, cost - request.ceilings[j])
                         continue
                     out.column[end], out.cost[end] = j, cost
                     end += 1
                     lowest = lesser(lowest, cost - request.ceilings[j])
                     threshold = lesser(threshold, cost - request.bottoms[j])
                     reach = _reach(lowest, threshold)
-            floor = max(lesser(floor, _as_cost(beyond, frame)), reach)
-            out.start[row + 1], out.floor[row] = end, floor
+            unlisted = max(lesser(unlisted, _as_cost(beyond, frame)), reach)
+            out.start[row + 1], out.unlisted[row] = end, unlisted
             if end > out.start[row] + 1:
-                close_list(out, row, end, floor, request)
+                close_list(out, row, end, unlisted, request)
 
 
 @step

@@ -1,8 +1,8 @@
 """Shortlists, and the last step of every scan: from a row's candidates to its list.
 
-With prices g and windows w, a column's ceiling is h = g + w. Row i can choose column j, while each
-price stays within its window, only if C[i, j] - h[j] is at most the row's threshold,
-min(0, min_k C[i, k] - (g[k] - w[k])), where 0 is the reduced cost of staying.
+Each price g may move within a window w, so its ceiling is h = g + w. Row i can then choose column j
+only if C[i, j] - h[j] is at most the row's threshold: the lesser of its cost of staying, which is
+usually 0, and of min_k C[i, k] - (g[k] - w[k]), which is the most that its best column can cost.
 """
 
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Shortlist(NamedTuple):
     start: Ints
     column: Ints
     cost: Floats
-    floor: Floats  # per row: C[i, j] - h[j] is at least this for each column left out
+    unlisted: Floats  # per row: C[i, j] - h[j] is at least this for each column left out
 
     @staticmethod
     def empty(room: Ints, m: int) -> "Shortlist":
@@ -41,7 +41,8 @@ class Request(NamedTuple):
     prices: Floats
     ceilings: Floats  # g + w
     bottoms: Floats  # g - w
-    room: Ints
+    room: Ints  # per row: how many columns it may list besides its best
+    stay: Floats  # per row: the cost of not moving
     salt: np.uint64
     draws: Floats  # scratch, one per column
 
@@ -49,18 +50,19 @@ class Request(NamedTuple):
     def of(prices: Floats, windows: Floats | float, room: Ints, salt: int) -> "Request":
         prices = np.array(prices, np.float64)
         scratch = np.empty(len(prices))
-        return Request(prices, prices + windows, prices - windows, room, np.uint64(salt), scratch)
+        ceilings, bottoms, stay = prices + windows, prices - windows, np.zeros(len(room))
+        return Request(prices, ceilings, bottoms, room, stay, np.uint64(salt), scratch)
 
 
 @bare_kernel
-def close_list(out: Shortlist, row: int, end: int, floor: float, request: Request) -> None:
+def close_list(out: Shortlist, row: int, end: int, unlisted: float, request: Request) -> None:
     """Cut a row's candidates, which lie in `out` up to `end`, down to its list.
 
-    They include all columns within the threshold, and the lowest at the ceilings. `floor` holds
-    for the columns that are not among them.
+    They include all columns within the threshold, and the lowest at the ceilings. `unlisted` is a
+    lower bound on C[i, j] - h[j] for the columns that are not among them.
     """
     first, column, cost = out.start[row], out.column, out.cost
-    threshold, lowest, lowest_at = 0.0, np.inf, first
+    threshold, lowest, lowest_at = request.stay[row], np.inf, first
     for k in range(first, end):
         threshold = lesser(threshold, cost[k] - request.bottoms[column[k]])
         if cost[k] - request.ceilings[column[k]] < lowest:
@@ -78,8 +80,8 @@ def close_list(out: Shortlist, row: int, end: int, floor: float, request: Reques
         _thin(out, row, first + 1, kept, best, request)
         kept = first + 1 + request.room[row]
     for k in range(kept, end):
-        floor = lesser(floor, cost[k] - request.ceilings[column[k]])
-    out.start[row + 1], out.floor[row] = kept, floor
+        unlisted = lesser(unlisted, cost[k] - request.ceilings[column[k]])
+    out.start[row + 1], out.unlisted[row] = kept, unlisted
 
 
 @step

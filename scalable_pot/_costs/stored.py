@@ -104,23 +104,23 @@ def _scan_matrix(
                 j = np.uint64(start + k)  # no test for a negative index, so that this vectorises
                 lows[0, k] = lesser(costs[i, j] - ceilings[j], lows[0, k])
                 lows[1, k] = lesser(costs[i, j] - bottoms[j], lows[1, k])
-        lowest, threshold = np.inf, 0.0
+        lowest, threshold = np.inf, request.stay[first_row + i]
         for k in range(_STRIDE):
             lowest, threshold = lesser(lowest, lows[0, k]), lesser(threshold, lows[1, k])
 
         reach = max(lowest, threshold) if lowest < np.inf else 0.0
-        end, floor = out.start[first_row + i], np.inf
+        end, unlisted = out.start[first_row + i], np.inf
         for k in range(_STRIDE):
             if lows[0, k] > reach:
-                floor = lesser(floor, lows[0, k])
+                unlisted = lesser(unlisted, lows[0, k])
                 continue
             for column in range(k, m, _STRIDE):
                 if costs[i, column] - ceilings[column] > reach:
-                    floor = lesser(floor, costs[i, column] - ceilings[column])
+                    unlisted = lesser(unlisted, costs[i, column] - ceilings[column])
                 else:
                     out.column[end], out.cost[end] = column, costs[i, column]
                     end += 1
-        close_list(out, first_row + i, end, floor, request)
+        close_list(out, first_row + i, end, unlisted, request)
 
 
 @bare_kernel

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs import Costs, StoredCosts, point_costs
+from scalable_pot._costs import Costs, StoredCosts, point_costs, with_row_costs
 from scalable_pot._costs.base import strips
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._solvers.problem import Problem
@@ -26,6 +26,7 @@ class MarginScorer(NamedTuple):
     bar: float | None = None
     nearest: int = 1
     reach: float = 0.0  # the largest shortfall that still adds to a score
+    has_row_costs: bool = False  # a row's last column is added to each of its costs
 
     @staticmethod
     def of(problem: Problem, prices: Floats, step: float) -> "MarginScorer":
@@ -59,7 +60,8 @@ class MarginScorer(NamedTuple):
     def _costs(self) -> Costs:
         if self.metric is None:
             return StoredCosts(len(self.prices))
-        return point_costs(self.positives, self.metric, Scaling())
+        costs = point_costs(self.positives, self.metric, Scaling())
+        return with_row_costs(costs) if self.has_row_costs else costs
 
 
 def rounded(values: Floats, step: float) -> Floats:

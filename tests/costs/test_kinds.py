@@ -1,15 +1,18 @@
 """Every kind of cost against its definition."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import cosine_distances
 
-from scalable_pot._costs import METRICS, LowRankCosts, StoredCosts, point_costs
+from scalable_pot._costs import METRICS, LowRankCosts, StoredCosts, point_costs, with_row_costs
 from scalable_pot._data.scaling import Scaling
 
 KINDS = [*METRICS, *(f"sparse {m}" for m in METRICS), "low-rank", "stored", "holes", "listed"]
+KINDS += ["euclidean + row", "sparse cosine + row", "holes + row"]
 
 
 def clusters(rng, n):
@@ -30,6 +33,15 @@ SHAPES = {
 
 def problem(kind, rows, positives, rng):
     """A block, its costs, and their matrix by the definition."""
+    if kind.endswith(" + row"):
+        block, costs, matrix = problem(kind.removesuffix(" + row"), rows, positives, rng)
+        own = np.median(np.abs(matrix[matrix < np.inf])) * rng.choice([0, 0.1, 2], (len(rows), 1))
+        join = (
+            np.hstack
+            if isinstance(block, np.ndarray)
+            else partial(scipy.sparse.hstack, format="csr")
+        )
+        return join([block, own]), with_row_costs(costs), matrix + own
     x, y, metric = rows.astype(float), positives.astype(float), kind.removeprefix("sparse ")
     if metric in METRICS:
         matrix = cosine(x, y) if metric == "cosine" else cdist(x, y, metric)
@@ -55,7 +67,7 @@ def cosine(x, y):
 def test_costs_are_those_of_the_definition(kind, shape):
     rng = np.random.default_rng(0)
     block, costs, matrix = problem(kind, SHAPES[shape](rng, 70), SHAPES[shape](rng, 20), rng)
-    close = {"rtol": 1e-10, "atol": 1e-15 * kind.endswith("cosine")}
+    close = {"rtol": 1e-10, "atol": 1e-15 * ("cosine" in kind)}
     row, column = rng.integers(70, size=200), rng.integers(20, size=200)
     np.testing.assert_allclose(costs.dense(block), matrix, **close)
     np.testing.assert_allclose(costs.pairs(block, row, column), matrix[row, column], **close)
@@ -67,7 +79,7 @@ def test_costs_are_those_of_the_definition(kind, shape):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_lists_hold_every_possible_choice_and_floors_hold_for_the_rest(kind, shape):
+def test_lists_hold_every_possible_choice_and_bounds_hold_for_the_rest(kind, shape):
     rng, n = np.random.default_rng(1), 150
     for m, room, shift in (
         (1, 1, 0),
@@ -96,12 +108,12 @@ def test_lists_hold_every_possible_choice_and_floors_hold_for_the_rest(kind, sha
         # Two ways to add up one cost differ in its last digits.
         raised = np.where(listed, matrix, matrix + 1e-14 * np.abs(matrix))
         left_out = np.where(listed, np.inf, raised - (prices + windows)).min(axis=1)
-        assert (found.floor <= left_out).all()
+        assert (found.unlisted <= left_out).all()
         best = (raised - prices).min(axis=1)
         assert (np.where(listed, matrix - prices, np.inf).min(axis=1) <= best)[best < 0].all()
         if room == m:
             threshold = np.minimum((matrix - (prices - windows)).min(axis=1), 0)
-            assert (found.floor >= threshold).all()
+            assert (found.unlisted >= threshold).all()
             passes = matrix - (prices + windows) <= threshold[:, None]
             assert (listed & ~passes).sum(axis=1).max() <= 1
 

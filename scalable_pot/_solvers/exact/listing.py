@@ -119,12 +119,12 @@ def _shortlist(
     room = np.asarray(ROOM * np.sqrt(columns_to_fill) + 2 * (columns_to_fill - 1), np.int64)
     prices, windows, salt = scan.prices[:-1], scan.windows[:-1], int(scan.name, 16) ^ first_row
     listed = costs.shortlist(values, prices, windows, room, salt)
-    arcs, floor = _arcs(listed), listed.floor
+    arcs, floor = _arcs(listed), listed.unlisted
     crowded = np.flatnonzero(arcs.size > room)  # a full list has its best, and `room` others
     if 0 < len(crowded) <= _FEW_CROWDED * len(floor):  # cheaper now than by another read of all
         room = _MORE_ROOM * np.broadcast_to(room, len(floor))[crowded]
         more = costs.shortlist(values[crowded], prices, windows, room, salt)
-        arcs, floor[crowded] = arcs.union(crowded, _arcs(more), len(costs)), more.floor
+        arcs, floor[crowded] = arcs.union(crowded, _arcs(more), len(costs)), more.unlisted
     return arcs, floor
 
 

@@ -1,8 +1,9 @@
 """Picks exactly the k highest scores, with no sort and no n scores in one place.
 
-A row's key is the complex number score + i * ticket, which NumPy orders by score and then by
-ticket. Each pass counts the keys above a bracket and samples those inside, and the sample gives a
-narrower bracket. Two passes serve twenty million rows, and three serve two billion.
+Ties are broken by each row's ticket, a seeded hash of its number. A row's key is the complex number
+score + i * ticket, which NumPy orders by score and then by ticket. Each pass counts the keys above
+an interval and samples those inside it, and the sample gives a narrower interval around the k-th
+key. Two passes serve twenty million rows, and three serve two billion.
 """
 
 import math
@@ -16,7 +17,7 @@ from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import lottery
 from scalable_pot._types import Array, Floats
 
-SAMPLE_KEYS = 2**18
+_SAMPLE_KEYS = 2**18
 _TIE_STREAM, _SAMPLE_STREAM = 2, 3
 _BOTTOM, _TOP = complex(-math.inf), complex(math.inf)
 
@@ -36,14 +37,20 @@ class Cut(NamedTuple):
 
 
 def find_cut(
-    scores: Blocks[Floats], spans: Sequence[range], k: int, seed: int, runner: Runner
+    scores: Blocks[Floats],
+    spans: Sequence[range],
+    k: int,
+    seed: int,
+    runner: Runner,
+    sample: int = _SAMPLE_KEYS,
 ) -> Cut:
+    """The cut that the best k rows pass. Each pass gathers about `sample` keys."""
     rank = max(k, 1)
     low, high, expected = _BOTTOM, _TOP, float(spans[-1].stop)
     for attempt in range(100):
-        rate = 1.0 if expected <= 2 * SAMPLE_KEYS else SAMPLE_KEYS / expected
-        census = scores.map(_census, Blocks.of(spans), low, high, rate, seed, attempt)
-        above, inside, keys = runner.fold("Choosing labels", census, _Census.merge)
+        rate = 1.0 if expected <= 2 * sample else sample / expected
+        counts = scores.map(_count_keys, Blocks.of(spans), low, high, rate, seed, attempt)
+        above, inside, keys = runner.fold("Choosing labels", counts, _Bracketed.merge)
         keys = np.sort(keys)[::-1]
         if rank <= above:  # the sample misled us, which is rare
             low, high, expected = high, _TOP, above
@@ -61,27 +68,27 @@ def find_cut(
     raise AssertionError("the scores changed between passes")
 
 
-class _Census(NamedTuple):
+class _Bracketed(NamedTuple):
     above: int
     inside: int
     keys: Array
 
-    def merge(self, other: "_Census") -> "_Census":
+    def merge(self, other: "_Bracketed") -> "_Bracketed":
         keys = np.concatenate([self.keys, other.keys])
-        return _Census(self.above + other.above, self.inside + other.inside, keys)
+        return _Bracketed(self.above + other.above, self.inside + other.inside, keys)
 
 
-def _census(
+def _count_keys(
     scores: Floats, span: range, low: complex, high: complex, rate: float, seed: int, attempt: int
-) -> _Census:
-    """Of the keys in (low, high]."""
+) -> _Bracketed:
+    """Count the keys above (low, high] and inside it, and draw the share `rate` of those inside."""
     if not np.isfinite(scores).all():
         raise FloatingPointError(f"a score in rows {span.start} to {span.stop} is not finite")
     above, above_low = (_exceeds(scores, span, key, seed) for key in (high, low))
     inside = np.flatnonzero(above_low & ~above)
     drawn = inside[lottery(inside + span.start, seed + attempt, _SAMPLE_STREAM) < rate]
     keys = scores[drawn] + 1j * lottery(drawn + span.start, seed, _TIE_STREAM)
-    return _Census(int(np.count_nonzero(above)), len(inside), keys)
+    return _Bracketed(int(np.count_nonzero(above)), len(inside), keys)
 
 
 def _exceeds(scores: Floats, span: range, key: complex, seed: int) -> Array:

@@ -63,14 +63,14 @@ def test_the_plan_is_feasible_and_its_cost_is_true(method, n, m, prior, noise, m
     assert (result.gap is None) == (not isinstance(method, MiniBatch))
 
 
-@each_method
-@pytest.mark.parametrize("most_counts", [1, 600])
-def test_blocks_that_share_their_places_give_a_feasible_plan(method, most_counts, monkeypatch):
-    monkeypatch.setattr("scalable_pot._solvers.cell_plan._MOST_COUNTS", most_counts)
-    unlabeled, positives, _ = blobs(700, 150)
-    result = solve_pu(unlabeled, positives, 0.4, method=method, noise=0.03)
+def test_blocks_that_share_their_places_give_a_feasible_plan():
+    """So many blocks times cells that the coordinator counts by groups of blocks."""
+    unlabeled, positives, _ = blobs(800, 8000)
+    method = MiniBatch(batch_size=20, positives_per_batch=2000, epochs=1)
+    with dask.config.set({"scalable-pot.block-rows": 2}):
+        result = solve_pu(unlabeled, positives, 0.4, method=method, noise=0.03)
     plan = result.plan().toarray()
-    assert_feasible(plan, *pu_weights(700, 150, 0.4, 0.03), 0.4)
+    assert_feasible(plan, *pu_weights(800, 8000, 0.4, 0.03), 0.4)
     assert result.cost == pytest.approx((plan * cdist(unlabeled, positives)).sum(), rel=1e-9)
 
 

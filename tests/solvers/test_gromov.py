@@ -1,13 +1,12 @@
 from dataclasses import replace
 
+import dask.config
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import ortho_group
 
 from scalable_pot import ConvergenceWarning, Gromov, InputError, open_result, solve_pu
-from scalable_pot._solvers.gromov import blocked, descent, sample, solve
-from scalable_pot._solvers.gromov.descent import best_step
 from tests.oracles import assert_feasible, lp_cost, pu_weights
 
 
@@ -35,24 +34,26 @@ def shape_in_clutter(seed, m=40, clutter=120):
     return np.vstack([copy, rng.uniform(-3, 3, (clutter, 5))])[order], spiral, order < m
 
 
+SAMPLED = 1100  # rows: more than the starts compete on, so the descent goes on in blocks
+
+
 @pytest.fixture
-def sampled(monkeypatch, small_blocks):
-    """Even tiny inputs go on from a sample to the blocks."""
-    for name, value in {"LEAST_ROWS": 80, "MOST_ROWS": 80, "POSITIVES": 20}.items():
-        monkeypatch.setattr(sample, name, value)
+def blocks():
+    with dask.config.set({"scalable-pot.block-rows": 384}):
+        yield
 
 
-@pytest.fixture(params=["small_blocks", "sampled"])
-def either_path(request):
-    request.getfixturevalue(request.param)
+@pytest.fixture(params=[150, SAMPLED], ids=["whole", "sampled"])
+def n(request):
+    with dask.config.set({"scalable-pot.block-rows": request.param // 3 + 1}):
+        yield request.param
 
 
-@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize(
     ("prior", "noise", "d"), [(0.3, 0, 4), (0.31, 0.1, 4), (1.0, 0, 4), (0.3, 0, 30)]
 )
-def test_plan_is_feasible_stationary_and_has_the_reported_loss(prior, noise, d):
-    x, y = clouds(d=d)
+def test_plan_is_feasible_stationary_and_has_the_reported_loss(n, prior, noise, d):
+    x, y = clouds(n=n, m=12, d=d)
     result = solve_pu(x, y, prior, noise=noise, method=Gromov(starts=1, tol=1e-5))
     plan, weights = result.plan().toarray(), pu_weights(len(x), len(y), prior, noise)
     assert_feasible(plan, *weights, prior)
@@ -64,22 +65,16 @@ def test_plan_is_feasible_stationary_and_has_the_reported_loss(prior, noise, d):
     assert (result.prices, result.lower_bound, result.gap) == (None, None, None)
 
 
-@pytest.mark.usefixtures("either_path")
 @pytest.mark.filterwarnings("ignore::scalable_pot.ConvergenceWarning")
-def test_loss_never_rises_also_on_partial_steps(monkeypatch):
-    x, y, steps = *clouds(2), []
-
-    def recorded(here, there):
-        steps.append(best_step(here, there))
-        return steps[-1]
-
-    monkeypatch.setattr(descent, "best_step", recorded)
+def test_loss_never_rises_also_on_partial_steps(n):
+    x, y = clouds(2, n)
     result = solve_pu(x, y, 0.2, noise=0.5, method=Gromov(starts=1, max_iter=6, tol=0))
-    losses = [step["cost"] for step in result._summary.history]
+    losses, plan = [step["cost"] for step in result._summary.history], result.plan().toarray()
     assert len(losses) > 2
     assert (np.diff(losses) < 0).all()
-    assert any(0 < step < 1 for step in steps[-len(losses) : -1])
-    assert losses[-1] == pytest.approx(dense_loss(x, y, result.plan().toarray()))
+    # A vertex has fewer entries than it has rows and columns in use, so this plan is a blend.
+    assert np.count_nonzero(plan) >= plan.any(axis=0).sum() + plan.any(axis=1).sum()
+    assert losses[-1] == pytest.approx(dense_loss(x, y, plan))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -90,9 +85,9 @@ def test_finds_a_rotated_copy_in_more_dimensions_among_clutter(seed):
     assert result.cost < 1e-12
 
 
-@pytest.mark.usefixtures("sampled")
+@pytest.mark.usefixtures("blocks")
 def test_finds_most_of_the_copy_from_a_sample():
-    x, y, truth = shape_in_clutter(0)
+    x, y, truth = shape_in_clutter(0, m=520, clutter=600)
     assert np.mean(solve_pu(x, y, truth.mean(), method="gromov").labels == truth) > 0.95
 
 
@@ -112,11 +107,10 @@ def test_loss_is_in_the_users_units(unit):
     np.testing.assert_array_equal(moved.labels, plain.labels)
 
 
-@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("d", [4, 30])  # by moments, and by distances
 @pytest.mark.parametrize("constant", [1.7e18, -3e40])
-def test_a_huge_constant_column_changes_nothing(constant, d):
-    x, y, method = *clouds(m=30, d=d), Gromov(starts=3)
+def test_a_huge_constant_column_changes_nothing(n, constant, d):
+    x, y, method = *clouds(n=n, m=30, d=d), Gromov(starts=3, tol=1e-2)
     plain = solve_pu(x, y, 0.2, method=method)
     padded = [np.column_stack([side, np.full(len(side), constant)]) for side in (x, y)]
     result = solve_pu(*padded, 0.2, method=method)
@@ -124,9 +118,8 @@ def test_a_huge_constant_column_changes_nothing(constant, d):
     np.testing.assert_array_equal(result.labels, plain.labels)
 
 
-@pytest.mark.usefixtures("either_path")
-def test_a_timestamp_that_one_row_lacks_leaves_the_loss_right():
-    x, y = clouds()
+def test_a_timestamp_that_one_row_lacks_leaves_the_loss_right(n):
+    x, y = clouds(n=n)
     x = np.column_stack([x, np.r_[0, np.full(len(x) - 1, 1.7e18)]])
     result = solve_pu(x, y, 0.2, method=Gromov(starts=3))
     assert result.mass[0] == 0
@@ -163,13 +156,12 @@ def test_each_side_is_scaled_on_its_own():
     assert result.cost == pytest.approx(expected)
 
 
-@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("same_rows", [False, True])
-def test_points_that_coincide(same_rows):
-    x = np.ones((150, 2)) if same_rows else clouds()[0].round()
+def test_points_that_coincide(n, same_rows):
+    x = np.ones((n, 2)) if same_rows else clouds(n=n)[0].round()
     y = np.full((3, 1), 0.1)
     result = solve_pu(x, y, 0.2, method=Gromov(starts=3, tol=1e-2))
-    assert_feasible(result.plan().toarray(), *pu_weights(150, 3, 0.2), 0.2)
+    assert_feasible(result.plan().toarray(), *pu_weights(n, 3, 0.2), 0.2)
     assert result.cost == pytest.approx(dense_loss(x, y, result.plan().toarray()), rel=1e-9)
 
 
@@ -181,35 +173,26 @@ def test_a_stored_result_predicts(tmp_path):
     assert not result.predict(x + 20).any()
 
 
-@pytest.mark.usefixtures("sampled")
+@pytest.mark.usefixtures("blocks")
 def test_same_answer_on_workers(client):
-    x, y, method = *clouds(n=130, m=8), Gromov(starts=2, tol=0.5)
+    x, y, method = *clouds(n=SAMPLED, m=8), Gromov(starts=2, tol=0.5)
     local, remote = (solve_pu(x, y, 0.3, method=method, client=c) for c in (None, client))
     assert remote.cost == local.cost
     np.testing.assert_array_equal(remote.scores, local.scores)
     np.testing.assert_array_equal(remote.plan().toarray(), local.plan().toarray())
 
 
-@pytest.mark.usefixtures("sampled")
-def test_an_interrupted_run_repeats_no_finished_work(tmp_path, monkeypatch):
-    x, y, method = *clouds(), Gromov(starts=2, tol=1e-2)
-    solves, solve_exact, stop_at = [], blocked.solve_exact, None
-
-    def counted(*arguments, **keywords):
-        if len(solves) == stop_at:
-            raise KeyboardInterrupt
-        solves.append(None)
-        return solve_exact(*arguments, **keywords)
-
-    monkeypatch.setattr(blocked, "solve_exact", counted)
+@pytest.mark.usefixtures("blocks")
+def test_an_interrupted_run_repeats_no_finished_work(script, tmp_path):
+    x, y, method = *clouds(n=SAMPLED), Gromov(starts=2, tol=1e-3)
     expected = solve_pu(x, y, 0.3, method=method)
-    stop_at = len(solves) + 2
+    script.clear()
+    script.fail(at="Measuring the loss", skip=1, block=3)
     with pytest.raises(KeyboardInterrupt):
         solve_pu(x, y, 0.3, method=method, out=tmp_path / "run.zarr")
-    needed, stop_at = stop_at - 2, None
-    monkeypatch.delattr(solve, "first_plan")
     resumed = solve_pu(x, y, 0.3, method=method, out=tmp_path / "run.zarr")
-    assert len(solves) == 2 * needed
+    ours = [work for work in script.computed if work[0].startswith("gromov-")]
+    assert len(ours) == len(set(ours)) > 2
     assert resumed.cost == expected.cost
     np.testing.assert_array_equal(resumed.labels, expected.labels)
 

@@ -11,12 +11,11 @@ from scalable_pot._solvers import labels
 
 @pytest.mark.parametrize("distinct", [1, 7, 10**9])
 @pytest.mark.parametrize("k", [0, 1, 6_000, 20_000])
-def test_exactly_the_top_rows_win_and_position_breaks_no_tie(k, distinct, monkeypatch):
-    monkeypatch.setattr(labels, "SAMPLE_KEYS", 200)
+def test_exactly_the_top_rows_win_and_position_breaks_no_tie(k, distinct):
     scores = np.random.default_rng(k).integers(distinct, size=20_000).astype(float)
     spans = spans_of(len(scores), 3_000)
     with closing(ThreadRunner()) as runner:
-        cut = labels.find_cut(Blocks.of(scores[span] for span in spans), spans, k, 0, runner)
+        cut = labels.find_cut(Blocks.of(scores[span] for span in spans), spans, k, 0, runner, 200)
     chosen = np.concatenate([cut.labels(scores[span], span) for span in spans]) == 1
     np.testing.assert_array_equal(np.sort(scores[chosen]), np.sort(scores)[len(scores) - k :])
     assert abs(chosen[:10_000].sum() - k / 2) < 200

@@ -1,11 +1,9 @@
-import dask.config
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from scalable_pot import MiniBatch, open_result, solve_pu, solve_pu_from_costs
-from scalable_pot._solvers.minibatch import batches, solve
-from scalable_pot._solvers.simplex import solve_partial
+from scalable_pot._solvers.minibatch import BatchShape, MiniBatches
 from tests.oracles import assert_feasible, dual_bound, lp_cost, pu_weights
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -62,68 +60,72 @@ def test_the_defaults_come_close_to_the_optimum():
     assert 0 < result.gap < 0.2
 
 
-@pytest.fixture
-def solved(monkeypatch):
-    """The shape of every batch that is solved."""
-    shapes = []
+class WatchedCosts:
+    """Stored costs that note the shape of each matrix that is asked of them."""
 
-    def recording(costs, *weights):
-        shapes.append(costs.shape)
-        return solve_partial(costs, *weights)
+    def __init__(self, columns, shapes):
+        self.columns, self.shapes = columns, shapes
 
-    monkeypatch.setattr(batches, "solve_partial", recording)
-    return shapes
+    def __len__(self):
+        return len(self.columns)
+
+    def take(self, columns):
+        return WatchedCosts(self.columns[columns], self.shapes)
+
+    def dense(self, rows):
+        self.shapes.append((len(rows), len(self)))
+        return rows[:, self.columns]
 
 
 @pytest.mark.parametrize("prior", [0.3, 0.02])
-def test_the_options_shape_the_batches(solved, prior):
-    solve_pu(*points(), prior, method=SMALL)
-    assert solved == [(50, 10)] * 6
+def test_the_options_shape_the_batches_and_an_epoch_prices_each_positive_once(prior):
+    costs = WatchedCosts(np.arange(30), [])
+    batches = MiniBatches(costs, cdist(*points()), prior, prior, BatchShape.of(SMALL, 30), 0)
+    priced = []
+    for batch in range(6):
+        priced.append(batches.prices(batch) != 0)
+        assert costs.shapes[-1] == (50, 10)
+    assert (np.reshape(priced, (2, 3, 30)).sum(axis=1) == 1).all()
 
 
-def test_at_a_low_prior_batches_of_likely_rows_give_a_closer_bound(monkeypatch):
-    def gap():
-        method = MiniBatch(batch_size=100, positives_per_batch=30)
-        return solve_pu(*points(n=3000), 0.02, method=method).gap
+def test_at_a_low_prior_batches_of_likely_rows_give_a_closer_bound():
+    class RandomRows(BatchShape):
+        def candidates(self, moving_share):
+            return self.rows
 
-    of_likely_rows = gap()
-    monkeypatch.setattr(batches, "_MOST_CANDIDATES", 1)
-    assert of_likely_rows < 0.7 * gap()
+    matrix = cdist(*points(n=3000))
+    problem = matrix, *pu_weights(3000, 30, 0.02), 0.02
+
+    def shortfall(shape):
+        batches = MiniBatches(WatchedCosts(np.arange(30), []), matrix, 0.02, 0.02, shape, 0)
+        prices = np.mean([batches.prices(epoch) for epoch in range(4)], axis=0)
+        prices -= np.quantile((prices - matrix).max(axis=1), 0.98)
+        return optimum - dual_bound(*problem, prices)
+
+    optimum = solve_pu_from_costs(matrix, 0.02).cost
+    assert shortfall(BatchShape(100, 30)) < 0.7 * shortfall(RandomRows(100, 30))
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
-def test_many_positives_are_not_all_scanned_but_all_are_served(
-    monkeypatch, tmp_path, solved, noise
-):
-    monkeypatch.setattr(solve, "MOST_SCANNED", 20)
-    monkeypatch.setattr("scalable_pot._solvers.minibatch.overflow._SIDE", 7)
-    unlabeled, positives = points(m=90)
-    solve_pu(unlabeled, positives, 0.3, method=SMALL, noise=noise, out=tmp_path / "run.zarr")
+def test_many_positives_are_not_all_scanned_but_all_are_served(tmp_path, noise):
+    unlabeled, positives = points(m=9000)
+    method = MiniBatch(batch_size=20, positives_per_batch=1000, epochs=1)
+    solve_pu(unlabeled, positives, 0.3, method=method, noise=noise, out=tmp_path / "run.zarr")
     result = open_result(tmp_path / "run.zarr")
     plan = result.plan().toarray()
-    assert len(solved) == 4
-    assert_feasible(plan, *pu_weights(260, 90, 0.3, noise), 0.3)
+    assert_feasible(plan, *pu_weights(260, 9000, 0.3, noise), 0.3)
     assert result.cost == pytest.approx((plan * cdist(unlabeled, positives)).sum())
     assert (result.prices, result.lower_bound, result.gap) == (None, None, None)
     np.testing.assert_array_equal(result.predict(unlabeled), result.labels)
 
 
-def test_a_rerun_neither_solves_batches_nor_scans_blocks_again(monkeypatch, tmp_path, solved):
+def test_a_rerun_neither_solves_batches_nor_scans_blocks_again(script, tmp_path):
     expected = solve_pu(*points(), 0.3, method=SMALL)
-    scan, scanned, failures = solve._scan, [], [KeyboardInterrupt]
-
-    def failing_once(values, *rest):
-        if len(scanned) == 3 and failures:
-            raise failures.pop()
-        scanned.append(values[0, 0])
-        return scan(values, *rest)
-
-    monkeypatch.setattr(solve, "_scan", failing_once)
-    solved.clear()
-    with dask.config.set(num_workers=1):
-        with pytest.raises(KeyboardInterrupt):
-            solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
-        result = solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
-    assert len(solved) == 6
-    assert len(scanned) == len(set(scanned)) == 5
+    script.clear()
+    script.fail(at="Scanning", block=3)
+    with pytest.raises(KeyboardInterrupt):
+        solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
+    result = solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
+    assert script.passes.count("Solving batches") == 1
+    assert not script.repeated
     np.testing.assert_array_equal(np.asarray(result.scores), expected.scores)

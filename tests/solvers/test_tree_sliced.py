@@ -1,11 +1,10 @@
-import dask.config
 import numpy as np
 import pytest
 import scipy.sparse
 from scipy.spatial.distance import cdist
 
 from scalable_pot import InputError, TreeSliced, open_result, solve_pu, solve_pu_from_costs
-from scalable_pot._solvers.tree_sliced import fit_trees, solve
+from scalable_pot._solvers.tree_sliced import fit_trees
 from scalable_pot._solvers.tree_sliced.forest import TrainingSet
 from scalable_pot._solvers.tree_sliced.transport import match_greedily, moved_shares
 from tests.oracles import assert_feasible, lp_cost, pu_weights
@@ -87,7 +86,7 @@ def test_a_row_follows_the_nearer_pivot(form, d):
     assert len(tree) > 5
     routed, leaves = training.forest([tree]).route(form(rows)), [*map(leaf, range(230))]
     assert routed.leaves.tolist() == [leaves]
-    expected = distances[np.arange(230), tree[leaves, 0]] / training.frame.unit**2
+    expected = distances[np.arange(230), tree[leaves, 0]] / training.coordinates.unit**2
     np.testing.assert_allclose(routed.distance, expected, rtol=1e-5)
 
 
@@ -127,10 +126,9 @@ def test_predictions_for_the_same_rows_are_the_labels(metric, tmp_path):
     np.testing.assert_array_equal(result.predict(unlabeled), result.labels)
 
 
-def test_positives_that_no_tree_was_grown_on_are_served_too(monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_POSITIVES", 10)
-    result = solve_pu(*points(m=200), 0.3, method=SMALL)
-    assert_feasible(result.plan().toarray(), *pu_weights(300, 200, 0.3), 0.3)
+def test_positives_that_no_tree_was_grown_on_are_served_too():
+    result = solve_pu(*points(m=17_000), 0.3, method=SMALL)
+    assert_feasible(result.plan().toarray(), *pu_weights(300, 17_000, 0.3), 0.3)
 
 
 def test_one_far_row_spoils_no_other_label():
@@ -142,23 +140,15 @@ def test_one_far_row_spoils_no_other_label():
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_a_rerun_neither_grows_trees_nor_routes_blocks_again(monkeypatch, tmp_path):
+def test_a_rerun_neither_grows_trees_nor_routes_blocks_again(script, tmp_path):
     expected = solve_pu(*points(), 0.3, method=SMALL)
-    route, routed, failures = solve._route, [], [KeyboardInterrupt]
-
-    def failing_once(values, *rest):
-        if len(routed) == 3 and failures:
-            raise failures.pop()
-        routed.append(values[0, 0])
-        return route(values, *rest)
-
-    monkeypatch.setattr(solve, "_route", failing_once)
-    with dask.config.set(num_workers=1):
-        with pytest.raises(KeyboardInterrupt):
-            solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
-        monkeypatch.setattr(solve, "_grow", None)
-        result = solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
-    assert len(routed) == len(set(routed)) == 5
+    script.clear()
+    script.fail(at="Routing", block=3)
+    with pytest.raises(KeyboardInterrupt):
+        solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
+    result = solve_pu(*points(), 0.3, method=SMALL, out=tmp_path / "run.zarr")
+    assert {"trees", "leaves"} <= {name for name, _ in script.computed}
+    assert not script.repeated
     np.testing.assert_array_equal(np.asarray(result.scores), expected.scores)
 
 
@@ -168,21 +158,22 @@ def test_it_refuses_stored_costs():
 
 
 @pytest.mark.parametrize(
-    ("form", "sampled"), [(np.asarray, 4000), (np.asarray, 2000), (scipy.sparse.csr_array, 4000)]
+    ("form", "n"),
+    [(np.asarray, 4000), (np.asarray, 40_000), (scipy.sparse.csr_array, 4000)],
+    ids=["all rows sampled", "half of them sampled", "sparse"],
 )
-def test_new_rows_get_the_same_share_at_a_rare_prior(monkeypatch, tmp_path, form, sampled):
-    monkeypatch.setattr(solve, "_LEAST_ROWS", sampled)
+def test_new_rows_get_the_same_share_at_a_rare_prior(tmp_path, form, n):
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(24_000, 16)) + 0.5 * (np.arange(24_000) % 50 == 0)[:, None]
-    rows, positives = form(rows), form(rng.normal(0.5, 1, (200, 16)))
-    solve_pu(rows[:4000], positives, 0.02, method="tree-sliced", out=tmp_path / "run.zarr")
+    rows = rng.normal(size=(6 * n, 16)) + 0.5 * (np.arange(6 * n) % 50 == 0)[:, None]
+    rows, positives = form(rows), form(rng.normal(0.5, 1, (n // 20, 16)))
+    solve_pu(rows[:n], positives, 0.02, method="tree-sliced", out=tmp_path / "run.zarr")
     result = open_result(tmp_path / "run.zarr")
-    assert result.predict(rows[4000:]).mean() == pytest.approx(0.02, rel=0.2)
-    np.testing.assert_array_equal(result.predict(rows[:4000]), result.labels)
-    assert np.sum(result.predict(rows[:4000] * (1 + 1e-6)) != result.labels) <= 2
+    assert result.predict(rows[n:]).mean() == pytest.approx(0.02, rel=0.2)
+    np.testing.assert_array_equal(result.predict(rows[:n]), result.labels)
+    assert np.mean(result.predict(rows[:n] * (1 + 1e-6)) != result.labels) <= 2 / 4000
 
 
-def test_a_scorer_that_was_stored_without_a_handicap_scores_all_rows_alike():
+def test_a_scorer_that_was_stored_without_the_correction_scores_all_rows_alike():
     unlabeled, positives = points()
     scorer = fit_trees(unlabeled, positives, 0.3, np.random.default_rng(0), 4)
     fields = scorer._asdict()

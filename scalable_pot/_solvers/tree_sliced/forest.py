@@ -1,4 +1,4 @@
-"""Random trees with their pivots, and the coordinates in which they compare points."""
+"""Random trees that part the positives from the rows, and how they are grown."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,17 +9,30 @@ import scipy.sparse
 from scalable_pot._costs import embedding
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
-from scalable_pot._solvers.tree_sliced.growing import grow_tree
 from scalable_pot._solvers.tree_sliced.lanes import padded_zeros
-from scalable_pot._solvers.tree_sliced.routing import POSITIVE, UNLABELED, Points, Tree, descend
+from scalable_pot._solvers.tree_sliced.routing import (
+    CHILD,
+    POSITIVE,
+    UNLABELED,
+    Points,
+    Tree,
+    descend,
+)
 from scalable_pot._types import Array, Floats, Ints
 
 _LARGEST = 1e15  # of a coordinate, so that sums of squares stay finite in float32
 _STRIP_CELLS = 2**16  # converted at once, within the cache
-_FRAME_POINTS = 512
+_CENTRE_POINTS = 512  # of each input, from which the centre and the unit are taken
+
+# When a node is small enough to be a leaf: see `_grow_tree`.
+_FEW_POSITIVES = 2
+_GOOD_PART = 0.25
+_FEW_ROWS = 16  # for each positive; a leaf cut finer would fit the sample and not new rows
+_MOST_LEVELS = 128  # reached where all points are about equally far apart, as sparse ones can be
+_NONE = -1
 
 
-class Frame(NamedTuple):
+class Coordinates(NamedTuple):
     """Dense rows are compared in float32, which needs them centred and of a size near 1."""
 
     metric: str
@@ -27,16 +40,16 @@ class Frame(NamedTuple):
     unit: float
 
     @staticmethod
-    def around(positives: Any, sample: Any, metric: str) -> "Frame":
+    def around(positives: Any, sample: Any, metric: str) -> "Coordinates":
         if scipy.sparse.issparse(sample):
-            return Frame(metric, np.zeros(0), 1.0)
-        some = [rows[:: len(rows) // _FRAME_POINTS + 1] for rows in (positives, sample)]
+            return Coordinates(metric, np.zeros(0), 1.0)
+        some = [rows[:: len(rows) // _CENTRE_POINTS + 1] for rows in (positives, sample)]
         points = embedding(metric, Scaling())(np.vstack(some))
         centre = np.median(points, axis=0)
-        return Frame(metric, centre, _typical(np.abs(points - centre).max(axis=1)))
+        return Coordinates(metric, centre, _typical(np.abs(points - centre).max(axis=1)))
 
     def points(self, rows: Any) -> Points:
-        """From scaled rows, dense or sparse."""
+        """Scaled rows, dense or sparse, in these coordinates."""
         if not len(self.centre):
             return _sparse_points(rows, self.metric)
         points, embed = padded_zeros(*rows.shape), embedding(self.metric, Scaling())
@@ -66,15 +79,15 @@ def _typical(sizes: Floats) -> float:
 
 
 class Routed(NamedTuple):
+    """Where some rows end up."""
+
     leaves: Ints  # trees x rows: nodes' numbers within their trees
-    distance: (
-        Array  # per row: the mean over the trees of the squared distance to the leaf's positive
-    )
+    distance: Array  # per row: squared, to its leaf's positive, as a mean over the trees
 
 
 class Forest(NamedTuple):
-    frame: Frame
-    pivots: Points
+    coordinates: Coordinates
+    pivots: Points  # the points at which nodes split
     nodes: Tree  # of all trees, one after another
     roots: Ints  # where each tree starts
 
@@ -82,8 +95,8 @@ class Forest(NamedTuple):
         return np.split(per_node, self.roots[1:])
 
     def route(self, rows: Any) -> Routed:
-        """From scaled rows. A row's answer does not depend on the others."""
-        return self.route_points(self.frame.points(rows))
+        """Send scaled rows down every tree. A row's answer does not depend on the others."""
+        return self.route_points(self.coordinates.points(rows))
 
     def route_points(self, points: Points) -> Routed:
         trees = self.by_tree(self.nodes)
@@ -107,28 +120,86 @@ class Forest(NamedTuple):
 class TrainingSet(NamedTuple):
     """What trees are grown on: m positives, and then a sample of the unlabeled rows."""
 
-    frame: Frame
+    coordinates: Coordinates
     points: Points
     m: int
     prior: float
 
     @staticmethod
     def of(sample: Any, positives: Any, metric: str, prior: float) -> "TrainingSet":
-        frame = Frame.around(positives, sample, metric)
+        coordinates = Coordinates.around(positives, sample, metric)
         if scipy.sparse.issparse(sample):
             rows = scipy.sparse.vstack([scipy.sparse.csr_array(positives), sample], format="csr")
         else:
             rows = np.vstack([positives, sample])
-        return TrainingSet(frame, frame.points(rows), positives.shape[0], prior)
+        return TrainingSet(coordinates, coordinates.points(rows), positives.shape[0], prior)
 
     def grow(self, rng: np.random.Generator) -> Tree:
-        return grow_tree(self.points, self.m, self.prior, rng)
+        return _grow_tree(self.points, self.m, self.prior, rng)
 
     def forest(self, trees: Sequence[Tree]) -> Forest:
-        """It keeps only the points that are pivots, in the order that the trees first use them."""
+        """The forest keeps only the points that are pivots, in the order of their first use."""
         nodes, both = np.vstack(trees), [POSITIVE, UNLABELED]
         used, first, index = np.unique(nodes[:, both], return_index=True, return_inverse=True)
         order = np.argsort(first)
         nodes[:, both] = np.argsort(order)[index].reshape(-1, 2)
         roots = np.cumsum([0, *map(len, trees[:-1])])
-        return Forest(self.frame, self.points[used[order]], nodes, roots)
+        return Forest(self.coordinates, self.points[used[order]], nodes, roots)
+
+
+def _grow_tree(points: Points, m: int, prior: float, rng: np.random.Generator) -> Tree:
+    """Grow a tree, a level at a time. The first m points are positives, and the rest unlabeled.
+
+    A node is split between one of its positives and one of its unlabeled rows, both at random. It
+    is a leaf if it lacks either kind, or if it has few positives and no more rows for each than the
+    whole sample has. At a low prior a positive takes few rows, so splitting then goes on until the
+    positives of a leaf can take a good part of it.
+    """
+    size, marks = points.shape[0], _copy_marks(points, rng)
+    same_share = (size - m) / m
+    rows_per_positive = min(same_share, max(same_share * prior / _GOOD_PART, _FEW_ROWS))
+    levels: list[Array] = []
+    level = np.zeros((1, 3), np.uint32)
+    members, nodes = np.arange(size, dtype=np.uint32), np.zeros(size, np.uint32)  # within the level
+    for _ in range(_MOST_LEVELS):
+        count, first_row = len(level), np.searchsorted(members, m)
+        positives, rows = np.split(members, [first_row])
+        of_positives, of_rows = np.split(nodes.astype(np.intp), [first_row])
+
+        positive = _draw(positives, of_positives, count, rng)
+        differs = marks[rows] != marks[positive][of_rows]  # no split parts a point from its copy
+        unlabeled = _draw(rows[differs], of_rows[differs], count, rng)
+        level[positive != _NONE, POSITIVE] = positive[positive != _NONE]
+
+        known, sampled = (np.bincount(own, minlength=count) for own in (of_positives, of_rows))
+        is_mixed = (known > _FEW_POSITIVES) | (sampled > known * rows_per_positive)
+        splits = is_mixed & (positive != _NONE) & (unlabeled != _NONE)
+        if not splits.any():
+            break
+        children = np.zeros((2 * splits.sum(), 3), np.uint32)
+        children[:, POSITIVE] = np.repeat(positive[splits], 2)
+        level[splits, UNLABELED] = unlabeled[splits]
+        level[splits, CHILD] = count + np.arange(0, len(children), 2)
+
+        members, nodes = members[splits[nodes]], nodes[splits[nodes]]
+        descend(points, members, nodes, np.vstack([level, children]), points)
+        nodes -= count
+        level[splits, CHILD] += sum(map(len, levels))  # now counted from the root
+        levels.append(level)
+        level = children
+    return np.vstack([*levels, level])
+
+
+def _copy_marks(points: Points, rng: np.random.Generator) -> Floats:
+    """A number for each point, which only its copies share."""
+    weights = rng.spawn(1)[0].random(points.shape[1])  # the width must not shift later draws
+    if isinstance(points, np.ndarray):  # BLAS could round two copies differently
+        return np.asarray(np.einsum("ij,j->i", points, weights))
+    return np.asarray(points @ weights)
+
+
+def _draw(members: Ints, nodes: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """A random member of each node, or `_NONE`."""
+    winners = np.full(count, _NONE)
+    np.maximum.at(winners, nodes, rng.integers(2**31, size=len(members)) << 32 | members)
+    return np.where(winners == _NONE, _NONE, winners & 2**32 - 1)

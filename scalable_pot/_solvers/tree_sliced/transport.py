@@ -1,18 +1,87 @@
-"""Exact partial transport on a tree.
+"""Exact partial transport on a tree, and the score that a forest's solutions give a row.
 
 The distance between two leaves is the height at which their paths to the root meet: 0 within a
 leaf, and one more for each level above the deepest. So greed is optimal: match mass within each
 leaf, pass what is left to the parent, and stop when enough has moved.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from scalable_pot._numerics.coupling import couple
+from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.cell_plan import Queue
-from scalable_pot._solvers.tree_sliced.routing import CHILD, Tree
+from scalable_pot._solvers.tree_sliced.forest import Coordinates, Forest, Routed
+from scalable_pot._solvers.tree_sliced.routing import CHILD, Points, Tree
 from scalable_pot._types import Array, Floats, Ints
 
+_NEARNESS = 0.5  # the most that lying near the leaves' positives adds to a score; it breaks ties
+_TYPICAL_ROWS = 2048
 _ROUND_OFF = 1e-12
+
+
+class TreeScorer(NamedTuple):
+    """Scores a row by how much of its leaves moved. The first six fields are the forest."""
+
+    metric: str
+    centre: Floats
+    unit: float
+    pivots: Points
+    nodes: Tree
+    roots: Ints
+    shares: Floats  # of each leaf, that moved
+    typical_distance: float
+    # Rows that the trees were not grown on score too high, and lose the difference.
+    sampled: Ints | None = None  # the sorted fingerprints of the rows that they were grown on
+    handicap: Floats | None = None  # the bias, by its stored name: scores, and how high each is
+
+    @staticmethod
+    def solve(
+        forest: Forest, supply: Floats | Ints, demand: Floats, mass: float, sample: Any
+    ) -> "TreeScorer":
+        """Solve each tree, given by node how many rows it holds and its positives can take."""
+        problems = zip(*map(forest.by_tree, (forest.nodes, supply, demand)), strict=True)
+        shares = np.concatenate([moved_shares(tree, p, q, mass) for tree, p, q in problems])
+        distance = forest.route(sample[:: sample.shape[0] // _TYPICAL_ROWS + 1]).distance
+        return TreeScorer(*forest.coordinates, *forest[1:], shares, typical_distance(distance))
+
+    @property
+    def forest(self) -> Forest:
+        coordinates = Coordinates(self.metric, self.centre, self.unit)
+        return Forest(coordinates, self.pivots, self.nodes, self.roots)
+
+    def __call__(self, rows: Any) -> Floats:
+        return self.of_routed(self.forest.route(rows))
+
+    def of_routed(self, routed: Routed) -> Floats:
+        scores = score(routed, self.forest.by_tree(self.shares), self.typical_distance)
+        if self.sampled is None or self.handicap is None:
+            return scores
+        own = fingerprints(routed.leaves)
+        is_new = self.sampled[self.sampled[:-1].searchsorted(own)] != own
+        return np.asarray(scores - is_new * np.interp(scores, *self.handicap))
+
+
+def typical_distance(distances: Floats) -> float:
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def fingerprints(leaves: Ints) -> Ints:
+    """A number that rows share only if they share all leaves, so that rounding rarely alters it."""
+    factors = (lottery(np.arange(len(leaves)), seed=0) * 2.0**52).astype(np.uint64)
+    return np.asarray(np.einsum("i,ij->j", factors, leaves).view(np.int64))
+
+
+def score(routed: Routed, shares: list[Floats], typical_distance: float) -> Floats:
+    """The mean root of the share of each row's leaf that moved, plus a term for nearness.
+
+    The root lets several trees that move some of a leaf outweigh one that moves all of it.
+    """
+    total = np.zeros(len(routed.distance))
+    for leaves, own in zip(routed.leaves, shares, strict=True):
+        total += np.sqrt(own.take(leaves))
+    return total / len(shares) + _NEARNESS / (1 + routed.distance / typical_distance)
 
 
 def moved_shares(tree: Tree, supply: Floats, demand: Floats, mass: float) -> Floats:
@@ -69,7 +138,7 @@ class _Rising:
         self._round_off = _ROUND_OFF * amounts
 
     def on_level(self, level_start: int) -> Ints:
-        """Those with something left, by node. Deeper levels must have risen."""
+        """The amounts that are left on this level, by node. Deeper levels must have risen."""
         here = np.flatnonzero((self.nodes >= level_start) & (self.left > self._round_off))
         return here[np.argsort(self.nodes[here], kind="stable")]
 
@@ -79,7 +148,7 @@ class _Rising:
 
 
 def _parents(tree: Tree) -> Ints:
-    """The root is its own."""
+    """Each node's parent. The root is its own."""
     return np.append(0, np.repeat(np.flatnonzero(tree[:, CHILD]), 2))
 
 

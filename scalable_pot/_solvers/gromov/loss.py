@@ -1,31 +1,36 @@
-"""The Gromov loss and its gradient, from moments of the plan and with no distance matrix.
+"""The Gromov loss of a plan T and its gradient, with no n x n matrix of distances.
 
     L(T) = sum over i, j, k, l of (|x_i - x_k|^2 - |y_j - y_l|^2)^2 T[i, j] T[k, l]
 
 Lift each point to f(x) = (1, |x|^2, x). Then |x_i - x_k|^2 = f(x_i) . A f(x_k) for a fixed
 matrix A, so L depends on T only through the second moments of the lifted points under T.
+`PlanMoments` holds those, and adds up over blocks of rows. For a small sample of very wide rows
+the distances are smaller than the moments, and `PlanGradient` works from them instead.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_array
 
 from scalable_pot._numerics.centre import centre_of
-from scalable_pot._types import Floats
+from scalable_pot._types import Floats, Ints
 
 
 class PlanMoments(NamedTuple):
-    """Taken about the plan's own centres: fourth powers about a distant origin would cancel."""
+    """The second moments of the lifted rows x and positives y, weighted by a plan.
+
+    They are taken about the plan's own centres: fourth powers about a far origin would cancel.
+    """
 
     x_centre: Floats
     y_centre: Floats
     xx: Floats  # the sum of T[i, j] f(x_i) f(x_i)^T
-    yy: Floats
-    xy: Floats
+    yy: Floats  # likewise of f(y_j) f(y_j)^T
+    xy: Floats  # and of f(x_i) f(y_j)^T
 
     @staticmethod
-    def of(x: Floats, y: Floats, plan: scipy.sparse.csr_array) -> "PlanMoments":
+    def of(x: Floats, y: Floats, plan: csr_array) -> "PlanMoments":
         p, q = plan.sum(axis=1), plan.sum(axis=0)
         used = np.flatnonzero(p)
         x_centre, fx, xx = _spread(x[used], p[used])
@@ -34,7 +39,7 @@ class PlanMoments(NamedTuple):
 
     @staticmethod
     def of_product(x: Floats, y: Floats, mass: float) -> "PlanMoments":
-        """Of the dense plan that spreads `mass` evenly over all pairs."""
+        """The moments of the dense plan that spreads `mass` evenly over all pairs."""
         x_centre, _, xx = _spread(x, np.full(len(x), mass / len(x)))
         y_centre, _, yy = _spread(y, np.full(len(y), mass / len(y)))
         return PlanMoments(x_centre, y_centre, xx, yy, np.outer(xx[0], yy[0]) / mass)
@@ -44,7 +49,7 @@ class PlanMoments(NamedTuple):
         return float(self.xx[0, 0])
 
     def merge(self, other: "PlanMoments") -> "PlanMoments":
-        """Of the sum of two plans."""
+        """The moments of the sum of two plans."""
         if not (self.mass and other.mass):
             return self if self.mass else other
         share = other.mass / (self.mass + other.mass)
@@ -54,7 +59,7 @@ class PlanMoments(NamedTuple):
         return PlanMoments(x_centre, y_centre, *sums)
 
     def towards(self, other: "PlanMoments", step: float) -> "PlanMoments":
-        """Of (1 - step) times this plan plus step times the other."""
+        """The moments of (1 - step) times this plan plus step times the other."""
         if step in (0, 1):
             return other if step else self
         return self._times(1 - step).merge(other._times(step))
@@ -71,9 +76,9 @@ class PlanMoments(NamedTuple):
         xx, yy, xy = (np.vdot(_sandwich(s), s) for s in (self.xx, self.yy, self.xy))
         return max(float(xx + yy - 2 * xy), 0.0)
 
-    def gradient(self) -> "Gradient":
+    def gradient(self) -> "LossGradient":
         forms = _sandwich(self.xx), _sandwich(self.yy), -2 * _sandwich(self.xy)
-        return Gradient(self.x_centre, self.y_centre, *forms)
+        return LossGradient(self.x_centre, self.y_centre, *forms)
 
     def _times(self, factor: float) -> "PlanMoments":
         return self._replace(xx=factor * self.xx, yy=factor * self.yy, xy=factor * self.xy)
@@ -83,7 +88,7 @@ class PlanMoments(NamedTuple):
         return _shift(self.xx, dx, dx), _shift(self.yy, dy, dy), _shift(self.xy, dx, dy)
 
 
-class Gradient(NamedTuple):
+class LossGradient(NamedTuple):
     """C = half the gradient of L at a plan T, for which <C, T> = L(T).
 
     C[i, j] = f(x_i) . xx f(x_i) + f(y_j) . yy f(y_j) + f(x_i) . xy f(y_j)
@@ -131,6 +136,47 @@ class RowFactor(NamedTuple):
         return np.column_stack([_quadratic(fx, self.form), fx @ self.mix])
 
 
+class PlanGradient(NamedTuple):
+    """A plan T and half the gradient there, C, from the squared distances D and E.
+
+    With p and q the plan's marginals, C = D^2 p + E^2 q - 2 D T E, squared cell by cell, and the
+    loss is <C, T>. Only D's columns for the rows that move are needed.
+    """
+
+    plan: csr_array
+    gradient: Floats
+
+    @staticmethod
+    def of(x: Floats, e: Floats, plan: csr_array) -> "PlanGradient":
+        """For the rows `x` and the positives' squared distances `e`."""
+        p, q = plan.sum(axis=1), plan.sum(axis=0)
+        used = np.flatnonzero(p)
+        d = squared_distances(x, used)
+        gradient = d @ (-2 * plan[used] @ e)
+        gradient += (np.square(d, out=d) @ p[used])[:, None]
+        gradient += np.square(e) @ q
+        return PlanGradient(plan, gradient)
+
+    def loss(self) -> float:
+        entries = self.plan.tocoo()
+        return max(float(self.gradient[entries.coords] @ entries.data), 0.0)
+
+    def towards(self, other: "PlanGradient", step: float) -> "PlanGradient":
+        if step in (0, 1):
+            return other if step else self
+        return PlanGradient(*((1 - step) * a + step * b for a, b in zip(self, other, strict=True)))
+
+
+def squared_distances(points: Floats, some: Ints | slice = slice(None)) -> Floats:
+    """From all points to some, by a product about their centre: a distant origin would cancel."""
+    points = points - centre_of(points[some])
+    squares = np.einsum("ij,ij->i", points, points)
+    distances: Floats = points @ (-2 * points[some]).T
+    distances += squares[:, None]
+    distances += squares[some]
+    return distances
+
+
 def _lift(points: Floats) -> Floats:
     return np.column_stack([np.ones(len(points)), np.einsum("ij,ij->i", points, points), points])
 
@@ -174,6 +220,6 @@ def _shift(moments: Floats, left: Floats, right: Floats) -> Floats:
 
 
 def _sizes(factor: Floats) -> Floats:
-    """Each column's mean size. The floor is for a column that is all round-off."""
+    """Each column's mean size, kept above 0 so that one can divide by it."""
     sizes = np.abs(factor).mean(axis=0)
     return np.asarray(sizes + 1e-12 * sizes.max())

@@ -4,8 +4,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from scalable_pot._solvers.gromov.descent import best_step
-from scalable_pot._solvers.gromov.distances import PlanGradient, squared_distances
-from scalable_pot._solvers.gromov.moments import PlanMoments
+from scalable_pot._solvers.gromov.loss import PlanGradient, PlanMoments, squared_distances
 
 
 def four_index(x, y):

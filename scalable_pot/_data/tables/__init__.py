@@ -10,7 +10,7 @@ from scalable_pot._data.tables.layout import Layout
 from scalable_pot._data.tables.options import Columns, as_flags
 from scalable_pot._data.tables.pair import read_pair
 from scalable_pot._data.tables.read import read_table
-from scalable_pot._data.tables.sources import input_files, is_table
+from scalable_pot._data.tables.readers import input_files, is_table
 from scalable_pot._data.tables.table import Compute, Table
 
 __all__ = [

@@ -12,7 +12,7 @@ from scalable_pot._data.tables.dates import read_seconds
 from scalable_pot._data.tables.levels import Tally, read_levels
 from scalable_pot._data.tables.numerals import Numerals, as_floats
 from scalable_pot._data.tables.part import BadCellError, Batch, Header, is_text, plain
-from scalable_pot._data.tables.selection import Request, Selection
+from scalable_pot._data.tables.selection import Request, Roles
 from scalable_pot._data.tables.vectors import read_vectors
 from scalable_pot._errors import InputError
 from scalable_pot._types import Array
@@ -24,19 +24,24 @@ _TILE_BYTES = 2**17
 class CellReader:
     """Reads the batches of one part. It notes each column's first fault, and reads on."""
 
-    def __init__(self, header: Header, selection: Selection, request: Request) -> None:
+    def __init__(self, header: Header, roles: Roles, request: Request) -> None:
         self.faults: dict[str, str] = {}  # by the column's name
         self.tallies: dict[int, Tally] = {}  # by the feature's place
-        self._header, self._selection, self._request = header, selection, request
-        self._formats = {at: request.formats[place] for at, place in selection.places.items()}
+        self._header, self._roles, self._request = header, roles, request
+        self._formats = {at: request.formats[place] for at, place in roles.places.items()}
         decimal = request.options.decimal
         usual = "," if header.delimiter == ";" else "."
         self._numerals = Numerals(decimal, usual, grouped=decimal is not None)
 
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark, once a cell has settled it."""
+        return self._numerals.decimal
+
     def features(self, batch: Batch) -> Array | None:
         """Categories as codes, dates as seconds and gaps as NaN. None once there is a fault."""
         columns = self._header.columns
-        positions = [at for at in self._selection.features if columns[at].name not in self.faults]
+        positions = [at for at in self._roles.features if columns[at].name not in self.faults]
         cells = {
             at: batch.cells[at] if self._formats[at].kind == "category" else plain(batch.cells[at])
             for at in positions
@@ -45,7 +50,7 @@ class CellReader:
         found = [self.read(batch, at, self._values, at, cells[at], numbers) for at in positions]
         if self.faults:
             return None
-        features, order = _side_by_side(found), self._selection.order
+        features, order = _side_by_side(found), self._roles.order
         return features if order == sorted(order) else features.take(order, axis=1)
 
     def read(self, batch: Batch, position: int, convert: Callable[..., Array], *args: Any) -> Any:
@@ -98,7 +103,7 @@ class CellReader:
         if form.kind != "category":
             return read_seconds(cells, form)
         codes, tally = read_levels(cells)
-        place = self._selection.places[position]
+        place = self._roles.places[position]
         self.tallies[place] = self.tallies[place] + tally if place in self.tallies else tally
         return codes
 

@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalable_pot._data.tables.numerals import tidied, without_usual_gaps
+from scalable_pot._data.tables.numerals import without_usual_gaps
 from scalable_pot._data.tables.options import DATE_ORDERS
-from scalable_pot._data.tables.part import BadCellError, is_text
-from scalable_pot._data.tables.selection import Format, Kind
+from scalable_pot._data.tables.part import BadCellError, Format, Kind, is_text, tidied
 from scalable_pot._types import Array
 
 DAY = 86_400

@@ -10,9 +10,8 @@ from scalable_pot._data.blocking import spans_of
 from scalable_pot._data.tables.dates import DAY
 from scalable_pot._data.tables.layout import WEEK, YEAR, Encoding, Layout, column_name
 from scalable_pot._data.tables.levels import TALLIED_LEVELS, Tally, level_codes
-from scalable_pot._data.tables.part import rows_per_piece
+from scalable_pot._data.tables.part import Format, rows_per_piece
 from scalable_pot._data.tables.pieces import Joined
-from scalable_pot._data.tables.selection import Format
 from scalable_pot._data.tables.table import Compute
 from scalable_pot._errors import InputError
 from scalable_pot._types import Array
@@ -67,7 +66,9 @@ def fit_layout(
         same_vector = place > 0 and column_name(labels[place - 1]) == column_name(labels[place])
         is_marked_already = same_vector and totals.filled[place - 1] == filled
         marks_gaps = indicate and has_gaps and not is_marked_already
-        encodings.append(Encoding(*form, periods=periods, marks_gaps=marks_gaps))
+        encodings.append(
+            Encoding(form.kind, form.date_order, periods=periods, marks_gaps=marks_gaps)
+        )
     are_plain = all(encoding == Encoding() for encoding in encodings)
     means = totals.sums / np.maximum(totals.filled, 1)
     return Layout(names, means, () if are_plain else tuple(encodings))

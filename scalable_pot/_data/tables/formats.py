@@ -1,9 +1,12 @@
 """What each feature column holds, judged from the first rows of a table."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,9 +14,18 @@ import pyarrow.compute as pc
 from scalable_pot._data.tables.dates import likely_orders, text_kind, typed_kind
 from scalable_pot._data.tables.layout import Encoding
 from scalable_pot._data.tables.levels import MANY_VALUES, level_name
-from scalable_pot._data.tables.numerals import tidied
-from scalable_pot._data.tables.samples import Cells, sample_cells, text_of
-from scalable_pot._data.tables.selection import Format, Kind, Names, Request, Selection
+from scalable_pot._data.tables.part import (
+    BadCellError,
+    Format,
+    Kind,
+    Part,
+    as_text,
+    is_text,
+    plain,
+    rows_per_piece,
+    tidied,
+)
+from scalable_pot._data.tables.selection import Names, Request, Roles, select
 from scalable_pot._data.tables.sources import Source
 
 logger = logging.getLogger(__name__)
@@ -26,44 +38,50 @@ _NUMBER = rf"^{_BEFORE}(({_DIGITS})(e[-+]?\d+)?|inf|infinity){_AFTER}$"
 _SHORT_YEAR = r"^\w\w?\w?[-/. ]+\w+[-/., ]+([45]\d|6[0-8])( |$)"  # Read as 2040 to 2068.
 _SERIAL_DAY = r"^(3[3-9]|4\d|50)\d{3}([.,]\d+)?$"  # From 1990 to 2039.
 _WITH_UNIT = rf"^-?({_DIGITS}) \pL{{1,3}}$"
+_SAMPLE_ROWS = 20_000
 
 
-def infer_formats(source: Source, selection: Selection, request: Request) -> tuple[Format, ...]:
+class Cells(NamedTuple):
+    """Some cells of a column: their type, and their text if they have any."""
+
+    type: pa.DataType
+    text: pa.Array
+
+
+def infer_formats(source: Source, roles: Roles, request: Request) -> tuple[Format, ...]:
     """One format for each feature of a first table."""
-    kinds: dict[int, Kind] = dict.fromkeys(
-        declared_categories(source, selection, request), "category"
-    )
-    single = [at for at in selection.features if source.header.columns[at].length is None]
-    samples = sample_cells(source, request, {selection.places[at] for at in single} - kinds.keys())
+    kinds: dict[int, Kind] = dict.fromkeys(declared_categories(source, roles, request), "category")
+    single = [at for at in roles.features if source.header.columns[at].length is None]
+    samples = sample_cells(source, request, {roles.places[at] for at in single} - kinds.keys())
     kinds |= {place: _kind(sample) for place, sample in samples.items()}
-    formats = [Format(kinds.get(place, "number")) for place in range(len(selection.order))]
+    formats = [Format(kinds.get(place, "number")) for place in range(len(roles.order))]
     for place in (place for place, kind in kinds.items() if kind == "date"):
         orders = _orders(samples[place], request)
         formats[place] = Format("date", orders[0] if len(orders) == 1 else None)
         if pc.match_substring_regex(text_of(samples[place]), _SHORT_YEAR).true_count:
             logger.warning(
                 "%s: years of two digits are read as 1969 to 2068; write any others in full",
-                _where(source, selection, place),
+                _where(source, roles, place),
             )
     for place, kind in kinds.items():
         if kind == "number" and _are_serial_days(samples[place]):
             logger.warning(
                 "%s is read as numbers; if they are a spreadsheet's dates, save them "
                 "like 2024-01-31, so that weekdays and seasons count too",
-                _where(source, selection, place),
+                _where(source, roles, place),
             )
     return tuple(formats)
 
 
 def match_formats(
-    source: Source, selection: Selection, request: Request, like: tuple[Encoding, ...]
+    source: Source, roles: Roles, request: Request, like: tuple[Encoding, ...]
 ) -> tuple[Format, ...]:
     """The kinds of an earlier table, in this table's own spelling."""
     formats = [Format(encoding.kind) for encoding in like]
     request = replace(request, formats=tuple(formats))
     wanted = {place for place, form in enumerate(formats) if form.kind in ("date", "category")}
     for place, sample in sample_cells(source, request, wanted).items():
-        earlier, where = like[place], _where(source, selection, place)
+        earlier, where = like[place], _where(source, roles, place)
         if earlier.kind == "category":
             _warn_of_new_levels(where, text_of(sample), earlier)
         elif len(orders := _orders(sample, request)) == 1:
@@ -79,15 +97,15 @@ def match_formats(
     return tuple(formats)
 
 
-def declared_categories(source: Source, selection: Selection, request: Request) -> set[int]:
+def declared_categories(source: Source, roles: Roles, request: Request) -> set[int]:
     names = Names.of(source.header)
     found = [names.one(name, "categorical") for name in request.options.categorical]
     single = [at for at in found if source.header.columns[at].length is None]
-    return {selection.places[at] for at in single if at in selection.places}
+    return {roles.places[at] for at in single if at in roles.places}
 
 
-def _where(source: Source, selection: Selection, place: int) -> str:
-    at = next(at for at, first in selection.places.items() if first == place)
+def _where(source: Source, roles: Roles, place: int) -> str:
+    at = next(at for at, first in roles.places.items() if first == place)
     return f"{source.header.origin}, column {source.header.columns[at].name!r}"
 
 
@@ -150,3 +168,84 @@ def _warn_of_new_levels(where: str, text: pa.Array, earlier: Encoding) -> None:
             new.most_common(1)[0][0][:40],
             ", ".join(repr(level[:40]) for level in earlier.levels[:4]),
         )
+
+
+def text_of(sample: list[Cells]) -> pa.Array:
+    return pa.concat_arrays([cells.text for cells in sample])
+
+
+def sample_cells(source: Source, request: Request, places: set[int]) -> dict[int, list[Cells]]:
+    """The first rows, however they are cut into parts, and later ones where those are empty."""
+    samples: dict[int, list[Cells]] = defaultdict(list)
+    wanted, first = min(_SAMPLE_ROWS, rows_per_piece(len(places) or 1)), 0
+    while places and wanted and first < len(source):
+        numbers = range(first, min(4 * first + 1, len(source)))
+        work = partial(_first_rows, request=request, places=places, rows=wanted)
+        for found in source.map("Sampling the table", work, numbers):
+            for rows, batch in found:
+                for place, cells in batch.items():
+                    samples[place].append(cells._replace(text=cells.text[:wanted]))
+                wanted -= min(rows, wanted)
+        first = numbers.stop
+    if not wanted and (empty := {place for place in places if _are_empty(samples[place])}):
+        work_on = partial(_first_values, request=request, places=empty)
+        for values in source.map("Sampling the table", work_on):
+            for place in empty & values.keys():
+                samples[place].append(values[place])
+                empty.remove(place)
+    return samples
+
+
+def _first_rows(
+    part: Part, _: int, request: Request, places: set[int], rows: int
+) -> list[tuple[int, dict[int, Cells]]]:
+    found = []
+    for length, batch in _batches(part, request, places, rows):
+        found.append((length, batch))
+        if (rows := rows - length) <= 0:
+            break
+    return found
+
+
+def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dict[int, Cells]:
+    found: dict[int, Cells] = {}
+    for _, batch in _batches(part, request, places, rows_per_piece(len(places))):
+        for place, cells in batch.items():
+            if place not in found and not _are_empty([cells]):
+                found[place] = cells._replace(text=tidied(cells.text).drop_null()[:_SAMPLE_ROWS])
+        if len(found) == len(places):
+            break
+    return found
+
+
+def _batches(
+    part: Part, request: Request, places: set[int], rows: int
+) -> Iterator[tuple[int, dict[int, Cells]]]:
+    if (header := part.header()) is None:
+        return
+    wanted = {at: place for at, place in select(header, request).places.items() if place in places}
+    categories = {place for place, form in enumerate(request.formats) if form.kind == "category"}
+    for batch in part.batches(list(wanted), rows):
+        length = max(map(len, batch.cells.values()), default=0)
+        cells = {wanted[at]: column for at, column in batch.cells.items()}
+        yield length, {at: _cells(cells[at], is_category=at in categories) for at in cells}
+
+
+def _cells(cells: pa.Array, *, is_category: bool) -> Cells:
+    values = plain(cells)
+    if is_category:
+        with suppress(BadCellError):  # Staging names the cell.
+            values = as_text(values)
+    if is_text(values.type):
+        return Cells(cells.type, pa.concat_arrays([values]))  # A slice would pickle its parent.
+    kind = pa.null() if values.null_count == len(values) else values.type
+    return Cells(kind, pa.array([], pa.string()))
+
+
+def _are_empty(sample: list[Cells]) -> bool:
+    def is_empty(kind: pa.DataType, text: pa.Array) -> bool:
+        if not len(text):
+            return bool(pa.types.is_null(kind))
+        return not tidied(text[:1])[0].is_valid and tidied(text).null_count == len(text)
+
+    return all(is_empty(*cells) for cells in sample)

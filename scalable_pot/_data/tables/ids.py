@@ -4,28 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalable_pot._data.tables.numerals import tidied
-from scalable_pot._data.tables.part import BadCellError, plain
+from scalable_pot._data.tables.part import as_text, plain
 from scalable_pot._types import Array, Bools
-
-_POSITIVE = r"^(\+?1([.,]0*)?|true|yes)$"
-_UNLABELED = r"^((-?0|[-\x{2212}]1)([.,]0*)?|false|no)$"
-
-
-def as_text(cells: pa.Array) -> pa.Array:
-    """Any single values as text, with "" for null and no exponent for a whole float."""
-    cells = plain(cells)
-    if getattr(cells.type, "extension_name", None) == "arrow.uuid":
-        return pa.array([str(key or "") for key in cells.to_pylist()], pa.string())
-    try:
-        text = cells.cast(pa.string())
-    except pa.ArrowException:
-        problem = f"{cells.type} values are neither text nor numbers; convert the column"
-        raise BadCellError(0, problem) from None
-    if cells.type in (pa.float32(), pa.float64()):
-        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
-        text = pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), text)
-    return text.fill_null("")
 
 
 def read_ids(cells: pa.Array) -> Array:
@@ -59,19 +39,3 @@ def join_ids(pieces: list[Array]) -> Array:
 
 def as_objects(ids: Array) -> Array:
     return ids if ids.dtype.kind == "O" else ids.astype(str).astype(object)
-
-
-def read_marks(cells: pa.Array) -> Bools:
-    """Which cells of a label column mark a known positive."""
-    cells = as_text(cells).dictionary_encode()
-    words = tidied(cells.dictionary).fill_null("0")
-    positive = pc.match_substring_regex(words, _POSITIVE)
-    known = pc.or_(positive, pc.match_substring_regex(words, _UNLABELED))
-    if (row := pc.index(known.take(cells.indices), False).as_py()) >= 0:
-        raise BadCellError(
-            row,
-            f"{cells[row].as_py()[:40]!r} is not a label; 1, true or yes marks a known "
-            "positive, and 0, -1, false, no or an empty cell an unlabeled row",
-        )
-    marked: Bools = positive.take(cells.indices).to_numpy(zero_copy_only=False)
-    return marked

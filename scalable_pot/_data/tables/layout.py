@@ -11,7 +11,7 @@ import numpy as np
 
 from scalable_pot._data.tables.dates import DAY
 from scalable_pot._data.tables.levels import level_codes
-from scalable_pot._data.tables.selection import Kind
+from scalable_pot._data.tables.part import Kind
 from scalable_pot._types import Array, Ints
 
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from scalable_pot._data.tables.ids import as_text
-from scalable_pot._data.tables.numerals import EMPTY_WORDS
+from scalable_pot._data.tables.part import EMPTY_WORDS, as_text
 from scalable_pot._types import Array
 
 TALLIED_LEVELS = 500

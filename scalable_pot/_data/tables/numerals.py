@@ -7,10 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalable_pot._data.tables.part import BadCellError
+from scalable_pot._data.tables.part import BadCellError, tidied
 from scalable_pot._types import Array
-
-EMPTY_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
 
 _USUAL_GAPS = ["", " ", "?", "NA", "NULL", "null", "\\N"]
 _OTHER = {".": ",", ",": "."}
@@ -130,12 +128,6 @@ def _is_numeric(kind: pa.DataType) -> bool:
 def without_usual_gaps(cells: pa.Array) -> pa.Array:
     """Null for the common spellings of a gap, which keeps a tidy column on Arrow's fast path."""
     return pc.if_else(pc.is_in(cells, pa.array(_USUAL_GAPS)), None, cells)
-
-
-def tidied(cells: pa.Array) -> pa.Array:
-    """Text in lower case, without padding, and null for every spelling of a gap."""
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    return pc.if_else(pc.is_in(text, pa.array(EMPTY_WORDS)), None, text)
 
 
 def _contains(cells: pa.Array, mark: str) -> bool:

@@ -15,8 +15,9 @@ from scalable_pot._data.tables.known import IdList, ids_in, listed_ids
 from scalable_pot._data.tables.layout import Layout
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.read import read_table
+from scalable_pot._data.tables.readers import is_table
 from scalable_pot._data.tables.selection import Names
-from scalable_pot._data.tables.sources import Source, is_table
+from scalable_pot._data.tables.sources import Source
 from scalable_pot._data.tables.table import Compute, Table
 from scalable_pot._errors import InputError
 

@@ -1,12 +1,34 @@
-"""The interface that every kind of table offers: parts that can be read independently."""
+"""What readers hand on, and what all kinds of column share: parts, batches, cells and gaps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalable_pot._types import Bools
 
 PIECE_BYTES = 16_000_000
+EMPTY_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
+
+# With the words that spreadsheets save in the commonest other languages.
+_YES = "1 +1 yes y true t on .true. ja oui si sí sì sim wahr vrai verdadero vero verdadeiro waar"
+_NO = "0 -0 no n false f off .false. nein nee non não falsch faux falso onwaar"
+ANSWERS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+
+Kind = Literal["number", "category", "date", "time", "duration"]
+
+
+@dataclass(frozen=True)
+class Format:
+    """How the cells of one column are read. Results store this, so the defaults must stay."""
+
+    kind: Kind = "number"
+    date_order: str | None = None
+    levels: tuple[str, ...] = ()  # A cell that spells one of these in another way counts as it.
+    unit: str = ""  # Written with the numbers, as "%" or "kg"; for clocks, what "12:30" means.
+    century: int | None = 2000  # Of the years "40" to "68". None if it is not known.
 
 
 @dataclass(frozen=True)
@@ -27,7 +49,7 @@ class Header:
     origin: str  # What messages call the part.
     columns: Sequence[Column]
     named: bool = True
-    delimiter: str | None = None  # Of a text file, where it hints at the decimal mark.
+    delimiter: str | None = None  # Of a CSV or TSV file. All other tables state their types.
     assumed_encoding: str | None = None  # Of a text file that is not Unicode.
 
 
@@ -35,6 +57,8 @@ class Header:
 class Batch:
     cells: dict[int, pa.Array]  # By position in the header.
     locate: Callable[[int], str]  # Where a row of this batch is, in the user's terms.
+    # For each row that is left out but has a number, such as ",,": the rows of `cells` before it.
+    skipped: Sequence[int] = ()
 
 
 class Part(Protocol):
@@ -59,10 +83,6 @@ def rows_per_piece(width: int) -> int:
     return max(1, PIECE_BYTES // (8 * width))
 
 
-def locator(origin: str, start: int) -> Callable[[int], str]:
-    return lambda row: f"{origin}, row {start + row + 1:,}"
-
-
 def is_unnamed(name: str) -> bool:
     """Whether a name is blank, or one that pandas makes up for a blank."""
     return not name.strip() or name.startswith(("Unnamed: ", "__index_level_", "__null_dask_"))
@@ -77,3 +97,55 @@ def plain(cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(cells.type):
         return plain(cells.dictionary).take(cells.indices)
     return cells.cast(pa.string()) if is_text(cells.type) else cells
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Any single values as text, with "" for null and no exponent for a whole float."""
+    cells = plain(cells)
+    if getattr(cells.type, "extension_name", None) == "arrow.uuid":
+        return pa.array([str(key or "") for key in cells.to_pylist()], pa.string())
+    try:
+        text = cells.cast(pa.string())
+    except pa.ArrowException:
+        problem = f"{cells.type} values are neither text nor numbers; convert the column"
+        raise BadCellError(0, problem) from None
+    if cells.type in (pa.float32(), pa.float64()):
+        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
+        text = pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), text)
+    return text.fill_null("")
+
+
+def tidied(cells: pa.Array) -> pa.Array:
+    """Text in lower case, without padding, and null for every spelling of a gap."""
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    return pc.if_else(pc.is_in(text, pa.array(EMPTY_WORDS)), None, text)
+
+
+def yes_or_no(cells: pa.Array) -> pa.Array:
+    """True or false for each usual spelling of yes and no, and null for any other cell."""
+    codes = as_text(cells).dictionary_encode()
+    answers = [*map(ANSWERS.get, _words(codes.dictionary))]
+    return pa.array(answers, pa.bool_()).take(codes.indices)
+
+
+def read_marks(cells: pa.Array) -> Bools:
+    """Which cells of a label column mark a known positive."""
+    codes = as_text(cells).dictionary_encode()
+    answers = ANSWERS | dict.fromkeys(("", "-1", "\u22121"), False)
+    marks = pa.array(map(answers.get, _words(codes.dictionary)), pa.bool_()).take(codes.indices)
+    if marks.null_count:
+        row = pc.index(marks.is_null(), True).as_py()
+        raise BadCellError(
+            row,
+            f"{codes[row].as_py()[:40]!r} is not a label; 1, true or yes marks a known "
+            "positive, and 0, -1, false, no or an empty cell an unlabeled row",
+        )
+    marked: Bools = marks.to_numpy(zero_copy_only=False)
+    return marked
+
+
+def _words(text: pa.Array) -> list[str]:
+    """Tidied, with "" for a gap and "1" for "1.00"."""
+    whole = pc.replace_substring_regex(tidied(text), r"^(.?[01])([.,]0*)?(e[-+]?0+)?$", r"\1")
+    words: list[str] = whole.fill_null("").to_pylist()
+    return words

@@ -18,7 +18,7 @@ from scalable_pot._data.tables.layout import Encoding, Layout
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Header
 from scalable_pot._data.tables.pieces import Joined
-from scalable_pot._data.tables.selection import Request, Selection, select
+from scalable_pot._data.tables.selection import Request, Roles, select
 from scalable_pot._data.tables.sources import Source
 from scalable_pot._data.tables.staging import Staged, Stager, objections
 from scalable_pot._data.tables.table import Compute, Table
@@ -78,7 +78,7 @@ def read_table(
     return replace(table, known=whole.known)
 
 
-def _complete(request: Request, source: Source, first: Selection, like: Layout | None) -> Request:
+def _complete(request: Request, source: Source, first: Roles, like: Layout | None) -> Request:
     """The request for every part, which must have what the first one has, in whatever order."""
     request = replace(request, names=first.names or request.names, ids_optional=first.id is None)
     missing, width = request.options.missing, len(first.order)
@@ -115,7 +115,7 @@ def _merge(parts: list[Staged], *, by_position: bool) -> Staged:
 
 
 def _layout(
-    whole: Staged, selection: Selection, request: Request, like: Layout | None, compute: Compute
+    whole: Staged, selection: Roles, request: Request, like: Layout | None, compute: Compute
 ) -> Layout:
     if like is not None and like.fill is not None:
         return like
@@ -139,7 +139,7 @@ def _table(whole: Staged, role: str, id_role: str, layout: Layout, id_name: str)
     return Table(rows.array(size, layout.encode), layout, ids, id_name)
 
 
-def _warn_about_columns(header: Header, selection: Selection, request: Request) -> None:
+def _warn_about_columns(header: Header, selection: Roles, request: Request) -> None:
     if selection.ignored:
         extra = ", ".join(map(repr, selection.ignored[:8]))
         logger.warning(

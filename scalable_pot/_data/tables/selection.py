@@ -6,21 +6,11 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 from scalable_pot._data.limits import check_limits
 from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import Header
+from scalable_pot._data.tables.part import Format, Header
 from scalable_pot._errors import InputError
-
-Kind = Literal["number", "category", "date", "time", "duration"]
-
-
-class Format(NamedTuple):
-    """How the cells of one column are read."""
-
-    kind: Kind = "number"
-    date_order: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +26,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Selection:
+class Roles:
     """Positions in one part's header."""
 
     features: list[int]
@@ -95,7 +85,7 @@ class Names:
         return InputError(f"{self._origin} has no column {name!r}, {purpose}; {hint}")
 
 
-def select(header: Header, request: Request) -> Selection:
+def select(header: Header, request: Request) -> Roles:
     options, names = request.options, Names.of(header)
     id_at = _role(names, options.id_column, "id_column", required=not request.ids_optional)
     label_at = _role(names, options.label_column, "label_column", required=request.marked)
@@ -114,7 +104,7 @@ def select(header: Header, request: Request) -> Selection:
     owners = [at for at in features for _ in range(header.columns[at].length or 1)]
     places = {owners[feature]: place for place, feature in reversed(list(enumerate(order)))}
     named = wanted if header.named else None
-    return Selection(features, order, places, named, id_at, label_at, ignored)
+    return Roles(features, order, places, named, id_at, label_at, ignored)
 
 
 def _role(names: Names, name: str | None, field: str, *, required: bool) -> int | None:

@@ -1,30 +1,23 @@
 """Recognising a table, and cutting it into parts."""
 
 import os
-import re
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from posixpath import basename
 from typing import Any, TypeVar
 
 import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
 from scalable_pot._data.tables.delimited import DelimitedPart
-from scalable_pot._data.tables.files import File, find_files
-from scalable_pot._data.tables.frames import ArrowPart, FramePart
+from scalable_pot._data.tables.files import find_files
 from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.parquet import parquet_parts
 from scalable_pot._data.tables.part import Header, Part
+from scalable_pot._data.tables.readers import file_parts, is_frame, is_in_memory
 from scalable_pot._data.tables.table import Compute
+from scalable_pot._data.tables.typed import ArrowPart, FramePart
 from scalable_pot._errors import InputError
-from scalable_pot._stores.locations import resolve
 
 T = TypeVar("T")
-
-_ARRAY_NAME = re.compile(r"\.(np[yz]|zarr/*|zarr\.zip)$", re.IGNORECASE)
-_ZARR_MARKS = "zarr.json", ".zarray", ".zgroup"
 
 
 class Source:
@@ -78,43 +71,16 @@ class Source:
         return results
 
 
-def is_table(source: object) -> bool:
-    """Whether `source` is a frame, an Arrow table, or a location that holds no array."""
-    if not isinstance(source, str | os.PathLike):
-        return is_in_memory(source) or _is_frame(source, "dask.dataframe")
-    location = os.fspath(source)
-    if _ARRAY_NAME.search(location):
-        return False
-    system, path = resolve(location)
-    try:
-        return not any(system.exists(f"{path}/{mark}") for mark in _ZARR_MARKS)
-    except OSError as error:
-        raise InputError(f"cannot read {location}: {error}") from error
-
-
-def input_files(source: object) -> list[str]:
-    """The absolute paths or URLs of the files that a table is read from; none for other inputs."""
-    if not isinstance(source, str | os.PathLike) or not is_table(source):
-        return []
-    return [file.url for file in find_files(os.fspath(source))]
-
-
-def is_in_memory(source: object) -> bool:
-    """A pandas frame, or named columns that Arrow can take: its own tables, or Polars'."""
-    kind = type(source)
-    return hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
-
-
 def _parts(source: Any, columns: Columns) -> list[Part | Delayed]:
-    if _is_frame(source, "pandas"):
+    if is_frame(source, "pandas"):
         return [FramePart(source, "the frame", columns.decimal)]
-    if _is_frame(source, "dask.dataframe"):
+    if is_frame(source, "dask.dataframe"):
         frames = enumerate(source.to_delayed())
         part = partial(delayed(FramePart), decimal=columns.decimal)
         return [part(frame, f"partition {at} of the frame") for at, frame in frames]
     if is_in_memory(source):
         return [ArrowPart(pa.table(source))]
-    return [*_file_parts(find_files(os.fspath(source)), columns)]
+    return [*file_parts(find_files(os.fspath(source)), columns)]
 
 
 def _attempt(work: Callable[[Part, int], T], part: Part, number: int) -> T | InputError:
@@ -127,30 +93,3 @@ def _attempt(work: Callable[[Part, int], T], part: Part, number: int) -> T | Inp
 def _inspect(part: Part, _: int) -> tuple[Header | None, Part | None]:
     """A text file comes back too, so that its dialect need not be found again."""
     return part.header(), part if isinstance(part, DelimitedPart) else None
-
-
-def _file_parts(files: list[File], columns: Columns) -> list[Part]:
-    # Hive leaves empty parts with no extension, which are of neither kind.
-    files = [file for file in files if "." in basename(file.url) or file.signature()]
-    parquet = [file for file in files if _is_parquet(file)]
-    if not parquet:
-        return [DelimitedPart(file, columns) for file in files]
-    if len(parquet) < len(files):
-        text = next(file for file in files if file not in parquet)
-        raise InputError(
-            f"{parquet[0].url} is Parquet and {text.url} is not; "
-            "choose one kind with a pattern such as '*.parquet'"
-        )
-    return [part for file in files for part in parquet_parts(file)]
-
-
-def _is_parquet(file: File) -> bool:
-    name = file.url.lower()
-    if name.endswith((".csv", ".tsv", ".gz")):
-        return False
-    return name.endswith((".parquet", ".parq", ".pq")) or file.signature().startswith(b"PAR1")
-
-
-def _is_frame(source: object, library: str) -> bool:
-    # Whoever holds a frame has imported its library, so we need not pay for that import.
-    return isinstance(source, getattr(sys.modules.get(library), "DataFrame", ()))

@@ -13,11 +13,11 @@ from dask.base import tokenize
 
 from scalable_pot._data.tables.cells import CellReader
 from scalable_pot._data.tables.delimited import DelimitedPart
-from scalable_pot._data.tables.ids import are_among, read_ids, read_marks
+from scalable_pot._data.tables.ids import are_among, read_ids
 from scalable_pot._data.tables.levels import Tally
-from scalable_pot._data.tables.part import Header, Part, rows_per_piece
+from scalable_pot._data.tables.part import Header, Part, read_marks, rows_per_piece
 from scalable_pot._data.tables.pieces import Stored, save
-from scalable_pot._data.tables.selection import Request, Selection, select
+from scalable_pot._data.tables.selection import Request, Roles, select
 from scalable_pot._errors import InputError
 from scalable_pot._stores.locations import resolve
 from scalable_pot._types import Array
@@ -40,7 +40,7 @@ class Staged:
 
 @dataclass(frozen=True)
 class Stager:
-    first: Selection  # In the first part's header.
+    first: Roles  # In the first part's header.
     request: Request
     doubted: frozenset[int]  # The places of the categories that may turn out to be ids.
     known_ids: pa.Array | None
@@ -84,7 +84,7 @@ class Stager:
                     break
         return staged
 
-    def _select(self, header: Header) -> Selection:
+    def _select(self, header: Header) -> Roles:
         selection = select(header, self.request)
         if _outline(selection) != _outline(self.first):
             raise InputError(
@@ -108,7 +108,7 @@ class Stager:
 
 
 def objections(
-    tallies: dict[int, Tally], doubted: frozenset[int], header: Header, selection: Selection
+    tallies: dict[int, Tally], doubted: frozenset[int], header: Header, selection: Roles
 ) -> dict[str, str]:
     """The faults of the columns that hold ids or free text, by name."""
     names = {place: header.columns[at].name for at, place in selection.places.items()}
@@ -119,7 +119,7 @@ def objections(
     }
 
 
-def _outline(selection: Selection) -> tuple[int, int, bool]:
+def _outline(selection: Roles) -> tuple[int, int, bool]:
     return len(selection.order), len(selection.ignored), selection.id is None
 
 

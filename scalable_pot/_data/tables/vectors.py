@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalable_pot._data.tables.numerals import EMPTY_WORDS, Numerals, as_floats, tidied
-from scalable_pot._data.tables.part import BadCellError, is_text, plain
+from scalable_pot._data.tables.numerals import Numerals, as_floats
+from scalable_pot._data.tables.part import EMPTY_WORDS, BadCellError, is_text, plain, tidied
 from scalable_pot._types import Array
 
 _ENTRIES = r"(?:[-+.,\de\s]++|nan|none|null|inf)*+"

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
-from scalable_pot._data.tables import text as text_module
+from scalable_pot._data.tables import delimited as text_module
 from scalable_pot._errors import InputError
 
 EXPECTED = [[1.5, -2], [3, 4000.25]]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scalable_pot._data.tables import samples
+from scalable_pot._data.tables import formats as samples
 from scalable_pot._errors import InputError
 
 MOMENTS = pd.Series(pd.to_datetime(["2024-01-31 00:05", "2024-02-01 12:30", "1999-12-05 23:59"]))

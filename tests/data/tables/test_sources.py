@@ -11,7 +11,7 @@ import pytest
 import zarr
 from scipy import sparse
 
-from scalable_pot._data.tables import is_table, parquet
+from scalable_pot._data.tables import is_table, typed
 from scalable_pot._errors import InputError
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3))
@@ -94,7 +94,7 @@ def test_large_parquet_file_is_shared_out_in_order(read, tmp_path, monkeypatch, 
     url = f"memory://{tmp_path.name}/t.parquet" if remote else str(tmp_path / "t.parquet")
     with fsspec.open(url, "wb") as file:
         FRAME.to_parquet(file, row_group_size=5)
-    monkeypatch.setattr(parquet, "PART_BYTES", 500)
+    monkeypatch.setattr(typed, "PART_BYTES", 500)
     np.testing.assert_array_equal(read(url).features, VALUES)
     assert len([*tmp_path.glob("_work/*-features-*")]) == 3
 

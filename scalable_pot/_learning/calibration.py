@@ -29,7 +29,7 @@ class Calibration(NamedTuple):
 
 def calibrate(held_out: HeldOut, prior: float) -> Calibration:
     """Fit probabilities whose mean over the unlabeled rows is the prior."""
-    unlabeled, weights, positives = held_out
+    unlabeled, weights, positives = held_out[:3]
     prior, spread = min(prior, _NEARLY_ALL), float(unlabeled.std())
     if spread <= 1e-9 * np.abs(unlabeled).max():
         return Calibration(0.0, float(logit(prior)))

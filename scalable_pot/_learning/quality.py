@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from scalable_pot._types import Floats
+from scalable_pot._types import Bools, Floats, Ints
 
 _TAIL = 0.025  # of a 95 % interval
 _USEFUL_GAIN = 0.1  # of the way from a random list's recall to a perfect list's
@@ -43,9 +43,22 @@ class Quality:
     share : float
         The share of the rows that got label 1.
     known : int
-        How many held-out known positives the figures rest on.
+        How many held-out known positives the figures rest on. Near-copies, and rows of one id,
+        count as one.
     near_chance : bool
         True if the list is little better than a random one, or is not shown to be better.
+    caveat : str or None
+        Why the figures are not to be trusted, in whole sentences. None is no proof that they are:
+        some biases leave no trace in the data.
+    upper_bounds : bool
+        True if the data contradict that the known positives are typical. The figures are then
+        upper bounds, and the intervals reach down to those of a random list.
+    largest_prior : float or None
+        Without a prior: the largest share of positives among the rows that the lift allows.
+    leading_column : str or None
+        The column that carries most of the ranking, if one does.
+    verdicts : int
+        How many confirmed and rejected rows the figures also rest on.
     """
 
     recall: float
@@ -56,6 +69,11 @@ class Quality:
     share: float
     known: int
     near_chance: bool
+    caveat: str | None = None
+    upper_bounds: bool = False
+    largest_prior: float | None = None
+    leading_column: str | None = None
+    verdicts: int = 0
 
     def __repr__(self) -> str:
         figures = ", ".join(
@@ -86,7 +104,10 @@ class HeldOut(NamedTuple):
 
     unlabeled: Floats
     weights: Floats  # how many rows of the input each unlabeled row stands for
-    positives: Floats
+    positives: Floats  # the original known ones, without the confirmed rows
+    reviewed: Floats = np.empty(0)  # the rows with a verdict, which are not among the unlabeled
+    confirmed: Bools = np.empty(0, bool)  # their verdicts
+    groups: Ints | None = None  # a number for each positive, shared by those held out together
 
     def quality(
         self, cut: float, labelled: int, prior: float | None, chances: Floats | None = None

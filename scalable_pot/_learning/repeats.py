@@ -1,18 +1,31 @@
-"""Rows that occur more than once: by accident in a list of positives, or by a table's nature."""
+"""Rows that occur more than once: by accident in a list of positives, or by a table's nature.
+
+A row that is held out while its copy trains is not held out at all, and pure noise then looks
+perfect. So accidental copies are dropped, and near-copies and rows of one id are held out together.
+In a table of a few categories, though, every row repeats, and how often it does is the evidence.
+"""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import coo_array, csr_array, issparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from scalable_pot._learning.quality import HeldOut
 from scalable_pot._numerics.hashing import distinct_rows
-from scalable_pot._types import Floats, Ints
+from scalable_pot._types import Array, Floats, Ints
 
 _ENOUGH_DISTINCT = 10  # so many counts are all even by chance once in a thousand times
 _FEW_SINGLE = 0.1  # of the unlabeled rows have no copy, at most, where all repeats are natural
 _MANY_COPIES, _LARGE_PART = 10, 0.05  # a row is common with so many, or this share of the rows
+
+_SKETCH_COLUMNS = 6  # few enough for a k-d tree to be quick
+# Near-copies are this much closer to each other than the few nearest other rows are. An unlabeled
+# row must be closer still, since a positive's likeness to it is what the models are to find.
+_NEAR, _NEAR_UNLABELED = 0.1, 0.01
+_UNLABELED_NEIGHBOURS, _LABELLED_NEIGHBOURS = 3, 16
 
 
 def row_groups(table: Any) -> Ints:
@@ -26,16 +39,18 @@ def row_groups(table: Any) -> Ints:
 
 
 def without_repeats(table: Any, n: int) -> Any:
-    """Drop the known positives, below the `n` unlabeled rows, that were merely listed again.
+    return table[unrepeated(table, n)]
 
-    Such a row would be held out while its copy trains, and pure noise would look perfect. Where
-    unlabeled rows repeat as well, as among a few categories, the count is evidence and stays, but
-    for a factor that all counts have in common.
+
+def unrepeated(table: Any, n: int) -> Ints:
+    """The `n` unlabeled rows, and the known positives below them that were not merely listed again.
+
+    Where unlabeled rows repeat as well, copies stay, but for a factor that all counts share.
     """
     groups = row_groups(table)
     distinct, group, counts = np.unique(groups[n:], return_inverse=True, return_counts=True)
     if counts.max() == 1:
-        return table
+        return np.arange(len(groups))
     wanted = counts // np.gcd.reduce(counts) if len(counts) >= _ENOUGH_DISTINCT else counts
     copies = np.bincount(groups[:n], minlength=len(groups))
     # Where hidden positives are few, even a natural repeat may have no copies among them.
@@ -43,7 +58,53 @@ def without_repeats(table: Any, n: int) -> Any:
         wanted = np.where(copies[distinct] > 1, wanted, 1)
     order = np.argsort(group, kind="stable")
     later_copies = np.cumsum(counts)[group[order]] - np.arange(len(group)) - 1
-    return table[np.r_[:n, n + np.sort(order[later_copies < wanted[group[order]]])]]
+    return np.asarray(np.r_[:n, n + np.sort(order[later_copies < wanted[group[order]]])])
+
+
+def related_rows(table: Any, n: int, ids: Array | None = None) -> Ints:
+    """A number for each row, shared by the rows that must be held out together.
+
+    These are the rows of one id, and the near-copies of a labelled row. The labelled rows stand
+    below the `n` unlabeled ones. A row whose id is None has none.
+    """
+    size = table.shape[0]
+    links = [_near_copies(_sketch(table), n)]
+    if ids is not None:
+        first: dict[Any, int] = {}
+        owners = [row if id is None else first.setdefault(id, row) for row, id in enumerate(ids)]
+        links.append(np.array([np.arange(size), owners]))
+    pairs = np.hstack(links)
+    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(size, size))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def _sketch(table: Any) -> Floats:
+    """A random projection onto a few columns, which roughly keeps the ratios of distances."""
+    if issparse(table):
+        used, columns = np.unique(table.indices, return_inverse=True)
+        table = csr_array((table.data, columns, table.indptr), (table.shape[0], max(len(used), 1)))
+        units = np.ones(table.shape[1])
+    else:
+        table = table - table[0]
+        units = np.sqrt(np.einsum("ij,ij->j", table, table))
+    directions = np.random.default_rng(0).normal(size=(len(units), _SKETCH_COLUMNS))
+    return np.asarray(table @ (directions / np.where(units > 0, units, 1)[:, None]))
+
+
+def _near_copies(points: Floats, n: int) -> Ints:
+    """Pairs of row numbers, in two rows: a labelled row, and one that is all but the same."""
+    unlabeled, labelled = points[:n], points[n:]
+    copies = np.unique(unlabeled[:, 0].astype(np.float32), return_counts=True)[1]
+    if min(n, len(labelled)) < _UNLABELED_NEIGHBOURS or np.sum(copies == 1) <= _FEW_SINGLE * n:
+        return np.empty((2, 0), int)
+    some = min(_LABELLED_NEIGHBOURS, len(labelled) // 2) + 1  # the first is the row itself
+    to_labelled, peers = KDTree(labelled).query(labelled, some)
+    to_unlabeled, others = KDTree(unlabeled, balanced_tree=False).query(
+        labelled, _UNLABELED_NEIGHBOURS
+    )
+    usual = np.minimum(to_labelled[:, -1], to_unlabeled[:, -1])[:, None]
+    is_near = np.hstack([to_labelled < _NEAR * usual, to_unlabeled < _NEAR_UNLABELED * usual])
+    return np.array([n + np.nonzero(is_near)[0], np.hstack([n + peers, others])[is_near]])
 
 
 def common_rows(groups: Ints) -> Ints:
@@ -77,4 +138,4 @@ def with_ties(
     places = others_below + (stop - start) * rng.random(len(tied))
     positives = held_out.positives.copy()
     positives[tied] = ordered[below[1:-1].searchsorted(places, "right")]
-    return HeldOut(unlabeled, weights, positives)
+    return held_out._replace(unlabeled=unlabeled, positives=positives)

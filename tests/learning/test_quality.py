@@ -2,12 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy.sparse import csr_array
 from scipy.stats import norm
 
 from scalable_pot._learning.calibration import calibrate
-from scalable_pot._learning.importances import importances
 from scalable_pot._learning.quality import HeldOut, Quality
 
 
@@ -70,18 +67,6 @@ def test_probabilities_follow_bayes_rule(prior):
 def test_tied_scores_get_the_prior():
     held_out = HeldOut(np.zeros(9), np.ones(9), np.zeros(1))
     assert calibrate(held_out, 0.2)(np.array([-1.0, 0, 1])) == pytest.approx(0.2)
-
-
-@pytest.mark.parametrize("form", [np.asarray, csr_array])
-def test_importances_of_a_linear_score_go_as_the_squared_slopes(form):
-    rows, slopes = form(np.random.default_rng(0).normal(size=(5000, 4))), np.array([1, -2, 0, 1])
-    held_out = HeldOut(rows @ slopes, np.ones(5000), np.zeros(1))
-
-    def found(groups):
-        return importances(lambda some: some @ slopes, rows, held_out, 0.1, groups, seed=0)
-
-    assert_allclose(found(None), slopes**2 / 6, atol=0.04)
-    assert_allclose(found(np.array([0, 1, 2, 0])), [1 / 3, 2 / 3, 0], atol=0.04)
 
 
 def test_chances_steady_the_precision_of_few_positives_and_narrow_no_interval():

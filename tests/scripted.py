@@ -93,11 +93,11 @@ class ScriptedRunner(ThreadRunner):
 
     def saved(self, blocks, name, kind):
         return super().saved(
-            blocks.map(self._note, name, Blocks.of(range(len(blocks)))), name, kind
+            blocks.map(self._note, self.prefix + name, Blocks.of(range(len(blocks)))), name, kind
         )
 
     def remember(self, name, work, kind):
-        return super().remember(name, lambda: self._note(work(), name, 0), kind)
+        return super().remember(name, lambda: self._note(work(), self.prefix + name, 0), kind)
 
     def _note(self, value, name, block):
         self.script.computed.append((name, block))

@@ -3,6 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -59,6 +60,7 @@ class Runner(ABC):
     def __init__(self) -> None:
         self.progress = Progress()
         self.checkpoint: Checkpoint | None = None
+        self.prefix = ""  # of the names of saved work
 
     @property
     @abstractmethod
@@ -171,6 +173,15 @@ class Runner(ABC):
         tasks = min(blocks, each * threads)
         return [range(*ends) for ends in pairwise(blocks * k // tasks for k in range(tasks + 1))]
 
+    @contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        """Work that is saved inside the block has names of its own, as a second solve needs."""
+        outer, self.prefix = self.prefix, f"{self.prefix}{name}/"
+        try:
+            yield
+        finally:
+            self.prefix = outer
+
     def saved(
         self, blocks: Blocks[Record], name: str, kind: Callable[..., Record]
     ) -> Blocks[Record]:
@@ -178,7 +189,9 @@ class Runner(ABC):
 
         `name` must differ wherever the values could, within one run.
         """
-        return Kept(blocks, self.checkpoint.blocks(name, kind) if self.checkpoint else None)
+        return Kept(
+            blocks, self.checkpoint.blocks(self.prefix + name, kind) if self.checkpoint else None
+        )
 
     def cached(self, saved: Blocks[T], size: float) -> Blocks[T]:
         """Saved blocks of `size` bytes in all. If they fit, only one more pass loads them."""
@@ -188,12 +201,12 @@ class Runner(ABC):
     def restored(self, name: str, kind: Callable[..., Record], count: int) -> Blocks[Record]:
         """The blocks that an earlier attempt has saved, all of them."""
         assert self.checkpoint is not None
-        return Blocks.of(range(count)).map(self.checkpoint.blocks(name, kind).load)
+        return Blocks.of(range(count)).map(self.checkpoint.blocks(self.prefix + name, kind).load)
 
     def forget(self, name: str) -> None:
         """Delete saved blocks that neither this attempt nor a later one will read."""
         if self.checkpoint is not None:
-            self.checkpoint.delete(name)
+            self.checkpoint.delete(self.prefix + name)
 
     def remember(
         self, name: str, work: Callable[[], Record], kind: Callable[..., Record]
@@ -201,7 +214,7 @@ class Runner(ABC):
         """The outcome of some work on the coordinator, from the checkpoint if it is there."""
         if self.checkpoint is None:
             return work()
-        files = self.checkpoint.blocks(name, kind)
+        files = self.checkpoint.blocks(self.prefix + name, kind)
         return files.load(0) if files.has(0) else files.save(work(), 0)
 
 

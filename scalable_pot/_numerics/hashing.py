@@ -1,8 +1,11 @@
 """Seeded hashes: what breaks ties and draws samples, so that position decides nothing."""
 
-import numpy as np
+from typing import Any
 
-from scalable_pot._numerics.jit import kernel
+import numpy as np
+import scipy.sparse
+
+from scalable_pot._numerics.jit import kernel, step
 from scalable_pot._types import Array, Floats, Ints
 
 _BITS = 52  # what a float64 in [0, 1) holds exactly
@@ -34,6 +37,17 @@ def mix(h: np.uint64, word: np.uint64) -> np.uint64:
     return h ^ (h >> np.uint64(29))
 
 
+def row_hashes(values: Any) -> Array:
+    """A uint64 for each row of a dense or CSR matrix, which depends on the row's values alone."""
+    if not scipy.sparse.issparse(values):
+        return _hash_rows(_words(np.add(values, 0, dtype=np.float64)))
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    words = _words(np.add(values.data, 0, dtype=np.float64)[:, None]).ravel()
+    return _hash_sparse_rows(values.indptr.astype(np.int64), values.indices.astype(np.int64), words)
+
+
 def distinct_rows(values: Array) -> tuple[Ints, Ints]:
     """The first copy of each distinct row, and for each row its index among those."""
     words = _words(values + 0)  # adding 0 turns -0.0 into 0.0
@@ -42,14 +56,30 @@ def distinct_rows(values: Array) -> tuple[Ints, Ints]:
 
 @kernel
 def _hash_rows(words: Array) -> Array:
-    """Each word is mixed on its own, so that the processor can work on several at once."""
     hashes = np.empty(len(words), np.uint64)
     for i in range(len(words)):
         h = np.uint64(0)
         for k in range(words.shape[1]):
-            h += mix(mix(np.uint64(k) * _ODD, words[i, k]), _ODD)
+            h += _hash_cell(k, words[i, k])
         hashes[i] = mix(h, h >> np.uint64(32))
     return hashes
+
+
+@kernel
+def _hash_sparse_rows(start: Ints, column: Ints, words: Array) -> Array:
+    hashes = np.empty(len(start) - 1, np.uint64)
+    for i in range(len(hashes)):
+        h = np.uint64(0)
+        for entry in range(start[i], start[i + 1]):
+            h += _hash_cell(column[entry], words[entry])
+        hashes[i] = mix(h, h >> np.uint64(32))
+    return hashes
+
+
+@step
+def _hash_cell(column: int, word: np.uint64) -> np.uint64:
+    """Cells are hashed apart and summed, so several go at once, and a zero can be left out."""
+    return mix(mix(np.uint64(column) * _ODD, word), _ODD) if word else np.uint64(0)
 
 
 @kernel

@@ -1,7 +1,10 @@
-"""Vectors of float32 lanes for kernels, where a loop must stay in the processor's registers.
+"""Vectors for kernels, where a loop must stay in the processor's registers.
 
 They take + - *, `abs` and `math.sqrt`, and a number stands for a vector of its copies. A comparison
 gives a uint64 with one bit per lane. LLVM maps them to whatever registers the processor has.
+
+A float32 vector may fuse a product into a sum. A float64 vector never does, and has eight lanes
+everywhere, so a sum that is taken with it is the same to the bit on every kind of processor.
 """
 
 # mypy: disable-error-code="misc, untyped-decorator"
@@ -16,53 +19,72 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from scalable_pot._numerics.jit import CPU_FEATURES, step
 from scalable_pot._types import Array
 
 Vector = Any
 
-# Those that Numba compiles for and keys its cache by, which need not be this processor's.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Six vectors of this length, and one more to multiply them by, just fit in the registers.
-LANES = 64 if "+avx512f" in _FEATURES else 16
-_CACHE_LINE = 64
-_FLOATS, _BITS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
-_MAY_FUSE = ("contract",)
+LANES = 64 if "+avx512f" in CPU_FEATURES else 16
+DOUBLES = 8  # the lanes of a float64 vector
+_SINGLES = 16  # the float32 values in a cache line
+_INDEX = ir.IntType(32)
 
 
 class _VectorType(types.Type):
-    pass
+    def __init__(self, number: Any, lanes: int) -> None:
+        super().__init__(f"{number}x{lanes}")
+        is_single = number == types.float32
+        self.number, self.lanes, self.flags = number, lanes, ("contract",) if is_single else ()
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.flags else ir.DoubleType(), self.lanes)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, kind.llvm)
 
 
-_VECTOR = _VectorType(f"float32x{LANES}")
+_VECTOR = _VectorType(types.float32, LANES)
 
 
 def empty_vectors(count: int) -> Array:
-    """A count x LANES array whose rows start on cache lines."""
-    raw = np.empty(count * LANES + _CACHE_LINE, np.float32)
-    first = -raw.ctypes.data % _CACHE_LINE // raw.itemsize
-    return raw[first : first + count * LANES].reshape(count, LANES)
+    """A count x LANES float32 array whose rows start on cache lines."""
+    return _aligned(np.empty, count, LANES)
+
+
+def padded_zeros(rows: int, width: int) -> Array:
+    """A float32 array for `dot`, whose rows are padded to whole cache lines."""
+    return _aligned(np.zeros, rows, -(-width // _SINGLES) * _SINGLES)
+
+
+def _aligned(allocate: Callable[..., Array], rows: int, width: int) -> Array:
+    memory = allocate(rows * width + _SINGLES, np.float32)
+    first = -memory.ctypes.data // memory.itemsize % _SINGLES
+    return memory[first : first + rows * width].reshape(rows, width)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [args[1]])
+    return builder.gep(builder.bitcast(data, _VECTOR.llvm.as_pointer()), [args[1]])
 
 
-def _lanes(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
-    if numba_type == _VECTOR:
+def _as_vector(context: Any, builder: Any, kind: _VectorType, given: Any, value: Any) -> Any:
+    """`value`, whose type is `given`, as a vector of this kind."""
+    if given == kind:
         return value
-    number = context.cast(builder, value, numba_type, types.float32)
-    first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    number = context.cast(builder, value, given, kind.number)
+    first = builder.insert_element(kind.llvm(None), number, _INDEX(0))
+    return _shuffled(builder, first, [0] * kind.lanes)
+
+
+def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(lanes))(lanes))
 
 
 @intrinsic
@@ -70,7 +92,7 @@ def load(_: Any, vectors: Any, row: Any) -> Any:
     """A row of an array from `empty_vectors`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4, typ=_FLOATS)
+        return builder.load(_address(context, builder, signature, args), align=4, typ=_VECTOR.llvm)
 
     return _VECTOR(vectors, types.intp), emit
 
@@ -84,11 +106,62 @@ def store(_: Any, vectors: Any, row: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def load_doubles(_: Any, matrix: Any, i: Any, k: Any) -> Any:
+    """matrix[i, k : k + DOUBLES] in float64, from a float32 or float64 matrix in C order."""
+    return _slice_of(matrix, _VectorType(types.float64, DOUBLES))
+
+
+@intrinsic
+def _load_singles(_: Any, matrix: Any, i: Any, k: Any) -> Any:
+    return _slice_of(matrix, _VectorType(types.float32, _SINGLES))
+
+
+def _slice_of(matrix: Any, kind: _VectorType) -> Any:
+    if matrix.layout != "C" or matrix.dtype not in (types.float32, kind.number):
+        return None  # no such signature, which Numba reports
+    stored = _VectorType(matrix.dtype, kind.lanes).llvm
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, args[0])
+        offset = builder.add(builder.mul(args[1], builder.extract_value(array.shape, 1)), args[2])
+        start = builder.bitcast(builder.gep(array.data, [offset]), stored.as_pointer())
+        return builder.fpext(builder.load(start, align=4, typ=stored), kind.llvm)
+
+    return kind(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def add_lanes(_: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes, in a fixed order: each half is added to the other."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        while (half := sums.type.count // 2) > 0:
+            halves = (_shuffled(builder, sums, [*range(k, k + half)]) for k in (0, half))
+            sums = builder.fadd(*halves)
+        return builder.extract_element(sums, _INDEX(0))
+
+    return vector.number(vector), emit
+
+
+@step
+def dot(x: Array, i: int, y: Array, j: int) -> np.float32:
+    """x[i] . y[j], for two arrays from `padded_zeros`.
+
+    A short row would spend more on a vectorised loop's set-up and remainder than on arithmetic.
+    """
+    sums, k = _load_singles(x, i, 0) * _load_singles(y, j, 0), _SINGLES
+    while k < x.shape[1]:
+        sums, k = sums + _load_singles(x, i, k) * _load_singles(y, j, k), k + _SINGLES
+    return add_lanes(sums)  # type: ignore[no-any-return]
+
+
+@intrinsic
 def spread(_: Any, number: Any) -> Any:
     """A vector of copies."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _lanes(context, builder, number, args[0])
+        return _as_vector(context, builder, _VECTOR, number, args[0])
 
     return _VECTOR(number), emit
 
@@ -96,9 +169,11 @@ def spread(_: Any, number: Any) -> Any:
 @intrinsic
 def where(_: Any, bits: Any, yes: Any, no: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        chosen = builder.bitcast(builder.trunc(args[0], ir.IntType(LANES)), _BITS)
+        mask = builder.trunc(args[0], ir.IntType(LANES))
         return builder.select(
-            chosen, _lanes(context, builder, yes, args[1]), _lanes(context, builder, no, args[2])
+            builder.bitcast(mask, ir.VectorType(ir.IntType(1), LANES)),
+            _as_vector(context, builder, _VECTOR, yes, args[1]),
+            _as_vector(context, builder, _VECTOR, no, args[2]),
         )
 
     return _VECTOR(types.uint64, yes, no), emit
@@ -119,21 +194,22 @@ def first_lane(_: Any, bits: Any) -> Any:
     """The lowest lane for which a comparison held."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], cgutils.true_bit)
+        return builder.cttz(args[0], ir.IntType(1)(1))
 
     return types.intp(types.uint64), emit
 
 
-def _define(operation: Any, result: Any, instruction: Callable[..., Any]) -> None:
-    """Make a Python operation on vectors one LLVM instruction."""
+def _define(operation: Any, instruction: Callable[..., Any], result: Any = None) -> None:
+    """Make a Python operation on vectors one LLVM instruction. By default it gives a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = zip(signature.args, args, strict=True)
-        return instruction(builder, *(_lanes(context, builder, *each) for each in operands))
+        kind, operands = _kind_among(*signature.args), zip(signature.args, args, strict=True)
+        vectors = (_as_vector(context, builder, kind, *each) for each in operands)
+        return instruction(builder, *vectors, flags=kind.flags)
 
     @type_callable(operation)
     def _(context: Any) -> Any:
-        return lambda a, b=None: result if _VECTOR in (a, b) else None
+        return lambda a, b=None: (kind := _kind_among(a, b)) and (result or kind)
 
     either = _VectorType, types.Float
     for operands in [(_VectorType,), *itertools.product(either, either)]:
@@ -141,21 +217,25 @@ def _define(operation: Any, result: Any, instruction: Callable[..., Any]) -> Non
             lower_builtin(operation, *operands)(emit)
 
 
-def _call(name: str, builder: Any, vector: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
-    return builder.call(function, [vector])
+def _kind_among(*operands: Any) -> Any:
+    return next((each for each in operands if isinstance(each, _VectorType)), None)
 
 
-def _compare(relation: str, builder: Any, a: Any, b: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered(relation, a, b), ir.IntType(LANES))
+def _call(name: str, builder: Any, vector: Any, **_: Any) -> Any:
+    full_name = f"llvm.{name}.v{vector.type.count}{vector.type.element.intrinsic_name}"
+    signature = ir.FunctionType(vector.type, [vector.type])
+    return builder.call(builder.module.declare_intrinsic(full_name, fnty=signature), [vector])
+
+
+def _compare(relation: str, builder: Any, a: Any, b: Any, **_: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered(relation, a, b), ir.IntType(a.type.count))
     return builder.zext(bits, ir.IntType(64))
 
 
-_define(operator.add, _VECTOR, partial(ir.IRBuilder.fadd, flags=_MAY_FUSE))
-_define(operator.sub, _VECTOR, partial(ir.IRBuilder.fsub, flags=_MAY_FUSE))
-_define(operator.mul, _VECTOR, partial(ir.IRBuilder.fmul, flags=_MAY_FUSE))
-_define(operator.lt, types.uint64, partial(_compare, "<"))
-_define(operator.le, types.uint64, partial(_compare, "<="))
-_define(abs, _VECTOR, partial(_call, "fabs"))
-_define(math.sqrt, _VECTOR, partial(_call, "sqrt"))
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.lt, partial(_compare, "<"), types.uint64)
+_define(operator.le, partial(_compare, "<="), types.uint64)
+_define(abs, partial(_call, "fabs"))
+_define(math.sqrt, partial(_call, "sqrt"))

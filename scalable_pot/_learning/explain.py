@@ -73,6 +73,14 @@ class RowReasons(NamedTuple):
 
     columns: Ints  # -1 where a row has no further reason
     effects: Floats  # by how much each raised the score; 0 where there is none
+    sides: Ints  # 1 where the row's value is high, -1 where it is low, 0 for any other or several
+
+
+def typical_rows(rows: Any, scores: Floats, weights: Floats, count: int = _MOST_PATHS) -> Any:
+    """Rows that are evenly spread by score, which stand for all better than random ones do."""
+    order = np.argsort(scores, kind="stable")
+    below = np.cumsum(weights[order]) / weights.sum()
+    return rows[order[below[:-1].searchsorted((np.arange(count) + 0.5) / count)]]
 
 
 def explain(score: Score, rows: Any, typical: Any, origins: Ints, count: int = 3) -> RowReasons:
@@ -87,20 +95,29 @@ def explain(score: Score, rows: Any, typical: Any, origins: Ints, count: int = 3
     paths = int(
         np.clip(_PATH_CELLS // (steps * cells_per_row(typical)), _FEWEST_PATHS, _MOST_PATHS)
     )
-    # Evenly spread by score, a few rows stand for all better than random ones do.
-    quantiles = (np.arange(paths) + 0.5) / paths
-    by_score = np.argsort(score(typical), kind="stable")
-    starts = form(typical[by_score[(quantiles * len(by_score)).astype(int)]])
+    typical = form(typical)
+    starts = typical_rows(typical, score(typical), np.ones(typical.shape[0]), paths)
 
     shape = rows.shape[0], count
-    reasons = RowReasons(np.full(shape, -1), np.zeros(shape))
+    reasons = RowReasons(np.full(shape, -1), np.zeros(shape), np.zeros(shape, np.int8))
     for index in range(rows.shape[0]):
         columns, effects = _shapley_values(score, form(rows[[index]]), starts, origins)
         best = np.argsort(-effects, kind="stable")[:count]
         best = best[effects[best] > _MINOR * np.abs(effects).max(initial=0)]
         reasons.columns[index, : len(best)] = columns[best]
         reasons.effects[index, : len(best)] = effects[best]
+    _mark_sides(reasons, form(rows), typical, origins)
     return reasons
+
+
+def _mark_sides(reasons: RowReasons, rows: Any, typical: Any, origins: Ints) -> None:
+    _, first, features = np.unique(origins, return_index=True, return_counts=True)
+    row, place = np.nonzero((reasons.columns >= 0) & (features[reasons.columns] == 1))
+    if len(row):
+        feature = first[reasons.columns[row, place]]
+        low, high = np.quantile(dense(typical[:, feature]), [1 / 3, 2 / 3], axis=0)
+        values = dense(rows[row, feature])
+        reasons.sides[row, place] = (values > high).astype(int) - (values < low)
 
 
 def _shapley_values(score: Score, row: Any, starts: Any, origins: Ints) -> tuple[Ints, Floats]:
@@ -112,12 +129,12 @@ def _shapley_values(score: Score, row: Any, starts: Any, origins: Ints) -> tuple
     paths = _Paths.between(starts, row, origins)
     count = len(paths.columns)
     if count <= _MOST_STEPS:
-        return paths.columns, paths.rises(score, paths.orders(paths.columns))
+        return paths.columns, paths.rises(score, paths.mirrored_orders(paths.columns))
     rough = paths.rises(score, paths.orders(paths.columns) * _MOST_STEPS // count)
     likely = np.argsort(-rough, kind="stable")[: _MOST_STEPS // 2]
     player = np.full(count, len(likely))
     player[likely] = np.arange(len(likely))
-    steps = paths.orders(np.arange(len(likely) + 1))[:, player]
+    steps = paths.mirrored_orders(np.arange(len(likely) + 1))[:, player]
     return paths.columns[likely], paths.rises(score, steps)[likely]
 
 
@@ -143,11 +160,16 @@ class _Paths(NamedTuple):
         return _Paths(both[:-1], both[-1], features, row.shape[1], columns, places)
 
     def orders(self, names: Ints) -> Ints:
-        """For each path, a random rank for each name. Every second path reverses the one before."""
+        """For each path, a random rank for each name."""
         paths = len(self.starts)
-        tickets = lottery((names * paths + np.arange(paths)[:, None] // 2).ravel(), seed=0)
-        signs = (-1) ** np.arange(paths)[:, None]
-        return np.asarray((signs * tickets.reshape(paths, -1)).argsort(axis=1).argsort(axis=1))
+        tickets = lottery((names * paths + np.arange(paths)[:, None]).ravel(), seed=0)
+        return np.asarray(tickets.reshape(paths, -1).argsort(axis=1).argsort(axis=1))
+
+    def mirrored_orders(self, names: Ints) -> Ints:
+        """Every second order reverses the one before, which shares joint effects more evenly."""
+        orders = self.orders(names)
+        orders[1::2] = len(names) - 1 - orders[:-1:2]
+        return orders
 
     def rises(self, score: Score, steps: Ints) -> Floats:
         """Each column's mean rise in score, given the step at which each path takes it over."""

@@ -11,16 +11,24 @@ from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._learning.importances import importances
 from scalable_pot._learning.quality import HeldOut
-from scalable_pot._learning.refiner import Refiner, Sample, fit_refiner
+from scalable_pot._learning.refiner import Refiner, TrainingRows, fit_refiner
 from scalable_pot._learning.sampling import sample_size
 from scalable_pot._learning.storage import unflatten
 from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.labels import Cut
 from scalable_pot._solvers.problem import Features
-from scalable_pot._types import Array, Floats, Ints
+from scalable_pot._types import Array, Bools, Floats, Ints
 
 _LIKELY_PART = 0.25  # of the sample goes to the transport's picks, where they are rarer than that
 _STREAM = 30
+
+
+class ReviewedRows(NamedTuple):
+    """Rows that people have judged, which are no longer among the unlabeled ones."""
+
+    values: Any  # unscaled, dense or CSR
+    confirmed: Bools  # False for a rejected row
+    ids: Array | None = None
 
 
 class Refinement(NamedTuple):
@@ -38,12 +46,18 @@ def refine_scores(
     share: float,
     runner: Runner,
     groups: Ints | None = None,
+    *,
+    prior: float | None = None,
+    known_ids: Array | None = None,
+    reviewed: ReviewedRows | None = None,
 ) -> Refinement:
     """New scores for all rows, given the transport's scores and their cut at the top `share`."""
     part, weights = _draw_sample(rows, scores, cut, share, runner)
     with runner.progress.stage("Training"):
-        sample = Sample(features.scaling(part.values), weights, features.positives)
-        refiner, held_out = fit_refiner(sample, share, rows.seed, features.metric == "cosine")
+        sample = TrainingRows(features.scaling(part.values), weights, features.positives)
+        refiner, held_out = fit_refiner(
+            sample, prior or share, rows.seed, features.metric == "cosine"
+        )
         reasons = importances(refiner, sample.unlabeled, held_out, share, groups, rows.seed)
     seen = runner.share(_Seen(part.index, held_out.unlabeled))
     scored = rows.values.map(

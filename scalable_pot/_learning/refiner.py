@@ -11,6 +11,7 @@ from scalable_pot._data.matrices import cells_per_row, dense, sparse
 from scalable_pot._execute.blas import one_blas_thread
 from scalable_pot._learning.blend import blend_weights
 from scalable_pot._learning.embedding import DenseEmbedding, Embedding, SparseEmbedding, unit_rows
+from scalable_pot._learning.explain import typical_rows
 from scalable_pot._learning.learners.boosting import FOLDS, fit_boosted
 from scalable_pot._learning.learners.kernel import Ridge, fit_kernels
 from scalable_pot._learning.learners.linear import fit_linear
@@ -20,7 +21,7 @@ from scalable_pot._learning.quality import HeldOut
 from scalable_pot._learning.repeats import common_rows, row_groups, with_ties, without_repeats
 from scalable_pot._learning.sampling import affordable_rows, at_most, one_table, sample_size
 from scalable_pot._learning.storage import flatten
-from scalable_pot._types import Floats
+from scalable_pot._types import Array, Bools, Floats
 
 # Each learner's share of the blend before the held-out positives have had their say.
 EXPECTED_WEIGHTS = {
@@ -36,12 +37,18 @@ _DEEP, _SHALLOW = 5, 2
 _SCORED_ROWS = 8_192
 
 
-class Sample(NamedTuple):
+class TrainingRows(NamedTuple):
     """Scaled rows to learn from, dense or CSR."""
 
     unlabeled: Any
     weights: Floats  # how many rows of the input each unlabeled row stands for
     positives: Any
+    reviewed: Any = None
+    confirmed: Bools | None = None  # the verdict on each reviewed row
+    ids: Array | None = None  # of the unlabeled rows, the positives and the reviewed rows in turn
+
+
+Sample = TrainingRows
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Refiner:
     embedding: Embedding
     models: tuple[Model, ...]
     weights: Floats
+    typical: Any = None  # scaled rows, against which reasons are given; earlier releases kept none
 
     def __call__(self, rows: Any) -> Floats:
         is_sparse = isinstance(self.embedding, SparseEmbedding)
@@ -69,7 +77,7 @@ class Refiner:
 
 
 def fit_refiner(
-    sample: Sample,
+    sample: TrainingRows,
     share: float,
     seed: int,
     by_direction: bool = False,
@@ -99,7 +107,8 @@ def fit_refiner(
         expected = np.array([EXPECTED_WEIGHTS[name] for name in fits])
         weights = blend_weights(scores, expected, training)
     blended = np.einsum("ij,j->i", scores, weights)
-    refiner = Refiner(by_direction, embedding, *_terms(fits.values(), weights))
+    typical = typical_rows(sample.unlabeled, blended[:n], sample.weights)
+    refiner = Refiner(by_direction, embedding, *_terms(fits.values(), weights), typical)
     held_out, groups = HeldOut(blended[:n], sample.weights, blended[n:]), row_groups(table)
     if len(common := common_rows(groups[:n])):
         held_out = with_ties(held_out, groups, common, refiner(sample.unlabeled[common]), rng)

@@ -45,7 +45,7 @@ def test_the_effects_of_a_linear_score_are_its_terms(form, width, rng):
     slopes, rows = rng.normal(size=width) / 20, rng.normal(size=(5, width))
     slopes[:3], rows[:, :3] = [1, 3, 2], rng.uniform(1.5, 2, (5, 3))
     typical = np.full((1, width), 0.5)
-    columns, effects = explain(
+    columns, effects, _ = explain(
         lambda some: some @ slopes, form(rows), form(typical), np.arange(width)
     )
     terms = (rows - typical) * slopes
@@ -58,7 +58,7 @@ def test_columns_that_act_together_share_the_effect_and_features_of_a_column_joi
         return 6 * rows[:, 0] * rows[:, 1] + 2 * rows[:, 2] + 2 * rows[:, 3] - rows[:, 4]
 
     origins = np.array([0, 1, 2, 2, 3])
-    columns, effects = explain(score, np.ones((1, 5)), np.zeros((9, 5)), origins, count=4)
+    columns, effects, _ = explain(score, np.ones((1, 5)), np.zeros((9, 5)), origins, count=4)
     assert columns.tolist() == [[2, 0, 1, -1]]
     assert_allclose(effects, [[4, 3, 3, 0]])
 
@@ -99,9 +99,11 @@ def test_the_first_reason_is_why_the_row_is_positive(draw, width, rng):
     refiner, held_out = fit(unlabeled, known, 0.12)
     listed = held_out.unlabeled > np.quantile(held_out.unlabeled, 0.88)
     picks = np.flatnonzero(listed & (cause[:2000] >= 0))[:60]
-    typical = unlabeled[np.flatnonzero(~listed)]
+    typical = refiner.typical
     reasons = explain(refiner, unlabeled[picks], typical, origins)
     assert np.mean(reasons.columns[:, 0] == cause[picks]) >= 0.9
+    sides = np.array([1, -1, 0, 0] if draw is customers else [1, 1, 1, 1])
+    assert np.mean(reasons.sides[:, 0] == sides[cause[picks]]) >= 0.9
 
     alone = explain(refiner, unlabeled[picks[7:8]], typical, origins)
     assert_array_equal(alone.effects[0], reasons.effects[7])

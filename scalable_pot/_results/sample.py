@@ -1,6 +1,10 @@
-"""The few rows that a result keeps for its report, since the inputs may be gone by then."""
+"""What a store keeps of its rows for its report, since the inputs may be gone by then.
 
-from collections.abc import Iterator
+That is a sample under `sample/`, and the columns' profiles under `profile/`: of `all/` rows, of the
+`list/`, and in a prediction also of the `run/`.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +12,12 @@ import scipy.sparse
 
 from scalable_pot._data.matrices import stack
 from scalable_pot._data.rows import Part, Rows
+from scalable_pot._data.tables import Layout
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._numerics.hashing import lottery
+from scalable_pot._results.drift import drift
+from scalable_pot._results.fields import Fields, under, within
+from scalable_pot._results.profile import Profile
 from scalable_pot._solvers.problem import Features
 from scalable_pot._types import Array, Floats, Ints
 
@@ -49,6 +57,32 @@ class Draw(NamedTuple):
         near = _near_cut(*border[1:])
         return Draw(self.values + other.values, scores, labels, *(each[near] for each in border))
 
+    def fields(self, rows: Rows, features: Features | None, layout: Layout) -> Fields:
+        """What a result stores."""
+        sample = under("sample/", self.sample(features)._asdict())
+        return sample if features is None else sample | self._profiles(rows, layout, None)
+
+    def prediction_fields(self, rows: Rows, layout: Layout, run: Fields) -> Fields:
+        """What a prediction stores, given the result's fields under `profile/all/`.
+
+        The sentences on the columns that have moved are under `drift`.
+        """
+        fields = {"sample/scores": self.scores, "sample/labels": self.labels, "drift": []}
+        if (before := Profile.from_fields(run)) is None:
+            return fields
+        profiles = self._profiles(rows, layout, before.places)
+        now = Profile.from_fields(within("profile/all/", profiles))
+        assert now is not None
+        return {**fields, **profiles, **under("profile/run/", run), "drift": drift(before, now)}
+
+    def _profiles(self, rows: Rows, layout: Layout, places: Ints | None) -> dict[str, Any]:
+        everyone = Profile.of(rows.nearby.values, layout, places)
+        fields = under("profile/all/", everyone.fields())
+        if self.labels.any():
+            picks = stack(self.values)[np.flatnonzero(self.labels)]
+            fields |= under("profile/list/", Profile.of(picks, layout, everyone.places).fields())
+        return fields
+
     def sample(self, features: Features | None) -> Sample:
         values = stack(self.values)
         if features is None:
@@ -76,22 +110,48 @@ def draws(
     labels: Blocks[Array],
     labelled: int,
 ) -> Blocks[Draw]:
-    """Drawn from the reserve, so that the input is not read again."""
-    cells = rows.width if features is None else rows.cells
+    return draw_rows(rows, scores, labels, labelled, are_costs=features is None)
+
+
+def draw_rows(
+    rows: Rows, scores: Blocks[Floats], labels: Blocks[Array], labelled: int, *, are_costs: bool
+) -> Blocks[Draw]:
+    """Rows come from the workers' reserve, so that the input is not read again.
+
+    The reserve holds few rows of a short list, and those are read from the blocks that have them.
+    """
+    cells = rows.width if are_costs else rows.cells  # sparse costs are kept dense
     size = max(min(_ROWS, _CELLS // cells), _FEWEST_ROWS)
-    in_reserve = rows.reserve_rate * np.array([len(rows) - labelled, labelled])
-    rates = np.maximum(size / 2, size - in_reserve[::-1]) / np.maximum(in_reserve, 1)
-    return scores.map(_draw, labels, Blocks.of(rows.spans), rows.reserve, rates, rows.seed)
+    is_short = rows.reserve_rate < 1 and rows.reserve_rate * labelled < size / 2
+    within_reach = np.array([len(rows) - labelled, labelled]) * rows.reserve_rate
+    if is_short:
+        within_reach[1] = labelled
+    rates = np.maximum(size / 2, size - within_reach[::-1]) / np.maximum(within_reach, 1)
+    read = rows.values.deferred() if is_short else None
+    return scores.map(_draw, labels, Blocks.of(rows.spans), rows.reserve, read, rates, rows.seed)
 
 
 def _draw(
-    scores: Floats, labels: Array, span: range, reserve: Part, rates: Floats, seed: int
+    scores: Floats,
+    labels: Array,
+    span: range,
+    reserve: Part,
+    read: Callable[[], Array] | None,
+    rates: Floats,
+    seed: int,
 ) -> Draw:
+    def is_drawn(places: Ints) -> Array:
+        return lottery(places + span.start, seed, _STREAM) < rates[labels[places]]
+
     places = reserve.index - span.start
-    drawn = np.flatnonzero(lottery(reserve.index, seed, _STREAM) < rates[labels[places]])
-    kept, near = places[drawn], _near_cut(scores, labels)
-    border = near + span.start, scores[near], labels[near]
-    return Draw([reserve.values[drawn]], scores[kept], labels[kept], *border)
+    drawn = np.flatnonzero(is_drawn(places) & ((labels[places] == 0) | (read is None)))
+    kept, values = places[drawn], [reserve.values[drawn]]
+    if read is not None:
+        picks = np.flatnonzero(labels)
+        if len(picks := picks[is_drawn(picks)]):
+            kept, values = np.concatenate([kept, picks]), [*values, read()[picks]]
+    near = _near_cut(scores, labels)
+    return Draw(values, scores[kept], labels[kept], near + span.start, scores[near], labels[near])
 
 
 def _near_cut(scores: Floats, labels: Ints) -> Ints:

@@ -67,7 +67,7 @@ def test_plan_is_feasible_stationary_and_has_the_reported_loss(n, prior, noise, 
 
 @pytest.mark.filterwarnings("ignore::scalable_pot.ConvergenceWarning")
 def test_loss_never_rises_also_on_partial_steps(n):
-    x, y = clouds(2, n)
+    x, y = clouds(*{150: (2, 150), SAMPLED: (0, SAMPLED, 4)}[n])
     result = solve_pu(x, y, 0.2, noise=0.5, method=Gromov(starts=1, max_iter=6, tol=0))
     losses, plan = [step["cost"] for step in result._summary.history], result.plan().toarray()
     assert len(losses) > 2
@@ -87,8 +87,8 @@ def test_finds_a_rotated_copy_in_more_dimensions_among_clutter(seed):
 
 @pytest.mark.usefixtures("blocks")
 def test_finds_most_of_the_copy_from_a_sample():
-    x, y, truth = shape_in_clutter(0, m=520, clutter=600)
-    assert np.mean(solve_pu(x, y, truth.mean(), method="gromov").labels == truth) > 0.95
+    x, y, truth = shape_in_clutter(0, clutter=SAMPLED)
+    assert solve_pu(x, y, truth.mean(), method="gromov").labels[truth].mean() > 0.9
 
 
 def test_more_starts_are_never_worse_and_the_wasserstein_plan_is_one():

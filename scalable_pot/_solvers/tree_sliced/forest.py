@@ -9,7 +9,7 @@ import scipy.sparse
 from scalable_pot._costs import embedding
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
-from scalable_pot._solvers.tree_sliced.lanes import padded_zeros
+from scalable_pot._numerics.simd import padded_zeros
 from scalable_pot._solvers.tree_sliced.routing import (
     CHILD,
     POSITIVE,

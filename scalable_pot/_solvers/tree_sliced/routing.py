@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from scalable_pot._numerics.jit import bare_kernel, kernel, step, vector_step
-from scalable_pot._solvers.tree_sliced.lanes import dot, padded_zeros
+from scalable_pot._numerics.simd import dot, padded_zeros
 from scalable_pot._types import Array, Floats, Ints
 
 Points: TypeAlias = Any  # padded float32 rows, or a CSR array

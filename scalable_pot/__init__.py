@@ -8,14 +8,13 @@ from scalable_pot._version import __version__
 
 if TYPE_CHECKING:
     from scalable_pot._api.cost_matrix import cost_matrix
-    from scalable_pot._api.costs import solve_pu_from_costs
-    from scalable_pot._api.point_cloud import PointCloud
-    from scalable_pot._api.solve import solve_pu
-    from scalable_pot._api.wasserstein import Transport, partial_wasserstein
+    from scalable_pot._api.prior import estimate_prior
+    from scalable_pot._api.solve import solve_pu, solve_pu_from_costs
+    from scalable_pot._api.wasserstein import PointCloud, Transport, partial_wasserstein
     from scalable_pot._data.tables import Columns
     from scalable_pot._estimator import PUTransportClassifier, pu_scorer
     from scalable_pot._learning.quality import Quality
-    from scalable_pot._pipeline.prior import PriorEstimate, estimate_prior
+    from scalable_pot._pipeline.target import PriorEstimate
     from scalable_pot._report import write_report
     from scalable_pot._results.result import Result, open_result
     from scalable_pot._solvers.exact import Exact
@@ -58,20 +57,20 @@ _HOMES = {
     "Gromov": "_solvers.gromov",
     "MiniBatch": "_solvers.minibatch",
     "PUTransportClassifier": "_estimator",
-    "PointCloud": "_api.point_cloud",
-    "PriorEstimate": "_pipeline.prior",
+    "PointCloud": "_api.wasserstein",
+    "PriorEstimate": "_pipeline.target",
     "Quality": "_learning.quality",
     "Result": "_results.result",
     "Sliced": "_solvers.sliced",
     "Transport": "_api.wasserstein",
     "TreeSliced": "_solvers.tree_sliced",
     "cost_matrix": "_api.cost_matrix",
-    "estimate_prior": "_pipeline.prior",
+    "estimate_prior": "_api.prior",
     "open_result": "_results.result",
     "partial_wasserstein": "_api.wasserstein",
     "pu_scorer": "_estimator",
     "solve_pu": "_api.solve",
-    "solve_pu_from_costs": "_api.costs",
+    "solve_pu_from_costs": "_api.solve",
     "write_report": "_report",
 }
 

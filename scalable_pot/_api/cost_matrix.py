@@ -28,7 +28,7 @@ from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._job import Location, start_job
-from scalable_pot._pipeline.inputs import Inputs, read_inputs
+from scalable_pot._pipeline.prepare import DataSet, Inputs, prepare_features
 from scalable_pot._stores.cost_store import CostStore
 from scalable_pot._stores.locations import absolute
 from scalable_pot._types import Array
@@ -87,36 +87,27 @@ def cost_matrix(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(unlabeled, positives)
     ) as job:
         built_in = metric.lower() if isinstance(metric, str) and metric.lower() in METRICS else None
-        inputs = read_inputs(
-            unlabeled,
-            positives,
-            job,
-            columns=columns,
-            scale=scale,
-            seed=seed,
-            takes_sparse=built_in is not None,
-            metric=built_in,
-        )
-        assert inputs.positives is not None
-        rows, runner = inputs.rows, job.runner
-        scaling = inputs.scaling
-        costs = cost_function(metric, rows, inputs.positives, scaling, runner)
-        n, m = len(rows), inputs.positives.shape[0]
+        inputs = Inputs(unlabeled, positives, columns)
+        data = prepare_features(inputs, job, built_in, scale, seed, takes_sparse=bool(built_in))
+        assert data.positives is not None
+        rows, runner, scale = data.rows, job.runner, data.scaling.kind
+        costs = cost_function(metric, rows, data.positives, data.scaling, runner)
+        n, m = len(rows), data.positives.shape[0]
         # Both are powers of two: a chunk lies within a block of features, and within one of costs.
         chunk_rows = min(len(rows.spans[0]), block_rows(n, m))
         identity = {
-            **inputs.identity,
+            **data.identity,
             **describe(metric, costs, rows, runner),
-            "scale": inputs.scale,
-            "seed": seed if inputs.scale in ("rank", "auto") else None,
+            "scale": scale,
+            "seed": seed if scale in ("rank", "auto") else None,
             "dtype": dtype.name,
             "chunk_rows": chunk_rows,
         }
         if not job.begin(identity):
-            id_name = None if inputs.ids is None else inputs.id_name
+            id_name = None if data.table.ids is None else data.table.id_name
             store = CostStore(job.building, (n, m), dtype, chunk_rows, identity, id_name)
             _write_costs(store, rows, costs, runner)
-            _write_ids(store, inputs, runner)
+            _write_ids(store, data, runner)
             job.finish(store.final_attributes())
     return CostStore.open(out).lazy()
 
@@ -154,7 +145,7 @@ def _write_chunk(
     store.write(span.start // store.chunk_rows, as_stored(values, store.dtype, span.start))
 
 
-def _write_ids(store: CostStore, inputs: Inputs, runner: Runner) -> None:
-    if inputs.ids is not None and (ids := inputs.rows.ids) is not None:
-        store.create_ids(len(inputs.rows.spans[0]), inputs.ids.dtype)
+def _write_ids(store: CostStore, data: DataSet, runner: Runner) -> None:
+    if data.table.ids is not None and (ids := data.rows.ids) is not None:
+        store.create_ids(len(data.rows.spans[0]), data.table.ids.dtype)
         runner.run("Writing ids", ids.map(store.write_ids, Blocks.of(range(len(ids)))))

@@ -1,20 +1,19 @@
-"""`solve_pu`: from unlabeled rows, known positives and a prior or a count to labels."""
+"""`solve_pu` and `solve_pu_from_costs`: from rows and a prior or a count to labels."""
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING, Any, Literal
 
 from scalable_pot._checks import check_choice
-from scalable_pot._costs import METRICS, point_costs
+from scalable_pot._costs import METRICS
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
-from scalable_pot._job import start_job
-from scalable_pot._pipeline.inputs import read_inputs
+from scalable_pot._errors import InputError
+from scalable_pot._job import Location, start_job
+from scalable_pot._pipeline.prepare import Inputs
 from scalable_pot._pipeline.run import run
 from scalable_pot._pipeline.settings import Settings
 from scalable_pot._results.result import Result
-from scalable_pot._solvers.problem import Features
 from scalable_pot._solvers.registry import METHODS, Options
 
 if TYPE_CHECKING:
@@ -33,8 +32,8 @@ def solve_pu(
     scale: str | None = None,
     refine: bool = False,
     columns: Columns | None = None,
-    out: str | os.PathLike[str] | None = None,
-    workdir: str | os.PathLike[str] | None = None,
+    out: Location | None = None,
+    workdir: Location | None = None,
     overwrite: bool = False,
     client: Client | None = None,
     seed: int = 0,
@@ -96,23 +95,48 @@ def solve_pu(
     settings = Settings.checked(
         method, prior, noise, seed, count=count, metric=metric, scale=scale, refine=refine
     )
-    chosen = METHODS[settings.method]
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(unlabeled, positives)
     ) as job:
-        inputs = read_inputs(
-            unlabeled,
-            positives,
-            job,
-            columns=columns,
-            scale=scale,
-            seed=seed,
-            metric=metric,
-            shared_features=chosen.shares_features,
-            large_reserve=chosen.solves_by_levels,
-            takes_sparse=chosen.takes_sparse,
-        )
-        assert inputs.positives is not None
-        costs = point_costs(inputs.positives, metric, inputs.positive_scaling)
-        features = Features(inputs.positive_scaling(inputs.positives), inputs.scaling, metric)
-        return run(inputs, costs, features, settings, job)
+        return run(Inputs(unlabeled, positives, columns), settings, job)
+
+
+def solve_pu_from_costs(
+    costs: Any,
+    prior: float | None = None,
+    *,
+    count: int | None = None,
+    method: str | Options = "exact",
+    noise: float = 0.0,
+    out: Location | None = None,
+    workdir: Location | None = None,
+    overwrite: bool = False,
+    client: Client | None = None,
+    seed: int = 0,
+) -> Result:
+    """Like `solve_pu`, from the cost of moving each unlabeled row to each positive.
+
+    Parameters
+    ----------
+    costs
+        An n x m matrix of costs, of any sign: a store from `cost_matrix`, or any NumPy, Dask or
+        Zarr array, or a path or URL of one. For the exact method, an infinite cost forbids its
+        pair, and a SciPy sparse matrix lists the allowed pairs, explicit zeros among them.
+    method
+        "exact" or "minibatch", or their options.
+    prior, count, noise, out, workdir, overwrite, client, seed
+        As in `solve_pu`.
+
+    Examples
+    --------
+    >>> solve_pu_from_costs([[1, 9], [8, 7], [9, 2], [6, 6]], prior=0.5).labels.tolist()
+    [1, 0, 1, 0]
+    """
+    settings = Settings.checked(method, prior, noise, seed, count=count)
+    if not METHODS[settings.method].takes_stored_costs:
+        able = " or ".join(name for name, entry in METHODS.items() if entry.takes_stored_costs)
+        raise InputError(f"method {settings.method} needs features; from costs, use {able}")
+    with start_job(
+        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=[costs]
+    ) as job:
+        return run(Inputs(costs), settings, job)

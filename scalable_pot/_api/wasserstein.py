@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
@@ -10,16 +13,17 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
-from scalable_pot._api.costs import open_costs, survey_costs
-from scalable_pot._api.point_cloud import OpenCloud, PointCloud
-from scalable_pot._checks import check_count, check_number
-from scalable_pot._costs import Costs, StoredCosts
-from scalable_pot._data.matrices import Matrix, dense, sparse
-from scalable_pot._data.rows import Rows, check_values
+from scalable_pot._checks import check_choice, check_count, check_number
+from scalable_pot._costs import METRICS, Costs, point_costs
+from scalable_pot._data.limits import MAX_POSITIVES, check_limits
+from scalable_pot._data.matrices import Matrix, cells_per_row, dense, open_matrix, sparse
+from scalable_pot._data.rows import Rows, check_values, survey
+from scalable_pot._data.scaling import Scaling
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._job import Job, start_job
+from scalable_pot._pipeline.prepare import check_workers, open_costs, prepare_costs
 from scalable_pot._solvers.exact import Exact, solve_exact
 from scalable_pot._solvers.problem import Answer, Problem
 from scalable_pot._stores.arrays import StoredMatrix
@@ -27,6 +31,34 @@ from scalable_pot._types import Array, Floats
 
 if TYPE_CHECKING:
     from distributed import Client
+
+
+@dataclass(frozen=True, eq=False)
+class PointCloud:
+    """The costs M[i, j] = metric(x[i], y[j]) for `partial_wasserstein`, computed as it needs them.
+
+    Parameters
+    ----------
+    x, y
+        n x d and m x d: NumPy, SciPy sparse, Dask or Zarr arrays, or paths or URLs. The one with
+        more points is read in blocks, and the other is held in memory. A flat array is points on
+        a line.
+    metric
+        "sqeuclidean", "euclidean", "cosine" or "cityblock".
+
+    Examples
+    --------
+    >>> from scalable_pot import partial_wasserstein
+    >>> partial_wasserstein(None, None, PointCloud([[0.0], [4.0]], [[1.0], [7.0]])).cost
+    5.0
+    """
+
+    x: Any = field(repr=False)
+    y: Any = field(repr=False)
+    metric: str = "sqeuclidean"
+
+    def __post_init__(self) -> None:
+        check_choice("metric", self.metric, METRICS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +127,7 @@ def partial_wasserstein(
     """
     options, seed = _checked_options(method), check_count("seed", seed, 0)
     with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
-        source = OpenCloud.of(M) if isinstance(M, PointCloud) else _Matrix(open_costs(M, "M"))
+        source = _Clouds.of(M) if isinstance(M, PointCloud) else _CostMatrix(open_costs(M, "M"))
         (p, p_slack), (q, q_slack) = map(_checked_weights, "ab", (a, b), source.shape)
         if options.whole_rows and p.min() < p.max():
             raise InputError("whole_rows needs all the weights in a to be equal")
@@ -111,8 +143,59 @@ def partial_wasserstein(
 
 
 @dataclass(frozen=True)
-class _Matrix:
-    """Stored costs, with the methods of an `OpenCloud`."""
+class _Clouds:
+    """A cloud whose shapes are checked. Either set of points can be the rows."""
+
+    rows: Matrix
+    columns: Matrix
+    metric: str
+    names: str = "xy"
+
+    @staticmethod
+    def of(cloud: PointCloud) -> _Clouds:
+        x, y = _open_points(cloud.x, "x"), _open_points(cloud.y, "y")
+        if x.shape[1] != y.shape[1]:
+            raise InputError(f"x has {x.shape[1]} columns and y has {y.shape[1]}; they must match")
+        return _Clouds(x, y, cloud.metric)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape[0], self.columns.shape[0]
+
+    def transposed(self) -> _Clouds:
+        return _Clouds(self.columns, self.rows, self.metric, self.names[::-1])
+
+    def survey(self, job: Job, seed: int) -> tuple[Rows, Costs]:
+        rows, columns, (name, other_name) = self.rows, self.columns, list(self.names)
+        (m, width), is_sparse = columns.shape, scipy.sparse.issparse(rows)
+        if m > MAX_POSITIVES:
+            raise InputError(
+                f"{other_name} has {m:,} points, and only the larger set may have more than "
+                f"{MAX_POSITIVES:,}; use a random sample of them"
+            )
+        check_limits(columns=width, is_sparse=is_sparse)
+        cells = m * (cells_per_row(columns) if is_sparse else width)
+        check_workers(job, rows, columns, positives=m, positive_cells=cells, keep_sparse=is_sparse)
+
+        runner = job.runner
+        read = partial(survey, runner=runner, seed=seed, fingerprints=False, keep_sparse=is_sparse)
+        held = read(columns, other_name).gathered(1.0, runner).values
+        costs = point_costs(sparse(held) if is_sparse else held, self.metric, Scaling())
+        return read(job.within_reach(rows, name), name, large_reserve=True), costs
+
+
+def _open_points(points: Any, name: str) -> Matrix:
+    if not isinstance(points, str | os.PathLike) and not hasattr(points, "shape"):
+        with suppress(ValueError):  # `open_matrix` says what is wrong with ragged rows
+            points = np.asarray(points)
+    if len(getattr(points, "shape", ())) == 1:
+        points = (points if isinstance(points, da.Array) else dense(points))[:, None]
+    return open_matrix(points, name)
+
+
+@dataclass(frozen=True)
+class _CostMatrix:
+    """Stored costs, with the methods of `_Clouds`."""
 
     matrix: Matrix
 
@@ -120,17 +203,18 @@ class _Matrix:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.matrix.shape)
 
-    def transposed(self) -> _Matrix | None:
+    def transposed(self) -> _CostMatrix | None:
         """Not of a store, whose chunks would each be read for every block."""
         if isinstance(self.matrix, StoredMatrix | da.Array):
             return None
         as_block = sparse if scipy.sparse.issparse(self.matrix) else dense
         # Checked here, so that an error names the caller's row and column.
         values = check_values(as_block(self.matrix), "M", allow_inf=True)
-        return _Matrix(as_block(values.T))
+        return _CostMatrix(as_block(values.T))
 
     def survey(self, job: Job, seed: int) -> tuple[Rows, Costs]:
-        return survey_costs(self.matrix, "M", job, seed, is_exact=True), StoredCosts(self.shape[1])
+        data = prepare_costs(self.matrix, "M", job, seed, is_exact=True)
+        return data.rows, data.costs
 
 
 def _checked_options(method: object) -> Exact:

@@ -115,8 +115,9 @@ metric_flag = click.option(
 )
 scale_flag = click.option(
     "--scale",
-    type=click.Choice(["auto", "minmax", "standard", "rank"]),
-    help="Put the features on one scale. By default, auto for a table with text or dates.",
+    type=click.Choice(["auto", "minmax", "standard", "rank", "none"]),
+    help="Put the features on one scale. By default, auto for a table that has text, dates or "
+    "a column that drowns the others, else none.",
 )
 
 table_flags = _group(

@@ -5,12 +5,17 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._types import Array, Bools, Floats
+from scalable_pot._types import Array, Bools, Floats, Ints
 
-SCALES = ("auto", "minmax", "standard", "rank")
+SCALES = ("auto", "minmax", "standard", "rank", "none")
+LEAST_WEIGHT, MOST_WEIGHT = 0.5, 1.5  # of a column under "auto"
+
 _RANK_KNOTS = 1024
 _NORMAL_SPAN = 3.29  # standard deviations from the 5th to the 95th percentile
 _KNEE = 4  # standard deviations, within which "auto" is all but linear
+_BIN_EDGES = 0.05, 0.2, 0.4, 0.6, 0.8, 0.95  # as quantiles
+_DROWNING = 10  # times the spread of a typical column
+_MOST_DROWNING = 3  # columns; more that stand out together are the data's own shape, as in pixels
 
 
 class Moments(NamedTuple):
@@ -131,6 +136,51 @@ def auto_scaling(sample: Array, moments: Moments, columns: int) -> Scaling:
     )
 
 
+def column_weights(rows: Array, positives: Array, owners: Ints) -> Floats:
+    """How much each feature should count in a distance.
+
+    No unit says how many years of age a change of town is worth, so the data have to. A column
+    weighs least where the known positives are spread over it like the unlabeled rows, and more with
+    the chi-squared distance between the two. The range is narrow, so that no column is lost or
+    rules alone. The last features are indicators or cycles of the columns `owners`.
+    """
+    numbers = rows.shape[1] - len(owners)
+    edges = np.quantile(rows[:, :numbers], _BIN_EDGES, axis=0)
+    ours, theirs = (_bin_shares(values[:, :numbers], edges) for values in (rows, positives))
+    pooled = np.average([ours, theirs], axis=0, weights=[len(rows), len(positives)])
+    squares, terms = _chi_squared(ours - theirs, pooled * (1 - pooled))
+
+    extras = rows[:, numbers:], positives[:, numbers:]
+    shifts, variances = (
+        extras[0].mean(axis=0) - extras[1].mean(axis=0),
+        np.vstack(extras).var(axis=0),
+    )
+    by_owner = [np.bincount(owners, each)[owners] for each in _chi_squared(shifts, variances)]
+    squares, terms = np.r_[squares.sum(axis=0), by_owner[0]], np.r_[terms.sum(axis=0), by_owner[1]]
+
+    # What two samples of one population would seldom exceed: the mean and two standard deviations.
+    chance = (1 / len(rows) + 1 / len(positives)) * (terms + 2 * np.sqrt(2 * terms))
+    weights: Floats = np.minimum(
+        LEAST_WEIGHT * (1 + np.sqrt(np.maximum(squares - chance, 0))), MOST_WEIGHT
+    )
+    return weights
+
+
+def drowning_column(sample: Array, owners: Ints) -> tuple[int, float] | None:
+    """If a few columns all but decide the distances: the widest, and its spread over the usual.
+
+    `owners` gives each feature's column, so that a vector counts as one.
+    """
+    variances = np.bincount(owners, sample.var(axis=0, dtype=np.float64))
+    ordered = np.sort(variances[variances > 0])[::-1]
+    for wide in range(1, min(_MOST_DROWNING + 1, len(ordered))):
+        typical = np.median(ordered[wide:])
+        holds_most = ordered[:wide].sum() >= ordered[wide:].sum()
+        if holds_most and ordered[wide - 1] >= _DROWNING**2 * typical:
+            return int(variances.argmax()), float(np.sqrt(ordered[0] / typical))
+    return None
+
+
 def varies(low: Floats, high: Floats) -> Bools:
     """Whether columns with these extremes differ by more than round-off."""
     span, size = high - low, np.maximum(np.abs(low), np.abs(high))
@@ -153,3 +203,13 @@ def _sparse_moments(matrix: Any) -> Moments:
     np.minimum.at(low, columns, entries)
     np.maximum.at(high, columns, entries)
     return Moments(rows, low, high, mean, squares)
+
+
+def _bin_shares(values: Array, edges: Floats) -> Floats:
+    below = [(values <= edge).mean(axis=0) for edge in edges]
+    return np.diff(below, axis=0, prepend=0, append=1)
+
+
+def _chi_squared(shifts: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The terms of the distance, and which of them can differ from zero."""
+    return shifts**2 / np.where(variances > 0, variances, np.inf), (variances > 0).astype(float)

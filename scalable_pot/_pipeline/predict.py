@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from scalable_pot._data.matrices import open_matrix
 from scalable_pot._data.rows import Rows, survey
-from scalable_pot._data.tables import Columns, Table, is_table
+from scalable_pot._data.tables import Columns, Table
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._job import Job, Location, start_job
 from scalable_pot._pipeline.delivery import Outline, seal
-from scalable_pot._pipeline.inputs import as_table, check_workers
+from scalable_pot._pipeline.prepare import check_workers
 from scalable_pot._results.fields import under
-from scalable_pot._results.model import NEW_DATA, Model
+from scalable_pot._results.model import NEW_DATA, Model, scored_arrays
+from scalable_pot._results.new_rows import read_new_rows
 from scalable_pot._results.result import open_result
-from scalable_pot._results.summary import Summary
 from scalable_pot._stores import result_store as store
 from scalable_pot._stores.output import read_attributes
 from scalable_pot._types import Array
@@ -45,15 +43,15 @@ def predict_to_store(
 ) -> dict[str, int]:
     """Write labels, scores and any probabilities to `out`. Returns counts of rows and ones."""
     solved, source = open_result(result), read_attributes(result, store.FORMAT)
-    model = solved._model
+    model, columns = solved._model, columns or Columns()
+    if columns.label_column is not None or columns.skip_known:
+        raise InputError("predict labels every row, so it neither marks nor skips known positives")
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(result, new_rows)
     ) as job:
-        table = _read(new_rows, columns or Columns(), model, solved._summary, job)
-        matrix = open_matrix(table.features, NEW_DATA)
-        model.check_width(matrix.shape[1])
-        positives, is_sparse = solved._summary.positives, model.keeps_sparse(matrix)
-        check_workers(job, matrix, positives=positives, positive_cells=0, is_sparse=is_sparse)
+        table = read_new_rows(model, new_rows, columns, job.runner, job.workdir)
+        matrix, is_sparse = table.features, model.keeps_sparse(table.features)
+        check_workers(job, matrix, positives=solved._summary.positives, keep_sparse=is_sparse)
         matrix = job.within_reach(matrix, NEW_DATA)
         rows = survey(
             matrix,
@@ -71,20 +69,6 @@ def predict_to_store(
     return {name: values[f"summary/{name}"] for name in ("rows", "labelled")}
 
 
-def _read(source: Any, columns: Columns, model: Model, summary: Summary, job: Job) -> Table:
-    if columns.label_column is not None or columns.skip_known:
-        raise InputError("predict labels every row, so it neither marks nor skips known positives")
-    if columns != Columns() and not is_table(source):
-        raise InputError("column settings apply to tables, and the new rows are an array")
-    # Rows that are only numbered go by "row", which may also be the name of a feature.
-    features = {name.strip().lower() for name in model.layout.names or ()}
-    had_ids = summary.has_ids and summary.id_name not in features
-    inherits_ids = had_ids and columns.id_column is None
-    if inherits_ids:
-        columns = replace(columns, id_column=summary.id_name)
-    return as_table(source, columns, job, like=model.layout, ids_optional=inherits_ids)
-
-
 def _write(model: Model, rows: Rows, table: Table, job: Job) -> None:
     runner, url = job.runner, job.building
     dtypes = model.dtypes | ({} if table.ids is None else {"ids": table.ids.dtype})
@@ -95,8 +79,8 @@ def _write(model: Model, rows: Rows, table: Table, job: Job) -> None:
 
     runner.remember("prediction-store", create, _Written)  # a rerun keeps the written chunks
     arrays = runner.share({name: store.reopen_array(url, name) for name in dtypes})
-    indices = Blocks.of(range(len(rows.spans)))
-    written = rows.values.map(_write_block, rows.ids, indices, runner.share(model), arrays)
+    spans, indices = Blocks.of(rows.spans), Blocks.of(range(len(rows.spans)))
+    written = rows.values.map(_write_block, rows.ids, spans, indices, runner.share(model), arrays)
     written = runner.saved(written, "prediction", _Written)
     summary = {
         "rows": len(rows),
@@ -109,11 +93,15 @@ def _write(model: Model, rows: Rows, table: Table, job: Job) -> None:
 
 
 def _write_block(
-    values: Array, ids: Array | None, index: int, model: Model, arrays: Mapping[str, Any]
+    values: Array,
+    ids: Array | None,
+    span: range,
+    index: int,
+    model: Model,
+    arrays: Mapping[str, Any],
 ) -> _Written:
-    scores = model.scores(values)
-    chunks = {"labels": model.labels(scores), "scores": scores}
-    if model.calibration:
-        chunks["probabilities"] = model.probabilities(scores)
+    scores = model.scores(values, span.start)
+    labels = model.labels(scores, np.arange(span.start, span.stop))
+    chunks = scored_arrays(scores, labels, model.calibration)
     store.write_chunks(arrays, index, chunks if ids is None else {**chunks, "ids": ids})
-    return _Written(int(chunks["labels"].sum()))
+    return _Written(int(labels.sum()))

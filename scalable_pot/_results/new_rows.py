@@ -1,73 +1,100 @@
-"""Labels, decisions or probabilities for new rows, from a model. Lazy where the rows are."""
+"""Scoring new rows by a model, for `Result.predict` and for the command alike."""
 
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.base import compute
 from dask.delayed import delayed
 
-from scalable_pot._data import tables
-from scalable_pot._data.blocking import block_rows, spans_of
-from scalable_pot._data.matrices import cells_per_row, open_matrix
+from scalable_pot._data.blocking import block_rows, spans_of, split
+from scalable_pot._data.matrices import Matrix, cells_per_row, open_matrix
+from scalable_pot._data.tables import Columns, Layout, Table, is_table, read_table
 from scalable_pot._data.tables.selection import name_key
+from scalable_pot._errors import InputError
+from scalable_pot._execute.blas import one_blas_thread
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
+from scalable_pot._execute.threads import ThreadRunner
 from scalable_pot._results.model import NEW_DATA, Model
 from scalable_pot._stores.arrays import StoredMatrix
-from scalable_pot._types import Array, Floats
+from scalable_pot._types import Array, Floats, Ints
 
-Output = Callable[[Model, Floats], Array]  # from scores, such as `Model.labels`
+Output = Callable[[Model, Floats, Ints], Array]  # from scores and row numbers: `Model.labels`
+
+
+def read_new_rows(
+    model: Model, source: Any, columns: Columns, runner: Runner, workdir: Callable[[], str]
+) -> Table:
+    """Encoded as the run's rows were. The run's id column names them, if they have it."""
+    if is_table(source):
+        features = set(map(name_key, model.layout.names or ()))
+        # Rows that are only numbered go by "row", which may also be the name of a feature.
+        had_ids = model.id_name is not None and name_key(model.id_name) not in features
+        if inherits_ids := had_ids and columns.id_column is None:
+            columns = replace(columns, id_column=model.id_name)
+        table = read_table(
+            source,
+            columns,
+            workdir=workdir,
+            compute=runner.compute,
+            like=model.layout,
+            ids_optional=inherits_ids,
+        )
+    elif columns != Columns():
+        raise InputError("column settings apply to tables, and the new rows are an array")
+    else:
+        table = Table(source, Layout(None))
+    matrix = open_matrix(table.features, NEW_DATA)
+    model.check_width(matrix.shape[1])
+    return replace(table, features=matrix)
 
 
 def apply_model(model: Model, source: Any, output: Output) -> Array | da.Array:
-    empty = output(model, np.empty(0))
-    if hasattr(source, "to_delayed") and tables.is_table(source):  # a Dask frame
+    """One value for each row of `source`. Lazy where the rows are."""
+    if hasattr(source, "to_delayed") and is_table(source):  # a Dask frame
         shared = delayed(model, traverse=False)
-        lazy: da.Array = source.map_partitions(_apply_to_table, shared, output, meta=empty)
-        return lazy
-    if tables.is_table(source):
-        return _apply_to_table(source, model, output)
-    matrix = open_matrix(source, NEW_DATA)
-    n, width = matrix.shape
-    model.check_width(width)
-    rows = block_rows(n, cells_per_row(matrix) if model.keeps_sparse(matrix) else width)
-    if isinstance(matrix, StoredMatrix):
-        matrix = da.from_array(matrix, (rows, width), name=False, meta=np.empty((0, 0)))
-    if isinstance(matrix, da.Array):
-        shared = delayed(model, traverse=False)
-        return matrix.rechunk((rows, width)).map_blocks(  # type: ignore[no-any-return]
-            _apply_to_block, shared, output, rows, drop_axis=1, meta=empty
-        )
-    parts = (model.scores(matrix[span.start : span.stop], span.start) for span in spans_of(n, rows))
-    return np.concatenate([output(model, scores) for scores in parts])
+        scores = source.map_partitions(_scores_of_partition, shared, meta=np.empty(0))
+    else:
+        scores = _scores(model, source)
+    if not isinstance(scores, da.Array):
+        return output(model, scores, np.arange(len(scores)))
+    # Counted as they come, since a frame's partitions have no known lengths.
+    rows = scores.map_blocks(np.ones_like, np.int64, dtype=np.int64).cumsum(axis=0) - 1
+    empty = output(model, np.empty(0), np.empty(0, np.int64))
+    lazy: da.Array = da.map_blocks(output, delayed(model, traverse=False), scores, rows, meta=empty)
+    return lazy
 
 
-def _apply_to_block(
-    block: Array, model: Model, output: Output, rows: int, block_id: tuple[int, ...]
-) -> Array:
-    return output(model, model.scores(block, block_id[0] * rows))
+def _scores(model: Model, source: Any) -> Floats | da.Array:
+    with tempfile.TemporaryDirectory() as folder, closing(ThreadRunner()) as runner:
+        matrix = read_new_rows(model, source, Columns(), runner, lambda: folder).features
+        n, width = matrix.shape
+        size = block_rows(n, cells_per_row(matrix) if model.keeps_sparse(matrix) else width)
+        if isinstance(matrix, StoredMatrix | da.Array) and not is_table(source):
+            return _lazy_scores(model, matrix, size)
+        spans = spans_of(n, size)
+        scores = split(matrix, spans, runner).map(model.scores, Blocks.of(range(0, n, size)))
+        with one_blas_thread:
+            return np.concatenate(runner.gather("Predicting", scores))
 
 
-def _apply_to_table(source: Any, model: Model, output: Output) -> Array:
-    if getattr(source, "empty", False):
-        return output(model, np.empty(0))
-    with tempfile.TemporaryDirectory() as folder:
-        table = tables.read_table(
-            source,
-            _without_ids(model),
-            workdir=lambda: folder,
-            compute=lambda _, tasks: list(compute(*tasks, scheduler="threads")),
-            like=model.layout,
-        )
-        (values,) = compute(apply_model(model, table.features, output), scheduler="threads")
-    return np.asarray(values)
+def _lazy_scores(model: Model, matrix: Matrix, size: int) -> da.Array:
+    chunks = size, matrix.shape[1]
+    if not isinstance(matrix, da.Array):
+        matrix = da.from_array(matrix, chunks, name=False, meta=np.empty((0, 0)))
+    lazy: da.Array = matrix.rechunk(chunks).map_blocks(
+        _scores_of_block, delayed(model, traverse=False), size, drop_axis=1, meta=np.empty(0)
+    )
+    return lazy
 
 
-def _without_ids(model: Model) -> tables.Columns:
-    """The run's id column is no surprise in new rows, and nothing here needs its values."""
-    features = set(map(name_key, model.layout.names or ()))
-    # Rows that are only numbered go by "row", which may also be the name of a feature.
-    if not features or model.id_name is None or name_key(model.id_name) in features:
-        return tables.Columns()
-    return tables.Columns(exclude=(model.id_name,))
+def _scores_of_block(block: Array, model: Model, size: int, block_id: tuple[int, ...]) -> Floats:
+    return model.scores(block, block_id[0] * size)
+
+
+def _scores_of_partition(frame: Any, model: Model) -> Floats:
+    return np.empty(0) if frame.empty else np.asarray(_scores(model, frame))

@@ -191,7 +191,7 @@ class Result:
         fields.setdefault("takes", "dense" if self._summary.metric else "costs")  # an older store
         scorer = load_scorer if self._summary.refine else METHODS[self._summary.method].scorer
         id_name = self._summary.id_name if self._summary.has_ids else None
-        return Model.from_fields(fields, scorer, id_name)
+        return Model.from_fields(fields, scorer, id_name, self._summary.seed)
 
     @property
     def _layout(self) -> Layout:

@@ -16,7 +16,7 @@ from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.labels import Cut, find_cut
-from scalable_pot._solvers.margins import MarginScorer
+from scalable_pot._solvers.margins import MarginScorer, rounded
 from scalable_pot._types import Array, Floats, Ints
 
 _SPARE_COLUMNS = 5  # that a shortfall looks at, beyond those that one wanted row supplies
@@ -29,6 +29,7 @@ class Ranked(NamedTuple):
     cut: Cut
     scorer: MarginScorer
     scorer_cut: float  # for new rows
+    anew: Blocks[Floats]  # what the scorer would give the run's own rows
 
 
 def break_ties(
@@ -47,8 +48,8 @@ def break_ties(
 
     step, columns = scorer.step, len(scorer.prices)
     # Scores split tied margins by the share that moved, which a new row does not have.
-    bar = math.floor(cut.score / step) * step
-    plain = Ranked(scores, cut, scorer, bar if wanted else cut.score)
+    bar = float(_margins(np.array(cut.score), step))
+    plain = Ranked(scores, cut, scorer, bar if wanted else cut.score, scores.map(_margins, step))
     harmless = max(2 * math.sqrt(wanted), _HARMLESS_EXCESS * wanted)  # new counts vary as much
     if columns <= harmless:
         return plain
@@ -61,9 +62,14 @@ def break_ties(
     shared = runner.share(scorer), runner.share(scaling)
     shortfalls = rows.values.deferred().map(_shortfalls, reached, *shared).held()
     reach = runner.fold("Breaking ties", shortfalls.map(_largest), max) + step
-    scorer_cut = cut_of(scores.map(_scored_anew, reached, shortfalls, bar, reach)).score
+    anew = scores.map(_scored_anew, reached, shortfalls, bar, reach)
     nudged = scores.map(_nudged, reached, shortfalls, _NUDGE * step / reach)
-    return Ranked(nudged, cut_of(nudged), scorer._replace(reach=reach), scorer_cut)
+    return Ranked(nudged, cut_of(nudged), scorer._replace(reach=reach), cut_of(anew).score, anew)
+
+
+def _margins(scores: Floats, step: float) -> Floats:
+    """Without the order by share, which `ordered_scores` puts within half a step of 0."""
+    return np.where(np.abs(scores) < step, 0.0, rounded(scores, step))
 
 
 def _reaching(scores: Floats, least: float) -> Ints:

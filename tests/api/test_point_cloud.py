@@ -1,9 +1,11 @@
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
 from scipy.spatial.distance import cdist
+from scipy.stats import wasserstein_distance
 
 from scalable_pot import InputError, PointCloud, partial_wasserstein
 from tests.api.test_wasserstein import assert_optimal
@@ -53,3 +55,10 @@ def test_points_in_any_form_on_a_cluster(shape, tmp_path, client):
 def test_bad_input(x, y, metric, message):
     with pytest.raises(InputError, match=message):
         partial_wasserstein(None, None, PointCloud(x, y, metric))
+
+
+@pytest.mark.parametrize("form", [np.asarray, list, pd.Series, da.from_array])
+def test_a_flat_array_is_points_on_a_line(form):
+    x, y = np.split(np.random.default_rng(0).normal(size=70), [30])
+    moved = partial_wasserstein(None, None, PointCloud(form(x), form(y), metric="euclidean"))
+    assert moved.cost == pytest.approx(wasserstein_distance(x, y))

@@ -153,3 +153,31 @@ def test_new_rows_may_have_the_id_column_and_only_others_draw_a_warning(tmp_path
     assert "ignoring" not in caplog.text
     result.predict(ROWS.assign(height=1))
     assert caplog.text.rstrip().endswith("ignoring 'height'")
+
+
+@pytest.mark.parametrize("method", ["exact", "minibatch", "sliced", "tree-sliced", "gromov"])
+@pytest.mark.parametrize("prior", [0.02, 0.4])
+def test_new_rows_that_tie_at_the_cut_get_the_runs_share(method, prior):
+    rows, new_rows = np.random.default_rng(1).integers(0, 2, (2, 5000, 2)).astype(float)
+    result = solve_pu(rows, np.repeat([[1.0, 1], [1, 0]], [27, 3], axis=0), prior, method=method)
+    predicted = result.predict(new_rows)
+    assert predicted.mean() == pytest.approx(prior, abs=0.25 * prior)
+    assert_array_equal(result.decision_function(new_rows) > 0, predicted)
+
+
+def test_ties_fall_the_same_way_however_new_rows_are_split(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(1).integers(0, 2, (900, 2)), columns=["a", "b"])
+    solve_pu(rows, rows[:30] * 0 + 1, 0.1, out=tmp_path / "run.zarr")
+    result = open_result(tmp_path / "run.zarr")
+    expected = result.predict(rows)
+    assert 0 < expected.sum() < rows.all(axis=1).sum()
+    with_empty_parts = dd.concat(
+        [dd.from_pandas(part) for part in (rows[:0], rows[:70], rows[:0], rows[70:])]
+    )
+    for lazy in with_empty_parts, da.from_array(rows.to_numpy(), (100, 1)):
+        assert_array_equal(result.predict(lazy).compute(), expected)
+
+
+def test_a_prior_that_is_lost_in_round_off_is_refused():
+    with pytest.raises(InputError, match="a prior of 1e-13 labels no row"):
+        solve_pu(U, P, 1e-13)

@@ -1,10 +1,15 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.stats import chi2_contingency
 
 from scalable_pot._data.scaling import (
+    LEAST_WEIGHT,
+    MOST_WEIGHT,
     Moments,
     auto_scaling,
+    column_weights,
+    drowning_column,
     linear_scaling,
     rank_scaling,
 )
@@ -51,3 +56,40 @@ def test_sparse_rows_are_scaled_like_dense_ones_but_for_a_shift(kind):
     np.testing.assert_array_equal(scaled.toarray(), scaling(values))
     np.testing.assert_allclose(np.diff(scaled.toarray(), axis=0), np.diff(shifting(matrix), axis=0))
     np.testing.assert_array_equal(matrix.toarray(), values)
+
+
+def test_a_category_weighs_by_its_chi_squared_distance():
+    rows = np.tile(np.c_[np.eye(2), np.eye(2)], (5000, 1))
+    positives = np.c_[np.eye(2)[np.arange(1000) % 2], np.eye(2)[(np.arange(1000) < 800) * 1]]
+    weights = column_weights(rows, positives, np.array([3, 3, 5, 5]))
+    statistic = chi2_contingency([[5000, 5000], [200, 800]], correction=False).statistic
+    distance = np.sqrt(2 * statistic * (1 / 10_000 + 1 / 1000))  # once for each of two levels
+    np.testing.assert_allclose(weights, [0.5, 0.5, *[(1 + distance) / 2] * 2], atol=0.01)
+
+
+def test_a_number_weighs_more_for_a_shift_or_a_spread_and_seldom_by_chance():
+    rng = np.random.default_rng(0)
+    rows, positives = rng.normal(size=(5000, 203)), rng.normal(size=(50, 203))
+    positives[:, :2] = positives[:, :2] * [1, 3] + [9, 0]
+    rows[:, 2] = positives[:, 2] = 7
+    weights = column_weights(rows, positives, np.empty(0, int))
+    assert (weights[0], weights[2]) == (MOST_WEIGHT, LEAST_WEIGHT)
+    assert weights[1] > 1
+    assert np.mean(weights[3:] == LEAST_WEIGHT) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("spreads", "owners", "column"),
+    [
+        ([1, 2, 500, 1], [0, 1, 2, 3], 2),
+        ([1, 400, 500, 450, 2], [0, 1, 2, 3, 4], 2),
+        ([1, 0, 50], [0, 1, 2], 2),
+        ([1, 2, 5, 1], [0, 1, 2, 3], None),
+        ([100] * 20 + [1] * 30, range(50), None),
+        ([500, 1, 1, 1], [0, 0, 0, 0], None),
+        ([7, 0, 0], [0, 1, 2], None),
+    ],
+)
+def test_a_few_wide_columns_drown_the_others(spreads, owners, column):
+    found = drowning_column(RNG.normal(size=(500, len(spreads))) * spreads, np.array(owners))
+    assert (found and found[0]) == column

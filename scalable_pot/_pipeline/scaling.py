@@ -1,16 +1,17 @@
-"""Fitting the scaling that a run asks for, and warning where it needs one and asks for none."""
+"""Fitting the scaling that a run asks for, or that its table needs."""
 
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
 from scalable_pot._data.blocking import BLOCK_CELLS
-from scalable_pot._data.relevance import column_weights
 from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import (
     Moments,
     Scaling,
     auto_scaling,
+    column_weights,
+    drowning_column,
     linear_scaling,
     rank_scaling,
 )
@@ -23,21 +24,19 @@ NEED_MOMENTS = "auto", "minmax", "standard"
 
 _SAMPLE_ROWS = 2**15
 _SPREAD_ROWS = 1000
-_DROWNING = 10  # times the spread of a typical column
 
 
 def fit_scaling(
     kind: str | None, rows: Rows | None, positives: Array | None, layout: Layout, runner: Runner
 ) -> Scaling:
     """One scaling for the unlabeled rows and the positives together, or for either alone."""
-    if kind is None:
+    if kind in (None, "none"):
         return Scaling()
     if kind == "rank":
         return rank_scaling(_sample(rows, positives, runner))
-    moments = None if rows is None else rows.moments
-    if positives is not None:
-        moments = moments.merge(Moments.of(positives)) if moments else Moments.of(positives)
-    assert moments is not None
+    moments = _moments(rows, positives, runner)
+    if rows is not None and rows.is_sparse:  # no shift, so "auto" only divides by the deviation
+        return linear_scaling(kind, moments, shifts=False)
     if kind != "auto":
         return linear_scaling(kind, moments)
     sample, width = _sample(rows, positives, runner), len(moments.mean)
@@ -52,35 +51,34 @@ def fit_scaling(
 
 def keeps_zeros(kind: str | None, metric: str | None) -> bool:
     """Whether sparse rows can stay sparse: a shift changes no distance, but it changes angles."""
-    return kind in (None, "auto") or (kind != "rank" and metric != "cosine")
+    return kind in (None, "none", "auto") or (kind != "rank" and metric != "cosine")
 
 
-def fit_sparse_scaling(kind: str | None, *matrices: Any) -> Scaling:
-    """Without a shift. For "auto" that leaves a division by the standard deviation."""
-    if kind is None:
-        return Scaling()
-    unlabeled, positives = map(Moments.of, matrices)
-    return linear_scaling(kind, unlabeled.merge(positives), shifts=False)
-
-
-def warn_of_drowning(rows: Rows, layout: Layout, runner: Runner) -> None:
-    """Where one column of an unscaled table all but decides the distances."""
+def needs_scaling(rows: Rows, layout: Layout, runner: Runner) -> bool:
+    """Whether a column of this table drowns the others. If so, the log says which."""
     names, owners = layout.origins(rows.width)
-    if owners.max() == 0:
-        return
     sample = rows.sample(min(_SPREAD_ROWS, max(BLOCK_CELLS // 4 // rows.width, 2)), runner).values
-    variances = np.bincount(owners, sample.var(axis=0, dtype=np.float64))
-    widest = int(variances.argmax())
-    others = np.delete(variances, widest)
-    if not others.any() or variances[widest] < others.sum():
-        return
-    if (ratio := np.sqrt(variances[widest] / np.median(others[others > 0]))) >= _DROWNING:
-        log.warning(
-            "column %r varies %s times as much as a typical one and drowns the others; unless "
-            'that is meant, pass scale="auto"',
-            names[widest] if names else str(widest + 1),
-            f"{ratio:,.0f}",
+    if (found := drowning_column(sample, owners)) is None:
+        return False
+    column, ratio = found
+    log.warning(
+        "column %r varies %s times as much as a typical one and would drown the others, so the "
+        'columns are scaled; to keep them as they are, pass scale="none"',
+        names[column] if names else str(column + 1),
+        f"{ratio:,.0f}",
+    )
+    return True
+
+
+def _moments(rows: Rows | None, positives: Array | None, runner: Runner) -> Moments:
+    parts = []
+    if rows is not None:
+        parts.append(
+            rows.moments or runner.fold("Scaling", rows.values.map(Moments.of), Moments.merge)
         )
+    if positives is not None:
+        parts.append(Moments.of(positives))
+    return reduce(Moments.merge, parts)
 
 
 def _sample(rows: Rows | None, positives: Array | None, runner: Runner) -> Array:

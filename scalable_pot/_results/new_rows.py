@@ -63,10 +63,20 @@ def apply_model(model: Model, source: Any, output: Output) -> Array | da.Array:
     if not isinstance(scores, da.Array):
         return output(model, scores, np.arange(len(scores)))
     # Counted as they come, since a frame's partitions have no known lengths.
-    rows = scores.map_blocks(np.ones_like, np.int64, dtype=np.int64).cumsum(axis=0) - 1
-    empty = output(model, np.empty(0), np.empty(0, np.int64))
-    lazy: da.Array = da.map_blocks(output, delayed(model, traverse=False), scores, rows, meta=empty)
+    ends = scores.map_blocks(_length, chunks=(1,), dtype=np.int64).cumsum(axis=0)
+    shared, empty = delayed(model, traverse=False), output(model, np.empty(0), np.empty(0, int))
+    lazy: da.Array = da.map_blocks(
+        _output, scores, ends, shared, output, chunks=scores.chunks, meta=empty
+    )
     return lazy
+
+
+def _length(scores: Floats) -> Ints:
+    return np.array([len(scores)], np.int64)
+
+
+def _output(scores: Floats, end: Ints, model: Model, output: Output) -> Array:
+    return output(model, scores, np.arange(end[0] - len(scores), end[0]))
 
 
 def _scores(model: Model, source: Any) -> Floats | da.Array:

@@ -70,14 +70,16 @@ def test_names_levels_and_positives_ids_belong_to_a_run(tmp_path):
         run(known=KNOWN.assign(id=KNOWN.id + "x"))
 
 
-def test_a_column_that_drowns_the_others_is_named(caplog):
+def test_a_column_that_drowns_the_others_is_named_and_scaled(caplog):
     caplog.set_level("WARNING")
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=[*"abc"])
     wide = rows.assign(b=rows.b * 1000)
     solve_pu(rows, rows[:5], 0.3)
-    solve_pu(wide, wide[:5], 0.3, scale="auto")
+    scaled = solve_pu(wide, wide[:5], 0.3, scale="auto")
+    raw = solve_pu(wide, wide[:5], 0.3, scale="none")
+    assert raw.cost == solve_pu(wide.values, wide.values[:5], 0.3).cost > 10 * scaled.cost
     assert not caplog.text
-    assert solve_pu(wide, wide[:5], 0.3).cost == solve_pu(wide.values, wide.values[:5], 0.3).cost
+    assert solve_pu(wide, wide[:5], 0.3).cost == scaled.cost
     assert caplog.text.count("column 'b' varies") == 1
 
 

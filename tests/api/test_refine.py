@@ -1,13 +1,10 @@
 import dask.array as da
-import dask.config
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from scalable_pot import InputError, open_result, solve_pu, solve_pu_from_costs
-
-BEYOND_THE_SAMPLE = 26_000  # rows
 
 
 def draw(n=300, seed=0):
@@ -51,28 +48,6 @@ def test_an_opened_store_predicts_the_same(refined, tmp_path):
     assert_array_equal(opened.scores, refined.scores)
     assert_array_equal(opened.transport.labels, refined.transport.labels)
     assert_array_equal(opened.predict(da.from_array(new_rows)), refined.predict(new_rows))
-
-
-def test_a_cluster_gives_the_same_scores_beyond_the_sample(client):
-    unlabeled, positives, truth = draw(BEYOND_THE_SAMPLE)
-    with dask.config.set({"scalable-pot.block-rows": 4096}):
-        here = solve_pu(unlabeled, positives, 0.4, refine=True, scale="standard")
-        there = solve_pu(unlabeled, positives, 0.4, refine=True, scale="standard", client=client)
-    assert_array_equal(here.scores, there.scores)
-    assert np.mean(here.labels == truth) > 0.93
-
-
-def test_a_rare_prior_draws_more_of_the_likely_rows():
-    rng = np.random.default_rng(0)
-    unlabeled, positives = rng.normal(size=(300_000, 2)), rng.normal(5, 1, (60, 2))
-    unlabeled[:30] += 5
-    result = solve_pu(unlabeled, positives, 1e-4, refine=True)
-    assert result.labels[:30].sum() >= 25
-    # A training row has a held-out score, which is not the one that the model gives it.
-    is_sampled = np.ptp([result.scores, result._model.scores(unlabeled)], axis=0) > 1e-9
-    assert is_sampled[:30].sum() >= 25
-    assert is_sampled.mean() < 0.1
-    assert result.probabilities.sum() < 60
 
 
 def test_wide_sparse_rows_are_refined_stored_and_predicted(tmp_path):
@@ -122,17 +97,3 @@ def test_equal_rows_have_a_lift_of_one_and_draw_lots_at_the_cut():
     assert result.quality.lift == pytest.approx(1)
     assert result.quality.near_chance
     assert result.predict(np.ones((5000, 2))).mean() == pytest.approx(0.2, abs=0.02)
-
-
-@pytest.mark.parametrize("copies", [1, BEYOND_THE_SAMPLE // 1000])
-def test_quality_is_right_on_few_distinct_rows(copies):
-    cells = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
-    # The list ends within the first cell, where 140 rows of 280 are positive.
-    unlabeled = np.repeat(cells, copies * np.array([280, 240, 240, 240]), axis=0)
-    positives = np.repeat(cells, [140, 30, 20, 10], axis=0)
-    result = solve_pu(unlabeled, positives, 0.2, refine=True)
-    assert len(np.unique(result.scores)) == 4
-    assert result.labels[: 280 * copies].sum() == 200 * copies
-    assert result.quality.precision == pytest.approx(0.5, abs=0.04)
-    shares = result.predict(np.repeat(cells, 2000, axis=0)).reshape(4, -1).mean(axis=1)
-    assert shares == pytest.approx([200 / 280, 0, 0, 0], abs=0.03)

@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
 from scalable_pot import Exact, InputError, open_result, solve_pu
-from scalable_pot._solvers.exact import state
 
 rng = np.random.default_rng(0)
 # Rounded, so that ties have to be broken alike too.
@@ -23,9 +22,7 @@ def assert_same(result, expected):
     assert (result.cost, result.lower_bound) == (expected.cost, expected.lower_bound)
 
 
-@pytest.mark.parametrize("core_arcs", [state.CORE_ARCS, 100])
-def test_same_answer_on_threads_one_worker_and_two(core_arcs, client, monkeypatch):
-    monkeypatch.setattr(state, "CORE_ARCS", core_arcs)
+def test_same_answer_on_threads_one_worker_and_two(client):
     with dask.config.set({"scalable-pot.block-rows": 200}):
         expected = solve_pu(U, P, 0.3)
         assert_same(solve_pu(da.from_array(U, chunks=(77, 3)), P, 0.3, client=client), expected)

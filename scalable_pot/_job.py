@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import tempfile
 import uuid
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
-import fsspec
 import numpy as np
 import scipy.sparse
 
+from scalable_pot._checks import warn_caller
 from scalable_pot._data.blocking import bytes_of
 from scalable_pot._data.matrices import BlockedArray, Matrix
-from scalable_pot._errors import InputError, RunError
+from scalable_pot._errors import InputError, RunError, causes_redacted, log, redact
 from scalable_pot._execute.blas import one_blas_thread
 from scalable_pot._execute.checkpoint import Checkpoint
 from scalable_pot._execute.choice import choose_runner
-from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.locations import absolute, lies_in, outages_as_os_errors
-from scalable_pot._stores.overlap import Sources
+from scalable_pot._stores.locations import (
+    absolute,
+    is_disk_full,
+    is_url,
+    lies_in,
+    outages_as_os_errors,
+)
+from scalable_pot._stores.replacing import check_store_place, errors_of_writing, locations_of
 from scalable_pot._stores.workspace import MARKER, Workspace, short_hash
 from scalable_pot._version import __version__
 
@@ -37,7 +40,6 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 _RELAYED_BYTES = 2**26
-_DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _SHARE_IT = "use a disk that all workers share, or an object store that they have credentials for"
 
 
@@ -52,22 +54,26 @@ def start_job(
 ) -> Iterator[Job]:
     """Claim `out` for the length of the block. Stored `inputs` must lie outside it."""
     job = Job(out, workdir, choose_runner(client))
-    try:
-        with outages_as_os_errors(), one_blas_thread, ExitStack() as cleanup:
-            cleanup.push(lambda _, error, __: job._close(error))
-            job._open(overwrite, inputs)
-            yield job
-    except OSError as error:
-        if error.errno in _DISK_FULL:
-            then = "to resume" if job.out else "with a larger workdir"
-            raise RunError(f"the disk is full ({error}); make room and run again {then}") from error
-        then = "; run the same command again to resume" if job.out else ""
-        raise RunError(f"cannot read or write: {str(error) or repr(error)}{then}") from error
+    with causes_redacted():
+        try:
+            with outages_as_os_errors(), one_blas_thread, ExitStack() as cleanup:
+                cleanup.push(lambda _, error, __: job._close(error))
+                job._open(overwrite, inputs)
+                yield job
+        except OSError as error:
+            if is_disk_full(error):
+                then = "to resume" if job.out else "with a larger workdir"
+                message = f"the disk is full ({error}); make room and run again {then}"
+            else:
+                then = "; run the same command again to resume" if job.out else ""
+                message = f"cannot read or write: {str(error) or repr(error)}{then}"
+            raise RunError(message) from error
 
 
 class Job:
     def __init__(self, out: Location | None, workdir: Location | None, runner: Runner) -> None:
         self.out = None if out is None else absolute(out)
+        self.inputs: list[str] = []  # where the call reads, and so where no export may land
         self._scratch_parent = None if workdir is None else absolute(workdir)
         self._scratch: Folder | None = None
         self._workspace: Workspace | None = None
@@ -93,18 +99,16 @@ class Job:
             return matrix
         is_plain = isinstance(matrix, np.ndarray) and not np.ma.isMaskedArray(matrix)
         if is_plain and self.runner.all_see((self._made_scratch() / MARKER).url):
-            location = f"{self.workdir()}/{name}.npy"
-            with fsspec.open(location, "wb") as file:
+            with self._made_scratch().writing(f"{name}.npy") as file:
                 np.save(file, np.asarray(matrix))
-            return StoredMatrix.at(location)
+            return StoredMatrix.at(f"{self.workdir()}/{name}.npy")
         remedy = "set workdir= to a folder or URL that all workers share, or " * is_plain
         remedy += "pass a Zarr array or a file's path"
         if scipy.sparse.issparse(matrix):  # a `.npz` file is read here too
             remedy = "solve without a cluster, on this machine's threads"
-        warnings.warn(
+        warn_caller(
             f"{name} is {bytes_of(matrix) / 1e6:.0f} MB in this process, and the scheduler holds a "
-            f"copy until the run ends; to avoid that, {remedy}",
-            stacklevel=2,
+            f"copy until the run ends; to avoid that, {remedy}"
         )
         return matrix
 
@@ -129,23 +133,20 @@ class Job:
     def finish(self, attributes: dict[str, Any]) -> None:
         """Mark the store at `building` as complete, and put it in the place of `out`."""
         if self._workspace is not None:
-            self._workspace.finish(attributes)
+            inputs = [redact(name) if is_url(name) else name for name in self.inputs]
+            self._workspace.finish({**attributes, "inputs": inputs})
             self.runner.checkpoint = None
 
     def _open(self, overwrite: bool, inputs: Sequence[object]) -> None:
+        self.inputs = locations_of(inputs)
         if self.out is None:
             return
-        sources = Sources.of(inputs)
-        sources.refuse_store(self.out)
+        check_store_place(self.out, self.inputs)
         if self._scratch_parent and lies_in(self._scratch_parent, self.out):
             raise InputError(f"workdir={self._scratch_parent} must lie outside out={self.out}")
-        workspace = Workspace(self.out, overwrite, sources)
-        try:
+        workspace = Workspace(self.out, overwrite)
+        with errors_of_writing(f"out={self.out}"):
             workspace.open()
-        except OSError as error:
-            if error.errno in _DISK_FULL:
-                raise
-            raise InputError(f"cannot write out={self.out}: {error}") from error
         self._workspace = workspace
         self.runner.require({workspace.root.url: _SHARE_IT})
 
@@ -153,13 +154,22 @@ class Job:
         self.runner.close()
         # Bad input leaves no litter, unless there are checkpoints to lose.
         resumable = bool(self.out) and error is not None and not isinstance(error, InputError)
-        # Neither hide the first error, nor fail a finished run.
-        with suppress(OSError), outages_as_os_errors():
-            if self._workspace is not None:
-                self._workspace.close(resumable=resumable)
-                resumable = resumable or self._workspace.has_run()
-            if self._scratch is not None and not resumable:
-                self._scratch.delete_all()
+        try:
+            with outages_as_os_errors():
+                self._clear(resumable)
+        except OSError as failure:  # which neither hides the first error nor fails a finished run
+            if error is None:
+                then = "; the same command clears them once it may" if self.out else ""
+                log.warning("Could not delete the run's working files: %s%s", failure, then)
+
+    def _clear(self, resumable: bool) -> None:
+        scratch = self._scratch
+        if self._workspace is not None:
+            self._workspace.close(resumable=resumable)
+            resumable = resumable or self._workspace.has_run()
+            scratch = self._choose_scratch()  # an earlier attempt may have made it
+        if scratch is not None and not resumable:
+            scratch.delete_all()
 
     def _made_scratch(self) -> Folder:
         if self._scratch is None:

@@ -1,25 +1,36 @@
 """Two-dimensional inputs: arrays in memory, `.npy` and `.npz` files, Zarr and Dask arrays."""
 
+import glob
 import os
 import zipfile
 import zlib
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import dask.array as da
-import fsspec
 import numpy as np
+import psutil
 import scipy.sparse
 import zarr
 from zarr.storage import LocalStore, MemoryStore
 
+from scalable_pot._data.limits import check_sparse_shape
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
-from scalable_pot._stores.arrays import StoredMatrix, read_handle
-from scalable_pot._stores.locations import absolute
+from scalable_pot._stores.arrays import StoredMatrix, is_npy, read_handle
+from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.locations import (
+    absolute,
+    file_name,
+    natural_order,
+    resolve,
+    sibling,
+)
 from scalable_pot._types import Array
+
+_CHUNK_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,7 @@ def cells_per_row(matrix: Any) -> int:
 
 
 def _checked_csr(matrix: Any, name: str, zeros_count: bool) -> scipy.sparse.csr_array:
+    check_sparse_shape(name, matrix.shape)
     try:
         # Neither SciPy's constructors nor our kernels check indices.
         if hasattr(matrix, "check_format"):
@@ -111,9 +123,14 @@ def _checked_csr(matrix: Any, name: str, zeros_count: bool) -> scipy.sparse.csr_
 
 
 def _read_sparse(location: str) -> Any:
+    system, path = resolve(location)
     try:
-        with fsspec.open(location) as file:
+        with system.open(path, "rb") as file:
+            _check_archive(file, location)
+            file.seek(0)
             return scipy.sparse.load_npz(file)
+    except InputError:
+        raise
     except FileNotFoundError as error:
         raise InputError(f"{location} does not exist") from error
     except (ValueError, KeyError, EOFError, TypeError, zlib.error, zipfile.BadZipFile) as error:
@@ -123,13 +140,53 @@ def _read_sparse(location: str) -> Any:
         ) from error
 
 
+def _check_archive(file: IO[bytes], location: str) -> None:
+    """By its list of contents and its shape, before anything large is unpacked."""
+    with zipfile.ZipFile(file) as archive:
+        if "shape.npy" in archive.namelist():
+            check_sparse_shape(location, tuple(np.load(archive.open("shape.npy")).tolist()))
+        size = sum(member.file_size for member in archive.infolist())
+    if size > (memory := psutil.virtual_memory().total):
+        raise InputError(
+            f"{location} unpacks to {size / 1e9:,.1f} GB, and a sparse matrix is held whole in "
+            f"this machine's {memory / 1e9:,.1f} GB of memory; use a part of it"
+        )
+
+
+def _join_npy_files(pattern: str) -> da.Array:
+    """The rows of all files that match, in natural order."""
+    system, path = resolve(pattern)
+    names = [name for name in system.glob(path) if not os.path.basename(name).startswith(".")]
+    names.sort(key=natural_order)
+    parts = [StoredMatrix.at(sibling(pattern, system, name)) for name in names]
+    if not parts:
+        raise InputError(f"{pattern} matches no file")
+    for part in parts:
+        if part.ndim != 2 or part.shape[1:] != parts[0].shape[1:]:
+            raise InputError(
+                f"{part.location} has the shape {part.shape}, but the files of {pattern} must "
+                f"each hold rows with the same columns, and the first has {parts[0].shape}"
+            )
+    chunks = max(_CHUNK_CELLS // max(parts[0].shape[1], 1), 1), -1
+    lazy = [da.from_array(p, chunks, name=False, meta=np.empty((0, 0), p.dtype)) for p in parts]
+    joined: da.Array = da.concatenate(lazy)
+    return joined
+
+
+def _open_location(location: str) -> Any:
+    if file_name(location).lower().endswith(".npz"):
+        return _read_sparse(location)
+    is_pattern = is_npy(location) and glob.has_magic(file_name(location))
+    if is_pattern and not Folder.at(location).is_file():
+        return _join_npy_files(location)
+    return StoredMatrix.at(location)
+
+
 def _as_matrix(source: Any, name: str) -> Any:
     if isinstance(source, zarr.Array) and isinstance(source.store, LocalStore):
         source = source.store.root / source.path
     if isinstance(source, str | os.PathLike):
-        location = absolute(source)
-        is_sparse = location.lower().endswith(".npz")
-        return _read_sparse(location) if is_sparse else StoredMatrix.at(location)
+        return _open_location(absolute(source))
     if isinstance(source, zarr.Array):
         reader, meta = read_handle(source, name), np.empty((0,) * source.ndim)
         if isinstance(source.store, MemoryStore):
@@ -137,7 +194,7 @@ def _as_matrix(source: Any, name: str) -> Any:
         return da.from_array(reader, reader.chunks, name=False, meta=meta.astype(reader.dtype))
     if isinstance(source, da.Array):
         return source.copy().compute_chunk_sizes() if np.isnan(source.shape).any() else source
-    if isinstance(source, BlockedArray | np.ma.MaskedArray) or scipy.sparse.issparse(source):
+    if isinstance(source, BlockedArray | np.memmap | np.ma.MaskedArray) or is_sparse(source):
         return source
     try:
         return np.asarray(source)

@@ -1,11 +1,17 @@
-"""An input prepared once, by the pass that checks, fingerprints and samples it."""
+"""An input prepared once, by the pass that checks, fingerprints and samples it.
+
+Later passes read the input again. Each block must then have the checksum that it had in that first
+pass, so that an input which is rewritten meanwhile gives an error, and never a mixed answer.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
 
+import google_crc32c
 import numpy as np
 import scipy.sparse
 
@@ -18,6 +24,8 @@ from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.hashing import fingerprint, lottery
 from scalable_pot._types import Array, Ints
+
+T = TypeVar("T")
 
 _RESERVE_CELLS = 2**25
 _LARGE_RESERVE = 0.25  # of the rows
@@ -41,6 +49,7 @@ class Rows:
 
     values: Blocks[Array]  # read anew by each pass; dense, or CSR if `is_sparse`
     spans: Sequence[range]
+    checksums: Sequence[int]  # of each block
     width: int
     is_sparse: bool
     cells: int  # what an average row takes in memory: its width, unless it is sparse
@@ -93,25 +102,28 @@ def survey(
     (n, width), stays_sparse = matrix.shape, keep_sparse and is_sparse(matrix)
     cells = cells_per_row(matrix) if stays_sparse else width
     spans = spans_of(n, block_rows(n, cells))
-    values = split(matrix, spans, runner).map(sparse if stays_sparse else _row_major)
+    values = _read(matrix, spans, stays_sparse, runner)
     id_blocks = None if ids is None else split(ids, spans, runner)
 
     wanted = max(_NEARBY_ROWS / n, _LARGE_RESERVE if large_reserve else 0)
     rate = min(_RESERVE_CELLS / (n * cells), wanted, 1.0)
     nearby_rate = min(_NEARBY_CELLS / (n * cells), _NEARBY_ROWS / n, 1.0)
     checked = values.map(_checked, Blocks.of(spans), width, name, allow_inf)
-    reserve = checked.map(_draw, Blocks.of(spans), rate, seed).held()
+    reserve = checked.map(_draw_with_checksum, Blocks.of(spans), rate, seed).held()
     findings = checked.map(
         _Findings.of,
+        reserve.map(itemgetter(1)),
         id_blocks if fingerprints else None,
-        reserve.map(_thin, nearby_rate, seed),
+        reserve.map(itemgetter(0)).map(_thin, nearby_rate, seed),
         fingerprints,
         moments,
     )
     found = runner.fold("Reading", findings, _Findings.merge)
+    expected = Blocks.of(found.checksums), Blocks.of(spans), name
     return Rows(
-        values=values,
+        values=values.map(_with_checksum).map(_unchanged, *expected),
         spans=spans,
+        checksums=found.checksums,
         width=width,
         is_sparse=stays_sparse,
         cells=cells,
@@ -120,11 +132,25 @@ def survey(
         ids_fingerprint=_combined(found.id_digests),
         moments=found.moments,
         seed=seed,
-        reserve=reserve,
+        reserve=reserve.map(_unchanged, *expected),  # a lost worker's share is drawn again
         reserve_rate=rate,
         nearby=found.nearby,
         nearby_rate=nearby_rate,
     )
+
+
+def read_again(
+    matrix: Matrix,
+    name: str,
+    spans: Sequence[range],
+    checksums: Sequence[int],
+    runner: Runner,
+    *,
+    as_sparse: bool,
+) -> Blocks[Array]:
+    """The `values` of an earlier survey. Reading a block that has changed since raises."""
+    values = _read(matrix, spans, as_sparse, runner).map(_with_checksum)
+    return values.map(_unchanged, Blocks.of(checksums), Blocks.of(spans), name)
 
 
 def join_parts(parts: Sequence[Part]) -> Part:
@@ -162,16 +188,23 @@ def identify(values: Any) -> str:
 
 
 class _Findings(NamedTuple):
-    digests: list[str]  # one per block
+    checksums: list[int]  # one per block
+    digests: list[str]
     id_digests: list[str]
     moments: Moments | None
     nearby: Part
 
     @staticmethod
     def of(
-        values: Array, ids: Array | None, nearby: Part, fingerprints: bool, moments: bool
+        values: Array,
+        checksum: int,
+        ids: Array | None,
+        nearby: Part,
+        fingerprints: bool,
+        moments: bool,
     ) -> "_Findings":
         return _Findings(
+            [checksum],
             [identify(values)] if fingerprints else [],
             [] if ids is None else [_identify_ids(ids)],
             Moments.of(values) if moments else None,
@@ -180,6 +213,7 @@ class _Findings(NamedTuple):
 
     def merge(self, other: "_Findings") -> "_Findings":
         return _Findings(
+            self.checksums + other.checksums,
             self.digests + other.digests,
             self.id_digests + other.id_digests,
             self.moments and other.moments and self.moments.merge(other.moments),
@@ -199,8 +233,35 @@ def _combined(digests: list[str]) -> str | None:
     return digests[0] if digests else None
 
 
+def _read(matrix: Matrix, spans: Sequence[range], as_sparse: bool, runner: Runner) -> Blocks[Array]:
+    return split(matrix, spans, runner).map(sparse if as_sparse else _row_major)
+
+
+def _with_checksum(values: Any) -> tuple[Array, int]:
+    """CRC-32C, which the processor computes faster than memory can be copied."""
+    arrays, checksum = [values], 0
+    if scipy.sparse.issparse(values):  # SciPy's choice of index type is no part of the values
+        places = values.indptr, values.indices
+        arrays = [values.data, *(each.astype(np.int32, copy=False) for each in places)]
+    for array in arrays:
+        checksum = google_crc32c.extend(checksum, array.ravel().view(np.uint8))
+    return values, checksum
+
+
+def _unchanged(found: tuple[T, int], expected: int, span: range, name: str) -> T:
+    value, checksum = found
+    if checksum != expected:
+        raise InputError(
+            f"{name} has changed since it was first read, in rows {span.start:,} to "
+            f"{span.stop - 1:,}; run again on a copy that stays as it is"
+        )
+    return value
+
+
 def _row_major(block: Any) -> Array:
     """NumPy's sums round by the layout, which chunks and the trip to a worker can change."""
+    if isinstance(block, np.memmap):  # its file could change after the block has been checked
+        block = np.array(block)
     return np.ascontiguousarray(dense(block))
 
 
@@ -215,6 +276,10 @@ def _checked(values: Array, span: range, width: int, name: str, allow_inf: bool)
 
 def _draw(values: Array, span: range, rate: float, seed: int) -> Part:
     return _thin(Part(np.arange(span.start, span.stop), values), rate, seed)
+
+
+def _draw_with_checksum(values: Array, span: range, rate: float, seed: int) -> tuple[Part, int]:
+    return _draw(values, span, rate, seed), _with_checksum(values)[1]
 
 
 def _thin(part: Part, rate: float, seed: int) -> Part:

@@ -25,7 +25,6 @@ FORMAT = "scalable_pot.costs"
 FORMAT_VERSION = 1
 
 _IDS = "ids"
-_CHECKSUM_BYTES = 4
 _REBUILD = "build it again with --overwrite (overwrite=True)"
 
 
@@ -65,7 +64,7 @@ class CostStore(StoredMatrix):
 
     @property
     def chunk_bytes(self) -> int:
-        return self.chunk_rows * self.shape[1] * self.dtype.itemsize + _CHECKSUM_BYTES
+        return self.chunk_rows * self.shape[1] * self.dtype.itemsize + output.CHECKSUM_BYTES
 
     def __getitem__(self, rows: Any) -> Array:
         with output.unchanged(self.location, output.build_of(self._marks)):
@@ -117,7 +116,8 @@ class CostStore(StoredMatrix):
 
     def create(self) -> None:
         """Write the metadata, and keep any chunks of an interrupted build."""
-        Folder.at(self.location).delete([output.METADATA])
+        if (folder := Folder.at(self.location)).has(output.METADATA):
+            folder.delete([output.METADATA])
         zarr.create_array(
             self.location,
             shape=self.shape,

@@ -1,18 +1,28 @@
-"""The few file operations that a job needs, alike on a local disk and on an object store."""
+"""The few file operations that a job needs, alike on a local disk and on an object store.
+
+No name is ever read as a pattern. fsspec's `rm`, `mv`, `copy`, `cat` and `open` expand `*`, `?` and
+`[`, so that deleting `run[1].zarr` would delete `run1.zarr`. Only its calls for one file are used.
+"""
 
 import errno
 import json
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 from fsspec.implementations.local import LocalFileSystem
 
-from scalable_pot._stores.locations import absolute_url, resolve
+from scalable_pot._stores.locations import absolute_url, outages_as_os_errors, resolve
+
+DRAFT = ".partial"  # ends the name of whatever is not yet written whole
+_REQUESTS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,13 @@ class Folder:
     def at(cls, location: str) -> "Folder":
         system, path = resolve(location)
         return cls(system, path.rstrip("/") or "/")
+
+    @classmethod
+    def holding(cls, location: str) -> tuple["Folder", str]:
+        """The folder of a file, and the file's name."""
+        system, path = resolve(location)
+        parent, name = os.path.split(path.rstrip("/"))
+        return cls(system, parent.rstrip("/")), name
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.system, self._file(name))
@@ -39,17 +56,20 @@ class Folder:
     def create(self) -> None:
         # An object store has no folders, and asking for one would create a mistyped bucket.
         if not self.system.async_impl:
-            self.system.makedirs(self.path, exist_ok=True)
+            self.system.makedirs(self._file(""), exist_ok=True)
 
     def is_file(self) -> bool:
         self.system.invalidate_cache()
         return bool(self.system.isfile(self.path))
 
+    def has(self, name: str) -> bool:
+        return (self / name).is_file()
+
     def names(self) -> list[str]:
         """What lies directly inside; nothing if there is no such folder."""
         self.system.invalidate_cache()
         try:
-            paths = self.system.ls(self.path, detail=False)
+            paths = self.system.ls(self.path or "/", detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(self._relative(paths))
@@ -69,29 +89,59 @@ class Folder:
         inside = (path for path in found if path.startswith(f"{self.path}/") and path[-1] != "/")
         return {path[len(self.path) + 1 :]: found[path]["size"] for path in inside}
 
+    def read_bytes(self, name: str) -> bytes:
+        self.system.invalidate_cache()
+        return bytes(self.system.cat_file(self._file(name)))
+
+    def open(self, name: str) -> IO[bytes]:
+        self.system.invalidate_cache()
+        file: IO[bytes] = self.system.open(self._file(name), "rb")
+        return file
+
     def read(self, name: str) -> dict[str, Any] | None:
         """A JSON object, or None if the file is missing or holds anything else."""
-        self.system.invalidate_cache()
         try:
-            value = json.loads(self.system.cat_file(self._file(name)))
+            value = json.loads(self.read_bytes(name))
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
             return None
         return value if isinstance(value, dict) else None
 
+    def write_bytes(self, name: str, data: bytes) -> None:
+        """Write a file, whole or not at all."""
+        if not self.is_local:  # an object store writes a key atomically
+            self.system.pipe_file(self._file(name), data)
+            return
+        with self.writing(name) as file:
+            file.write(data)
+
     def write(self, name: str, value: dict[str, Any]) -> None:
         """Write a JSON object, whole or not at all."""
-        path, data = self._file(name), json.dumps(value, indent=1, allow_nan=False).encode()
-        if not self.is_local:
-            self.system.pipe_file(path, data)
-            return
-        os.makedirs(self.path, exist_ok=True)
-        draft = f"{path}.{uuid.uuid4().hex}.partial"
+        self.write_bytes(name, json.dumps(value, indent=1, allow_nan=False).encode())
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        """A stream that takes the file's place once the block has ended without an error."""
+        inner, _, last = name.rpartition("/")
+        with (self / inner if inner else self).draft_of(last) as draft:
+            with self.system.open(draft.path, "wb") as file:
+                yield file
+            (os.replace if self.is_local else self.system.cp_file)(draft.path, self._file(name))
+
+    @contextmanager
+    def draft_of(self, name: str) -> Iterator["Folder"]:
+        """A hidden place for a file or a folder that is to become `name`. It is cleared after."""
+        self.create()
+        draft = f"{_draft_prefix(name)}{uuid.uuid4().hex}{DRAFT}"
         try:
-            self.system.pipe_file(draft, data)
-            os.replace(draft, path)
+            yield self / draft
         finally:
-            with suppress(FileNotFoundError):
-                os.remove(draft)
+            self._delete_draft(draft)
+
+    def delete_drafts(self, name: str) -> None:
+        """Clear what killed writers of `name` have left."""
+        pattern = f"{re.escape(_draft_prefix(name))}[0-9a-f]{{32}}{re.escape(DRAFT)}"
+        for draft in filter(re.compile(pattern).fullmatch, self.names()):
+            self._delete_draft(draft)
 
     def write_new(self, name: str, value: dict[str, Any]) -> None:
         """Write a JSON object, unless the name is taken. Read it back to learn which it was."""
@@ -99,8 +149,7 @@ class Folder:
         try:
             if self.is_local:
                 self.create()
-                with open(path, "xb") as file:
-                    file.write(data)
+                _write_exclusively(path, data)
             else:
                 self.system.pipe_file(path, data, mode="create")
         except OSError as error:
@@ -111,26 +160,27 @@ class Folder:
                 raise
             self.write(name, value)
 
-    def move(self, names: list[str], target: "Folder") -> None:
-        """Move files to the same places in another folder. Each is always in one of the two."""
-        sources, targets = [*map(self._file, names)], [*map(target._file, names)]
-        if self.is_local:
-            for source, destination in zip(sources, targets, strict=True):
+    def transfer(self, names: list[str], target: "Folder") -> None:
+        """Put files at the same places in another folder. An object store keeps the originals."""
+
+        def put(name: str) -> None:
+            source, destination = self._file(name), target._file(name)
+            if self.is_local:
                 os.makedirs(os.path.dirname(destination), exist_ok=True)
                 shutil.move(source, destination)
-        elif names:
-            self.system.copy(sources, targets, on_error="raise")
-            self.delete(names)
+            else:
+                self.system.cp_file(source, destination)
+
+        self._for_each(names, put)
 
     def delete(self, names: list[str]) -> None:
-        paths = [*map(self._file, names)]
-        if paths and not self.is_local:
-            with suppress(FileNotFoundError):  # some stores give up at the first missing file
-                self.system.rm(paths)
-                return
-        for path in paths:
+        """One by one, since a bulk delete does not report the files that were refused."""
+
+        def remove(name: str) -> None:
             with suppress(FileNotFoundError):
-                (os.remove if self.is_local else self.system.rm_file)(path)
+                self.system.rm_file(self._file(name))
+
+        self._for_each(names, remove)
 
     def delete_all(self) -> None:
         if self.is_local:
@@ -144,12 +194,38 @@ class Folder:
             with suppress(OSError):
                 os.rmdir(self.path)
 
+    def _delete_draft(self, draft: str) -> None:
+        with suppress(OSError), outages_as_os_errors():  # the next writer tries again
+            (self / draft).delete_all()
+            self.delete([draft])
+
+    def _for_each(self, names: list[str], request: Callable[[str], None]) -> None:
+        if self.system.async_impl and len(names) > 1:
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                list(pool.map(request, names))
+        else:
+            for name in names:
+                request(name)
+
     def _file(self, name: str) -> str:
         return f"{self.path}/{name}"
 
     def _relative(self, paths: list[str]) -> list[str]:
         inside = (path.rstrip("/") for path in paths)
         return [path[len(self.path) + 1 :] for path in inside if path.startswith(f"{self.path}/")]
+
+
+def _draft_prefix(name: str) -> str:
+    return f".{name[:48]}."  # so that the longest name has a draft too
+
+
+def _write_exclusively(path: str, data: bytes) -> None:
+    Path(path).touch(exist_ok=False)
+    try:
+        Path(path).write_bytes(data)
+    except OSError:  # on a full disk, the empty file would pass for another writer's
+        os.remove(path)
+        raise
 
 
 def _scan(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:

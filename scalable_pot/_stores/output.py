@@ -7,13 +7,16 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import google_crc32c
+
 from scalable_pot._errors import InputError
-from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.locations import absolute
+from scalable_pot._stores.folder import DRAFT, Folder
+from scalable_pot._stores.locations import absolute, outages_as_os_errors
 
 FORMAT_VERSION = 1
 METADATA = "zarr.json"
 UNFINISHED = ".unfinished"  # ends the name of the folder, beside the output, where a run works
+CHECKSUM_BYTES = 4  # at the end of each chunk
 
 _KINDS = {
     "scalable_pot.result": "a result",
@@ -21,6 +24,7 @@ _KINDS = {
     "scalable_pot.prediction": "a prediction",
 }
 _FILE_OF_NODE = re.compile(r"(?:(.*)/)?(?:zarr\.json|c(?:[/.]\d+)*)")
+_COST_CHUNK = re.compile(r"c/\d+/0")
 
 
 def read_attributes(path: str | os.PathLike[str], format: str | tuple[str, ...]) -> dict[str, Any]:
@@ -29,7 +33,8 @@ def read_attributes(path: str | os.PathLike[str], format: str | tuple[str, ...])
     wanted = " or ".join(_KINDS[name] for name in formats)
     url = absolute(path)
     try:
-        attributes = own_attributes(Folder.at(url))
+        with outages_as_os_errors():
+            attributes = own_attributes(Folder.at(url))
         if attributes is None or attributes.get("complete") is not True:
             raise InputError(f"{path} {_why_unusable(url, attributes is not None, wanted)}")
     except OSError as error:
@@ -50,6 +55,35 @@ def own_attributes(store: Folder) -> dict[str, Any] | None:
     if isinstance(attributes, dict) and str(attributes.get("format")) in _KINDS:
         return attributes
     return None
+
+
+def nodes_of_damaged(store: Folder) -> list[str]:
+    """Our groups and arrays, told by their contents, where a crash has emptied the root's metadata.
+
+    None of them, if the store is not ours.
+    """
+    if METADATA not in store.names() or store.read(METADATA) is not None:
+        return []
+    nodes = [os.path.dirname(name) for name in store.files() if name.endswith(f"/{METADATA}")]
+    arrays = [node for node in nodes if _is_own_array(store / node)]
+    if not ({"labels", "scores"} <= set(arrays) or _holds_costs(store)):
+        return []
+    return ["", *(node for node in nodes if any(f"{a}/".startswith(f"{node}/") for a in arrays))]
+
+
+def _is_own_array(node: Folder) -> bool:
+    codecs = (node.read(METADATA) or {}).get("codecs", [])
+    return [codec["name"] for codec in codecs[1:]] == ["blosc", "crc32c"]
+
+
+def _holds_costs(store: Folder) -> bool:
+    """Chunks of whole rows, all of one size, that end in their checksum."""
+    chunks = {name: size for name, size in store.sizes().items() if name.startswith("c/")}
+    if len(set(chunks.values())) != 1 or not all(map(_COST_CHUNK.fullmatch, chunks)):
+        return False
+    data = store.read_bytes(min(chunks))
+    checksum = int.from_bytes(data[-CHECKSUM_BYTES:], "little")
+    return len(data) > CHECKSUM_BYTES and google_crc32c.value(data[:-CHECKSUM_BYTES]) == checksum
 
 
 def build_of(attributes: Mapping[str, Any]) -> object:
@@ -93,7 +127,7 @@ def seal(store: Folder, attributes: dict[str, Any]) -> None:
     if metadata is None:
         raise FileNotFoundError(f"{store.url} has disappeared")
     files = store.files()
-    store.delete([name for name in files if name.endswith(".partial")])  # from killed writers
+    store.delete([name for name in files if name.endswith(DRAFT)])  # from killed writers
     nodes = [name.rpartition("/")[0] for name in files if f"/{name}".endswith(f"/{METADATA}")]
     marks = {"nodes": nodes, "build": uuid.uuid4().hex, "complete": True}
     attributes = {**metadata.get("attributes", {}), **attributes, **marks}
@@ -127,7 +161,7 @@ def clear(store: Folder, files: list[str]) -> None:
 
 
 def move_store(source: Folder, target: Folder) -> None:
-    """Move a store, its completion mark last. Safe to repeat."""
+    """Put a store in place, its completion mark last. Safe to repeat."""
     if source.is_local and not os.path.exists(target.path):
         with suppress(OSError):
             return os.rename(source.path, target.path)
@@ -136,6 +170,6 @@ def move_store(source: Folder, target: Folder) -> None:
             with suppress(OSError):
                 os.rename((source / name).path, (target / name).path)
     files = source.files()
-    source.move([name for name in files if name != METADATA], target)
-    source.move([name for name in files if name == METADATA], target)
+    source.transfer([name for name in files if name != METADATA], target)
+    source.transfer([name for name in files if name == METADATA], target)
     return None

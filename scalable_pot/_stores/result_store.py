@@ -26,7 +26,8 @@ _NEVER_A_MATCH = -2  # since -1 is the match of a row that has none
 
 def start_store(url: str) -> None:
     """An empty group at a place that belongs to this run."""
-    zarr.create_group(url, overwrite=True)
+    Folder.at(url).delete_all()  # Zarr's own `overwrite` would read the path as a pattern
+    zarr.create_group(url)
 
 
 def create_array(

@@ -2,11 +2,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
+import zarr
 
-from scalable_pot import InputError
+from scalable_pot import InputError, solve_pu
 from scalable_pot._data.matrices import open_matrix
 from scalable_pot._data.rows import survey
 from scalable_pot._execute.threads import ThreadRunner
+from scalable_pot._stores.arrays import StoredMatrix
 
 VALUES = np.random.default_rng(0).normal(5, 1, (1500, 4))
 
@@ -34,4 +36,36 @@ def test_a_sparse_index_outside_the_shape_is_refused(kind, index, tmp_path):
     scipy.sparse.save_npz(tmp_path / "x.npz", matrix)
     for source in matrix, tmp_path / "x.npz":
         with pytest.raises(InputError, match="x is not a valid sparse matrix"):
+            open_matrix(source, "x")
+
+
+@pytest.mark.parametrize("out", [None, "run.zarr"])
+@pytest.mark.parametrize("kind", ["npy", "zarr", "memmap", "dask"])
+def test_an_input_that_is_rewritten_during_a_run_gives_no_answer(kind, out, tmp_path, script):
+    rows, known = np.tile(VALUES, (30, 1)), VALUES[:20] + 1
+    path, out = tmp_path / ("x.zarr" if kind == "zarr" else "x.npy"), out and tmp_path / out
+    if kind == "zarr":
+        stored = zarr.create_array(path, data=rows, chunks=(4096, 4))
+    else:
+        np.save(path, rows)
+        stored = np.load(path, mmap_mode="r+")
+    lazy = da.from_array(StoredMatrix.at(str(path)), (1000, 4), name=False)
+    source = {"memmap": stored, "dask": lazy}.get(kind, path)
+
+    def rewrite():
+        if len(script.passes) > 1:
+            stored[40_000, 2] = 9.0
+
+    script.call(rewrite)
+    with pytest.raises(InputError, match=r"unlabeled has changed .* rows 32,768 to 44,999"):
+        solve_pu(source, known, 0.3, out=out)
+    assert not (tmp_path / "run.zarr").exists()
+
+
+@pytest.mark.parametrize("shape", [(2_000_000_000, 4), (4, 2_000_000_000)])
+def test_a_sparse_matrix_that_claims_too_many_rows_is_refused_unread(shape, tmp_path):
+    matrix = scipy.sparse.coo_array(([1.0], ([0], [0])), shape)
+    scipy.sparse.save_npz(tmp_path / "x.npz", matrix)
+    for source in matrix, tmp_path / "x.npz":
+        with pytest.raises(InputError, match=r"2000000000.*the limit is"):
             open_matrix(source, "x")

@@ -4,7 +4,11 @@ import base64
 import pickle
 import shutil
 import struct
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import dask.config
 import fsspec
 import numcodecs
 import numpy as np
@@ -14,7 +18,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from zarr.codecs import BloscCodec, BytesCodec, GzipCodec, ShardingCodec
 
 from scalable_pot import InputError
+from scalable_pot._data.matrices import open_matrix
 from scalable_pot._stores.arrays import StoredMatrix, read_handle
+from scalable_pot._stores.zarr_internals import refusing_short_chunks, stored_keys
 
 VALUES = np.random.default_rng(0).normal(size=(400, 4)).round(1)
 RAW_BLOSC = BloscCodec(clevel=0)  # as Blosc stores any values that it cannot compress
@@ -60,12 +66,20 @@ def test_a_chunk_cut_short_is_refused(path, layout, caplog):
 
 
 @pytest.mark.parametrize("layout", ["zstd", "shards", "zlib 2"])
-def test_absent_chunks_are_counted(path, layout, caplog):
+def test_an_array_that_lacks_whole_rows_is_refused_unless_that_is_meant(path, layout):
     write(path, **LAYOUTS[layout])
     first_chunk(path).unlink()
-    for reader in StoredMatrix.at(str(path)), read_handle(zarr.open_array(path), "the rows"):
-        assert_array_equal(reader[199:201], [[0] * 4, VALUES[200]])
-    assert caplog.text.count("lacks 1 of its 2 chunks, which read as 0") == 2
+    for read in lambda: StoredMatrix.at(str(path)), lambda: read_handle(zarr.open_array(path), "x"):
+        with pytest.raises(InputError, match=r"lacks 1 of its 2 chunks.*rows 0 to 199.*ALLOW_"):
+            read()
+        with dask.config.set({"scalable-pot.allow-absent-chunks": True}):
+            assert_array_equal(read()[199:201], [[0] * 4, VALUES[200]])
+
+
+def test_absent_chunks_beside_others_of_the_same_rows_are_counted(path, caplog):
+    values = np.where([0, 0, 1, 1], VALUES, 0)
+    assert_array_equal(write(path, values, chunks=(200, 2))[:], values)
+    assert "lacks 2 of its 4 chunks, which read as 0" in caplog.text
 
 
 def test_an_array_that_is_deleted_does_not_read_as_zeros(path):
@@ -125,3 +139,48 @@ def test_an_npy_file_that_is_cut_short(tmp_path):
         system.pipe_file(name, (tmp_path / "rows.npy").read_bytes()[:-8])
         with pytest.raises(InputError, match=r"rows\.npy"):
             StoredMatrix.at(location)[:]
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1", "?"])
+def test_rows_of_an_npy_file(tmp_path, order, dtype):
+    np.save(tmp_path / "rows[1].npy", values := np.abs(VALUES).astype(dtype, order))
+    np.save(tmp_path / "rows1.npy", values[:5])
+    matrix = open_matrix(tmp_path / "rows[1].npy", "x")
+    for rows in np.s_[:], np.s_[7:300], np.s_[5:5], np.s_[390:999]:
+        assert_array_equal(matrix[rows], values[rows])
+
+
+def test_npy_files_that_match_a_pattern_are_one_matrix(tmp_path):
+    for number, part in enumerate(np.split(VALUES, [1, 1, *range(40, 400, 40)])):
+        np.save(tmp_path / f"{number}.npy", part)
+    assert_array_equal(open_matrix(tmp_path / "*.npy", "x"), VALUES)
+    np.save(tmp_path / "99.npy", VALUES[:, :3])
+    with pytest.raises(InputError, match=r"99\.npy has the shape \(400, 3\)"):
+        open_matrix(tmp_path / "*.npy", "x")
+
+
+def test_an_npy_file_inside_an_archive(tmp_path):
+    np.savez(tmp_path / "all.npz", rows=VALUES)
+    assert_array_equal(open_matrix(f"zip://rows.npy::{tmp_path}/all.npz", "x")[3:9], VALUES[3:9])
+
+
+def test_a_server_that_ignores_ranges_is_named(tmp_path):
+    np.save(tmp_path / "rows.npy", VALUES)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/rows.npy?signature=hunter2"
+        with pytest.raises(InputError, match="ignores requests for a range") as raised:
+            open_matrix(url, "x")[100:200]
+        server.shutdown()
+    assert "hunter2" not in str(raised.value)
+
+
+def test_the_private_parts_of_zarr_are_as_we_use_them(path):
+    array = zarr.create_array(path, data=VALUES, chunks=(200, 4), compressors=RAW_BLOSC)
+    assert sorted(stored_keys(array)) == ["c/0/0", "c/1/0", "zarr.json"], "see zarr_internals.py"
+    assert hasattr(BloscCodec, "_blosc_codec"), "Zarr decodes Blosc anew; see zarr_internals.py"
+    first_chunk(path).write_bytes(first_chunk(path).read_bytes()[:-1])
+    with pytest.raises(EOFError, match="Blosc header"):
+        refusing_short_chunks(array)[:]

@@ -17,6 +17,7 @@ from scalable_pot import InputError, RunError
 from scalable_pot._job import start_job
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.output import read_attributes
+from scalable_pot._stores.workspace import MARKER, short_hash
 
 FORMAT = "scalable_pot.result"
 
@@ -118,7 +119,7 @@ def test_a_promotion_resumes_from_every_step(parent, monkeypatch):
         out, steps = (parent / f"{last}.zarr").url, itertools.count()
         write(out, 1)
         with monkeypatch.context() as patch:
-            for name in "move", "delete", "delete_all":
+            for name in "transfer", "delete", "delete_all":
                 patch.setattr(Folder, name, interrupting(getattr(Folder, name)))
             try:
                 write(out, 2, overwrite=True)
@@ -216,18 +217,57 @@ def test_of_runs_that_start_together_one_goes_on(tmp_path):
         assert sum(pool.map(contend, range(3))) == 1
 
 
-def test_a_run_that_lost_its_lease_does_not_promote(tmp_path, monkeypatch):
+def test_a_run_that_lost_its_lease_does_not_promote(tmp_path):
     out = tmp_path / "run.zarr"
-    with monkeypatch.context() as patch:
-        patch.setattr("scalable_pot._stores.lease.Lease._keep_beating", lambda self: None)
-        with job_at(out) as suspended:
-            suspended.begin({})
-            patch.undo()
-            patch.setattr("scalable_pot._job._cluster_runner", lambda client: None)
+    with dask.config.set({"scalable-pot.lease-seconds": 1000}), job_at(out) as suspended:
+        suspended.begin({})
+        with dask.config.set({"scalable-pot.lease-seconds": 0.1}):  # over before the first beat
             write(out, 2, overwrite=True)
-            with pytest.raises(RunError, match="another run took over"):
-                suspended.finish({"format": FORMAT, "format_version": 1})
+        with pytest.raises(RunError, match="another run took over"):
+            suspended.finish({"format": FORMAT, "format_version": 1})
     assert stored(out) == [2, 2, 2, 2]
+
+
+@pytest.mark.parametrize("has_marker", [True, False], ids=["a late kill", "a late task"])
+def test_what_is_left_beside_a_finished_store_is_cleared(parent, out, has_marker):
+    write(out, 1, workdir=(parent / "work").url)
+    left = Folder.at(f"{out}.unfinished")
+    (left / "run-0123456789ab/checkpoint").write("0.npz", {})
+    if has_marker:
+        left.write(MARKER, {})
+        (left / "scratch").write("staged", {})
+        (parent / f"work/scalable-pot-{short_hash(out)}").write("staged", {})
+    with job_at(out, workdir=(parent / "work").url) as job:
+        assert job.begin({"method": {"seed": 1}})
+    assert all(name.startswith("run.zarr/") for name in parent.files())
+
+
+@pytest.mark.parametrize("name", ["run[1].zarr", "run?.zarr", "*.zarr"])
+def test_no_name_is_read_as_a_pattern(parent, name):
+    neighbour = (parent / "run1.zarr").url
+    write(neighbour, 1)
+    with pytest.raises(KeyboardInterrupt):
+        write(neighbour, 2, overwrite=True, then=KeyboardInterrupt())
+    before = parent.sizes()
+    for value in 2, 3:
+        write((parent / name).url, value, overwrite=True)
+    assert stored((parent / name).url) == [3, 3, 3, 3]
+    assert {file: size for file, size in parent.sizes().items() if "run1" in file} == before
+    assert sorted({file.split("/")[0] for file in parent.files() if "run1" not in file}) == [name]
+
+
+def test_a_disk_that_fills_at_the_claim_is_not_taken_for_another_run(tmp_path):
+    script = (
+        "import resource, signal, sys\n"
+        "from scalable_pot._stores.folder import Folder\n"
+        "from scalable_pot._stores.workspace import Lease\n"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_IGN)\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))\n"
+        "Lease(Folder.at(sys.argv[1]), 'the output').acquire()"
+    )
+    ended = subprocess.run([sys.executable, "-B", "-c", script, tmp_path], capture_output=True)
+    assert f"[Errno {errno.EFBIG}]".encode() in ended.stderr.splitlines()[-1]
+    assert not Folder.at(str(tmp_path)).files()
 
 
 def test_reading_says_what_is_wrong(tmp_path):

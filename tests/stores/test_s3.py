@@ -11,12 +11,13 @@ import fsspec
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 from scalable_pot import InputError, RunError, solve_pu
 from scalable_pot._results.export.table import export_store
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.lease import Lease
+from scalable_pot._stores.workspace import Lease
 
 s3fs = pytest.importorskip("s3fs")
 moto = pytest.importorskip("moto.server")
@@ -44,7 +45,8 @@ class Server:
         if (refusal := self.intercept(request)) is None:
             return self._moto(request, respond)
         respond(refusal[0], [])
-        return [f"<Error><Code>{refusal[1]}</Code></Error>".encode()]
+        body = f"<Error><Code>{refusal[1]}</Code></Error>".encode()
+        return [] if request["REQUEST_METHOD"] == "HEAD" else [body]
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +149,26 @@ def test_rows_of_an_npy_file_are_read_by_range(bucket, order):
     with fsspec.open(f"{bucket}/rows.npy", "wb") as file:
         np.save(file, np.asarray(values, order=order))
     assert StoredMatrix.at(f"{bucket}/rows.npy")[2:5].tolist() == values[2:5].tolist()
+
+
+@pytest.mark.parametrize("refusal", [("400 Bad Request", "ExpiredToken"), ("403 Forbidden", "403")])
+def test_credentials_that_expire_are_not_taken_for_damage(server, bucket, refusal):
+    zarr.create_array(f"{bucket}/rows.zarr", data=ROWS)
+    server.intercept = lambda request: refusal if "/c/0" in request["PATH_INFO"] else None
+    with pytest.raises(RunError, match="credentials have expired"):
+        solve_pu(f"{bucket}/rows.zarr", KNOWN, 0.2)
+
+
+def test_what_a_refused_delete_leaves_is_reported_and_cleared_later(server, bucket, caplog):
+    refusal, out = ("403 Forbidden", "AccessDenied"), f"{bucket}/run[1].zarr"
+    Folder.at(f"{bucket}/run1.zarr").write("zarr.json", {})
+    server.intercept = lambda request: refusal if request["REQUEST_METHOD"] == "DELETE" else None
+    assert np.asarray(solve_pu(ROWS, KNOWN, 0.2, out=out).labels).tolist() == LABELS
+    assert "Could not delete" in caplog.text
+    server.intercept = lambda request: None
+    with dask.config.set({"scalable-pot.lease-seconds": 0.3}):
+        assert np.asarray(solve_pu(ROWS, KNOWN, 0.2, out=out).labels).tolist() == LABELS
+    assert Folder.at(bucket).names() == ["run1.zarr", "run[1].zarr"]
 
 
 def test_a_mistyped_bucket_is_not_created(bucket, tmp_path):

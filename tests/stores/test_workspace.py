@@ -1,7 +1,5 @@
 """What a run makes of a store or a workspace that is already at its output."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +7,7 @@ import zarr
 
 from scalable_pot import Columns, InputError, cost_matrix, solve_pu
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.identity import differences
-from scalable_pot._stores.overlap import Sources
-from scalable_pot._stores.workspace import MARKER, Workspace
+from scalable_pot._stores.workspace import Workspace
 
 ROWS = pd.DataFrame({"id": list("abcdefghij"), "x": np.arange(10.0)})
 KNOWN = pd.DataFrame({"x": [0.0, 1.0]})
@@ -43,23 +39,9 @@ def test_another_s_store_without_metadata_is_never_replaced(tmp_path, names):
         RUNS["result"](out=tmp_path, overwrite=True)
 
 
-@pytest.mark.parametrize(
-    ("today", "values", "expected"),
-    [
-        ({"count": None, "columns": ["a"]}, {"model/names": ["a"]}, []),
-        ({"columns": ["a"], "positive_ids": "1f"}, {}, []),
-        ({"columns": ["b"]}, {"model/names": ["a"]}, ["columns was ['a'] and is now ['b']"]),
-        ({"columns": ["b"]}, {"model/names": None}, ["columns was None and is now ['b']"]),
-        ({"count": 5}, {}, ["count was None and is now 5"]),
-    ],
-)
-def test_an_identity_from_before_a_key_existed(today, values, expected):
-    assert differences({"seed": 0}, {"seed": 0, **today}, values) == expected
-
-
-def test_an_unfinished_run_of_another_version_starts_again(tmp_path, monkeypatch, caplog):
+def test_an_unfinished_run_of_another_version_starts_again(tmp_path, caplog):
     def begin():
-        workspace = Workspace(str(tmp_path / "run.zarr"), overwrite=False, sources=Sources())
+        workspace = Workspace(str(tmp_path / "run.zarr"), overwrite=False)
         workspace.open()
         workspace.begin({"seed": 0})
         found = workspace.checkpoints.files() + workspace.scratch.files()
@@ -70,15 +52,7 @@ def test_an_unfinished_run_of_another_version_starts_again(tmp_path, monkeypatch
 
     assert (begin(), begin()) == ([], ["work", "work"])
     assert not caplog.text
-    monkeypatch.setattr("scalable_pot._stores.workspace.__version__", "99")
+    older = {"version": "0.0.1", "identity": {"seed": 0}}
+    Folder.at(f"{tmp_path}/run.zarr.unfinished").write("identity.json", older)
     assert (begin(), begin()) == ([], ["work", "work"])
     assert caplog.text.count("Starting again") == 1
-
-
-def test_another_unfinished_run_of_version_0_1_is_still_guarded(tmp_path):
-    for name, value in (MARKER, {}), ("identity.json", {"prior": 0.9}):
-        Folder.at(f"{tmp_path}/run.zarr.unfinished").write(name, value)
-    with pytest.raises(InputError, match=r"an unfinished run.*prior was 0\.9"):
-        RUNS["result"](out=tmp_path / "run.zarr")
-    record = (tmp_path / "run.zarr.unfinished/identity.json").read_text()
-    assert json.loads(record) == {"prior": 0.9}

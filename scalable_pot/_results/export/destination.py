@@ -96,7 +96,7 @@ class Destination:
         # Parts move one by one. Meanwhile, a file that is no Parquet makes any reader stop.
         self.system.pipe_file(f"{self.path}/{_UNFINISHED}", _WARNING)
         folder.delete(old)
-        draft.move(list(names), folder)
+        draft.transfer(list(names), folder)
         return folder.delete([_UNFINISHED])
 
     def _spare(self, sources: Sources) -> None:

@@ -1,0 +1,162 @@
+"""What an output may take the place of.
+
+No output lands on a known input, however either is spelled. An export or a report replaces only
+an earlier one, unless the user asks to overwrite.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import zarr
+from fsspec.utils import glob_translate
+from zarr.storage import FsspecStore, LocalStore
+
+from scalable_pot._errors import InputError, RunError, causes_redacted
+from scalable_pot._stores import output
+from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.locations import (
+    absolute,
+    absolute_url,
+    is_disk_full,
+    is_same_file,
+    is_url,
+    is_web,
+    lies_in,
+    outages_as_os_errors,
+)
+
+_HEAD_BYTES = 2**12
+
+
+def locations_of(inputs: Iterable[object]) -> list[str]:
+    """The files, folders and patterns behind these inputs, as absolute locations."""
+    return list(dict.fromkeys(location for source in inputs for location in _locations(source)))
+
+
+def check_store_place(out: str, inputs: Iterable[object]) -> None:
+    """Readers of tables pass over our stores, so only a store that holds an input does harm."""
+    for location in locations_of(inputs):
+        if lies_in(location, out) or lies_in(location, out + output.UNFINISHED):
+            raise InputError(f"out={out} holds the input {location}; choose another output")
+
+
+def check_file_place(
+    folder: Folder,
+    name: str,
+    *,
+    objection: Callable[[], str | None],
+    inputs: Iterable[object],
+    overwrite: bool,
+) -> None:
+    """Refuse to write a file where it would do harm.
+
+    `objection` looks at a file that is already there, and says why it is no earlier output.
+    """
+    file = folder / name
+    if source := _input_at(folder, name, inputs):
+        raise InputError(f"{file.url} would write into the input {source}; choose another place")
+    if overwrite or not file.is_file() or not file.system.size(file.path):
+        return
+    if reason := objection():
+        raise InputError(
+            f"{file.url} {reason}; choose another name, "
+            "or replace it with --overwrite (overwrite=True)"
+        )
+
+
+def write_page(
+    location: str | os.PathLike[str],
+    page: bytes,
+    *,
+    mark: bytes,
+    inputs: Iterable[object],
+    overwrite: bool,
+) -> None:
+    """Write a report, whole or not at all. An earlier one has `mark` near its start."""
+
+    def objection() -> str | None:
+        with folder.open(name) as file:
+            return None if mark in file.read(_HEAD_BYTES) else "is not an earlier report"
+
+    with errors_of_writing(os.fspath(location)):
+        folder, name = Folder.holding(os.fspath(location))
+        check_file_place(folder, name, objection=objection, inputs=inputs, overwrite=overwrite)
+        folder.delete_drafts(name)
+        with folder.writing(name) as file:
+            file.write(page)
+
+
+@contextmanager
+def errors_of_writing(location: str) -> Iterator[None]:
+    """A full disk or an outage will pass, whereas any other failure means a wrong place."""
+    with causes_redacted():
+        try:
+            with outages_as_os_errors():
+                yield
+        except OSError as error:
+            if is_disk_full(error):
+                raise RunError(f"cannot write {location}: the disk is full ({error})") from error
+            kind = RunError if isinstance(error, ConnectionError | TimeoutError) else InputError
+            raise kind(f"cannot write {location}: {error}") from error
+
+
+def _locations(source: object) -> Iterator[str]:
+    if isinstance(source, str | os.PathLike):
+        # Of a chained URL, such as simplecache::s3://bucket/key, the last link holds the data.
+        location = os.fspath(source).split("::")[-1]
+        if location and not is_web(location):  # which is never written to
+            yield absolute(location)
+    elif isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
+        yield from locations_of(source)
+    elif isinstance(source, np.memmap):
+        yield from _locations(source.filename)
+    elif isinstance(source, zarr.Array) and isinstance(source.store, LocalStore):
+        yield absolute(source.store.root / source.path)
+    elif isinstance(source, zarr.Array) and isinstance(source.store, FsspecStore):
+        # Not resolved, since the handle may have an endpoint and credentials of its own.
+        url = absolute_url(source.store.fs, f"{source.store.path}/{source.path}").rstrip("/")
+        if not is_web(url):
+            yield url.removeprefix("file://")
+    elif isinstance(source, da.Array):
+        for name, layer in source.dask.layers.items():
+            if name.startswith("original-"):  # what `from_array` was given
+                yield from _locations(getattr(layer[name], "location", layer[name]))
+
+
+def _input_at(folder: Folder, name: str, inputs: Iterable[object]) -> str | None:
+    """The input that this file is a part of, or would be once it is written."""
+    # Writing replaces a symbolic link, so the link counts as well as the file that it points to.
+    files = {absolute((folder / name).url), f"{absolute(folder.url or '/').rstrip('/')}/{name}"}
+    for location in locations_of(inputs):
+        if any(lies_in(file, location) or _matches(file, location) for file in files):
+            return location
+        if any(os.path.exists(file) and _links_to(file, location) for file in files):
+            return location
+    return None
+
+
+def _matches(file: str, pattern: str) -> bool:
+    """Whether an input that is a pattern matches the file, or a folder above it."""
+    is_pattern = glob.has_magic(pattern) and not os.path.exists(pattern)
+    if not is_pattern or re.search(r"/[._][^/=]*$", file):  # readers skip these
+        return False
+    folders = (file[: slash.start()] for slash in re.finditer("/", file))
+    try:
+        return any(re.match(glob_translate(pattern), name) for name in (file, *folders))
+    except ValueError:  # no pattern after all, as its reader will say
+        return False
+
+
+def _links_to(file: str, location: str) -> bool:
+    """Whether a local folder or pattern takes in this file under another name."""
+    if is_url(location):
+        return False
+    found = [location] if os.path.exists(location) else glob.glob(location, recursive=True)
+    inside = (path for folder in found for path in (Path(folder), *Path(folder).rglob("*")))
+    return any(is_same_file(path, file) and not path.name.startswith("_") for path in inside)

@@ -6,9 +6,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from unittest import mock
-
-import dask.config
 
 from benchmarks import awkward, draws, harness
 from benchmarks.draws import Draw
@@ -189,27 +186,22 @@ def kernel(bench: Bench) -> None:
             }
         except harness.GaveOut as error:
             row["scan seconds"] = str(error)
-        note = "At the prices and windows of a real solve's first scan of all rows."
+        note = "At the optimal prices, with windows of a tenth of their spread."
         bench.report.add("The scan kernel against the floor", row, note)
 
 
 def _scan_and_floor(n: int, m: int, d: int) -> tuple[float, float, float]:
     from scalable_pot import solve_pu
-    from scalable_pot._solvers.exact import listing, state
+    from scalable_pot._costs import point_costs
+    from scalable_pot._data.scaling import Scaling
 
     draw = draws.mixture(n, m, d)
-    with (
-        mock.patch.object(state, "start", wraps=state.start) as start,
-        dask.config.set({"scalable-pot.block-rows": n // 8}),
-    ):
-        solve_pu(draw.unlabeled, draw.positives, draw.prior)
-    level, (prices, windows, _) = start.call_args.args
+    prices = solve_pu(draw.unlabeled, draw.positives, draw.prior).prices
+    costs = point_costs(draw.positives, "euclidean", Scaling())
     times = []
     for _ in range(3):
         started = time.perf_counter()
-        listed = level.balanced.costs.shortlist(
-            draw.unlabeled, prices[:-1], windows[:-1], listing.ROOM, 0
-        )
+        listed = costs.shortlist(draw.unlabeled, prices, prices.std() / 10, 12, 0)
         times.append(time.perf_counter() - started)
     return min(times), harness.floor_seconds(n, m, d), len(listed.cost) / n
 

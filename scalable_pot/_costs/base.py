@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._costs.shortlist import Request, Shortlist
+from scalable_pot._costs.shortlist import ScanRequest, Shortlist
 from scalable_pot._numerics.hashing import distinct_rows
 from scalable_pot._types import Array, Floats, Ints
 
@@ -44,7 +44,7 @@ class Costs(ABC):
         """C[row[k], column[k]] for each k."""
 
     @abstractmethod
-    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+    def _scan(self, block: Block, request: ScanRequest, out: Shortlist) -> None:
         """Write each row's list."""
 
     def shortlist(
@@ -59,7 +59,7 @@ class Costs(ABC):
         assert len(prices) == len(self)  # kernels check no index
         room = np.full(block.shape[0], room, np.int64)
         out = Shortlist.empty(room, len(self))
-        self._scan(block, Request.of(prices, windows, room, salt), out)
+        self._scan(block, ScanRequest.of(prices, windows, room, salt), out)
         return out.trimmed()
 
     def best(self, block: Block, prices: Floats) -> Best:
@@ -116,7 +116,7 @@ class _WithRowCosts(Costs):
     def pairs(self, block: Block, row: Ints, column: Ints) -> Floats:
         return np.asarray(self._costs.pairs(block[:, :-1], row, column) + self._own(block)[row])
 
-    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+    def _scan(self, block: Block, request: ScanRequest, out: Shortlist) -> None:
         own = self._own(block)
         self._costs._scan(block[:, :-1], request._replace(stay=request.stay - own), out)
         out.cost[: out.start[-1]] += np.repeat(own, np.diff(out.start))

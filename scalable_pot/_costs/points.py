@@ -10,8 +10,8 @@ import numpy as np
 from scalable_pot._costs.base import Block, Costs, kernel_input, strips
 from scalable_pot._costs.formulas import METRICS, Formula, Products, fill_matrix, fill_pairs
 from scalable_pot._costs.scan import Lanes, scan_tiles
-from scalable_pot._costs.shortlist import Request, Shortlist
-from scalable_pot._costs.tiles import Frame, Tile
+from scalable_pot._costs.shortlist import ScanRequest, Shortlist
+from scalable_pot._costs.tiles import Tile, TileFrame
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._numerics.simd import LANES
@@ -28,7 +28,7 @@ class _TiledCosts(Costs):
     def __init__(self, formula: Formula, embed: Embedding, points: Floats) -> None:
         self._formula, self._embed = formula, embed
         self._points = np.array(points, np.float64, order="C")
-        self._frame = Frame.of(formula, self._points)
+        self._frame = TileFrame.of(formula, self._points)
         self._narrow, self._own = self._frame.narrow(formula, self._points)
 
     def __len__(self) -> int:
@@ -56,7 +56,7 @@ class _TiledCosts(Costs):
             fill_pairs(self._formula, rows, self._points, column[some], costs[some])
         return costs
 
-    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+    def _scan(self, block: Block, request: ScanRequest, out: Shortlist) -> None:
         tile = Tile.of(self._formula, self._frame, self._narrow, self._own, request.ceilings)
         columns = self._formula, self._frame, self._points, tile, Lanes.of(tile)
         for some in strips(block.shape[0], block.shape[1], LANES):

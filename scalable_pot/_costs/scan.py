@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._costs.formulas import Formula, pair_cost
-from scalable_pot._costs.shortlist import Request, Shortlist, close_list
-from scalable_pot._costs.tiles import BAND, ROUND_OFF, Frame, Tile, bound, fill, place_rows
+from scalable_pot._costs.shortlist import ScanRequest, Shortlist, close_list
+from scalable_pot._costs.tiles import BAND, ROUND_OFF, Tile, TileFrame, bound, fill, place_rows
 from scalable_pot._numerics.jit import bare_kernel, step
 from scalable_pot._numerics.simd import (
     LANES,
@@ -50,13 +50,13 @@ class Lanes(NamedTuple):
 @bare_kernel
 def scan_tiles(
     formula: Formula,
-    frame: Frame,
+    frame: TileFrame,
     points: Floats,
     tile: Tile,
     lanes: Lanes,
     rows: Array,
     first_row: int,
-    request: Request,
+    request: ScanRequest,
     out: Shortlist,
 ) -> None:
     """Write the lists of `rows`, which follow the `first_row` that `out` has already."""
@@ -113,13 +113,13 @@ def _reach(lowest: float, threshold: float) -> float:
 
 
 @step
-def _as_bound(cost: float, frame: Frame) -> np.float32:
+def _as_bound(cost: float, frame: TileFrame) -> np.float32:
     """Rounded up: a column whose bound is above this costs more."""
     return np.float32((cost + _SLACK * abs(cost)) * frame.unit)
 
 
 @step
-def _as_cost(low: float, frame: Frame) -> float:
+def _as_cost(low: float, frame: TileFrame) -> float:
     """Rounded down: no column with this bound costs less."""
     return low * (1 - math.copysign(_SLACK, low)) / frame.unit
 

@@ -35,7 +35,7 @@ class Shortlist(NamedTuple):
         return self._replace(column=self.column[:size].copy(), cost=self.cost[:size].copy())
 
 
-class Request(NamedTuple):
+class ScanRequest(NamedTuple):
     """What a scan is asked, as kernels read it."""
 
     prices: Floats
@@ -47,15 +47,15 @@ class Request(NamedTuple):
     draws: Floats  # scratch, one per column
 
     @staticmethod
-    def of(prices: Floats, windows: Floats | float, room: Ints, salt: int) -> "Request":
+    def of(prices: Floats, windows: Floats | float, room: Ints, salt: int) -> "ScanRequest":
         prices = np.array(prices, np.float64)
         scratch = np.empty(len(prices))
         ceilings, bottoms, stay = prices + windows, prices - windows, np.zeros(len(room))
-        return Request(prices, ceilings, bottoms, room, stay, np.uint64(salt), scratch)
+        return ScanRequest(prices, ceilings, bottoms, room, stay, np.uint64(salt), scratch)
 
 
 @bare_kernel
-def close_list(out: Shortlist, row: int, end: int, unlisted: float, request: Request) -> None:
+def close_list(out: Shortlist, row: int, end: int, unlisted: float, request: ScanRequest) -> None:
     """Cut a row's candidates, which lie in `out` up to `end`, down to its list.
 
     They include all columns within the threshold, and the lowest at the ceilings. `unlisted` is a
@@ -85,7 +85,9 @@ def close_list(out: Shortlist, row: int, end: int, unlisted: float, request: Req
 
 
 @step
-def _thin(out: Shortlist, row: int, first: int, end: int, best: float, request: Request) -> None:
+def _thin(
+    out: Shortlist, row: int, first: int, end: int, best: float, request: ScanRequest
+) -> None:
     """Move as many columns as there is room for to the front, at random but for small regrets.
 
     Keeping just the cheapest would give all rows of a near-tie the same few columns, and leave the

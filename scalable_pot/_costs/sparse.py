@@ -12,7 +12,7 @@ import numpy as np
 
 from scalable_pot._costs.base import Block, Costs, strips
 from scalable_pot._costs.formulas import METRICS, Formula, finish, size, term
-from scalable_pot._costs.shortlist import Request, Shortlist
+from scalable_pot._costs.shortlist import ScanRequest, Shortlist
 from scalable_pot._costs.stored import scan_matrix
 from scalable_pot._data.matrices import sparse
 from scalable_pot._data.scaling import Scaling
@@ -22,7 +22,7 @@ from scalable_pot._types import Floats, Ints
 _CANCELLED = 1e-3  # a sum below this share of its parts has lost digits, and is taken term by term
 
 
-class _Points(NamedTuple):
+class _SparseRows(NamedTuple):
     """In compressed sparse row form, with sorted features."""
 
     start: Ints
@@ -67,12 +67,12 @@ class SparsePointCosts(Costs):
         _fill_pairs(self._formula, self._embed(block), self._points, row, column, costs)
         return costs
 
-    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+    def _scan(self, block: Block, request: ScanRequest, out: Shortlist) -> None:
         rows = self._embed(block)
         for some in strips(block.shape[0], len(self)):
             scan_matrix(self._matrix(rows, some), some.start, request, out)
 
-    def _matrix(self, rows: _Points, some: slice) -> Floats:
+    def _matrix(self, rows: _SparseRows, some: slice) -> Floats:
         rows = rows._replace(start=rows.start[some.start : some.stop + 1], size=rows.size[some])
         place = np.searchsorted(self._index.feature, rows.feature[rows.start[0] : rows.start[-1]])
         costs = np.empty((len(rows.size), len(self)))
@@ -88,7 +88,7 @@ class SparsePointCosts(Costs):
         column = _row_numbers(self._points.start)[order]
         self._index = _Index(feature, start, column, self._points.value[order])
 
-    def _embed(self, block: Block) -> _Points:
+    def _embed(self, block: Block) -> _SparseRows:
         rows: Block = self._scaling(sparse(block))
         if not rows.data.all():
             rows = rows.copy()
@@ -99,7 +99,7 @@ class SparsePointCosts(Costs):
             sizes = np.full(rows.shape[0], 0.5)  # of zeros too, which puts them at 1 from any row
         else:
             sizes = np.bincount(_row_numbers(start), size(self._formula, value), rows.shape[0])
-        return _Points(start, rows.indices.astype(np.int64), value, sizes.astype(np.float64))
+        return _SparseRows(start, rows.indices.astype(np.int64), value, sizes.astype(np.float64))
 
 
 @bare_kernel
@@ -122,7 +122,7 @@ def _row_numbers(start: Ints) -> Ints:
 
 @bare_kernel
 def _fill_matrix(
-    formula: Formula, x: _Points, place: Ints, y: _Points, index: _Index, costs: Floats
+    formula: Formula, x: _SparseRows, place: Ints, y: _SparseRows, index: _Index, costs: Floats
 ) -> None:
     """`place` is where each of the rows' features would stand in the index."""
     for i in range(len(costs)):
@@ -145,7 +145,7 @@ def _fill_matrix(
 
 @bare_kernel
 def _fill_pairs(
-    formula: Formula, x: _Points, y: _Points, row: Ints, column: Ints, costs: Floats
+    formula: Formula, x: _SparseRows, y: _SparseRows, row: Ints, column: Ints, costs: Floats
 ) -> None:
     for k in range(len(costs)):
         i, j = row[k], column[k]
@@ -155,7 +155,7 @@ def _fill_pairs(
 
 
 @step
-def _merged_sum(formula: Formula, x: _Points, i: int, y: _Points, j: int) -> float:
+def _merged_sum(formula: Formula, x: _SparseRows, i: int, y: _SparseRows, j: int) -> float:
     a, b, total = x.start[i], y.start[j], 0.0
     while a < x.start[i + 1] or b < y.start[j + 1]:
         in_x = b == y.start[j + 1] or (a < x.start[i + 1] and x.feature[a] <= y.feature[b])

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from scalable_pot._costs.base import Block, Costs, kernel_input, strips
-from scalable_pot._costs.shortlist import Request, Shortlist, close_list
+from scalable_pot._costs.shortlist import ScanRequest, Shortlist, close_list
 from scalable_pot._numerics.jit import bare_kernel
 from scalable_pot._numerics.simd import lesser
 from scalable_pot._types import Array, Floats, Ints
@@ -51,7 +51,7 @@ class StoredCosts(Costs):
     def forbidden(self) -> Costs:
         return _Forbidden(self)
 
-    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+    def _scan(self, block: Block, request: ScanRequest, out: Shortlist) -> None:
         if scipy.sparse.issparse(block):
             listed = self._taken(block)
             start, column = listed.indptr.astype(np.int64), listed.indices.astype(np.int32)
@@ -80,19 +80,19 @@ class _Forbidden(Costs):
     def pairs(self, block: Block, row: Ints, column: Ints) -> Floats:
         return np.isinf(self._costs.pairs(block, row, column)).astype(np.float64)
 
-    def _scan(self, block: Block, request: Request, out: Shortlist) -> None:
+    def _scan(self, block: Block, request: ScanRequest, out: Shortlist) -> None:
         for some in strips(block.shape[0], len(self)):
             scan_matrix(self.dense(block[some]), some.start, request, out)
 
 
-def scan_matrix(costs: Array, first_row: int, request: Request, out: Shortlist) -> None:
+def scan_matrix(costs: Array, first_row: int, request: ScanRequest, out: Shortlist) -> None:
     """Write the lists of some rows from all their costs."""
     _scan_matrix(kernel_input(costs), first_row, request, out, np.empty((2, _STRIDE)))
 
 
 @bare_kernel
 def _scan_matrix(
-    costs: Array, first_row: int, request: Request, out: Shortlist, lows: Floats
+    costs: Array, first_row: int, request: ScanRequest, out: Shortlist, lows: Floats
 ) -> None:
     """One pass takes the lowest of every `_STRIDE`th column. Few such sets are read again."""
     m, ceilings, bottoms = costs.shape[1], request.ceilings, request.bottoms
@@ -124,7 +124,9 @@ def _scan_matrix(
 
 
 @bare_kernel
-def _scan_listed(start: Ints, column: Ints, cost: Floats, request: Request, out: Shortlist) -> None:
+def _scan_listed(
+    start: Ints, column: Ints, cost: Floats, request: ScanRequest, out: Shortlist
+) -> None:
     for i in range(len(start) - 1):
         end = out.start[i]
         for k in range(start[i], start[i + 1]):

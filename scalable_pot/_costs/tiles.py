@@ -44,7 +44,7 @@ _HUGE = 1e37
 _ZERO = np.float32(0)
 
 
-class Frame(NamedTuple):
+class TileFrame(NamedTuple):
     """Tiles work on (x - centre) * shrink, where float32 loses least."""
 
     centre: Floats
@@ -55,7 +55,7 @@ class Frame(NamedTuple):
     largest_size: float  # a point beyond this has no bound
 
     @staticmethod
-    def of(formula: Formula, points: Floats) -> "Frame":
+    def of(formula: Formula, points: Floats) -> "TileFrame":
         # Medians, so that one far point does not cost the others their precision.
         some, d = points[:: len(points) // 128 + 1], points.shape[1]
         is_product = isinstance(formula, Products)
@@ -66,7 +66,7 @@ class Frame(NamedTuple):
         own_share = isinstance(formula, SquaredDifferences) - error
         largest_size = _LARGEST**2 / 2 if is_product else np.inf  # clipping can raise a product
         unit = shrink if is_linear else shrink**2
-        return Frame(centre, shrink, unit, error, own_share, largest_size)
+        return TileFrame(centre, shrink, unit, error, own_share, largest_size)
 
     def narrow(self, formula: Formula, points: Floats) -> tuple[Array, Floats]:
         """The columns' points as a tile multiplies by them, and each one's own part of a sum."""
@@ -90,7 +90,7 @@ class Tile(NamedTuple):
     lows: Array  # bands x rows
 
     @staticmethod
-    def of(formula: Formula, frame: Frame, y: Array, own: Floats, prices: Floats) -> "Tile":
+    def of(formula: Formula, frame: TileFrame, y: Array, own: Floats, prices: Floats) -> "Tile":
         order = np.argsort(prices, kind="stable")
         order = np.append(order, np.repeat(order[-1], -len(order) % BAND))
         with np.errstate(over="ignore"):  # to an infinite price, and a bound of minus infinity
@@ -120,7 +120,7 @@ def _inverse_size(sizes: Floats) -> float:
 
 
 @step
-def place_rows(formula: Formula, frame: Frame, tile: Tile, rows: Array, first: int) -> None:
+def place_rows(formula: Formula, frame: TileFrame, tile: Tile, rows: Array, first: int) -> None:
     """Take in a vector of rows. Lanes past the last row repeat it."""
     d, last, total = rows.shape[1], len(rows) - 1, spread(0.0)
     for start in range(0, d, 16):  # a cache line of each row at a time

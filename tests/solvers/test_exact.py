@@ -1,5 +1,4 @@
 from itertools import combinations
-from types import SimpleNamespace
 
 import dask.config
 import numpy as np
@@ -7,10 +6,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from scalable_pot import ConvergenceWarning, Exact, RunError, solve_pu, solve_pu_from_costs
-from scalable_pot._solvers.exact import WarmStart, listing, solve, state
-from scalable_pot._solvers.exact.certificate import Certificate
-from scalable_pot._solvers.exact.core import Census
+from scalable_pot._solvers.exact import WarmStart
+from scalable_pot._solvers.exact.answer import Certificate
+from scalable_pot._solvers.exact.levels import SolverLimits
 from tests.oracles import assert_feasible, dual_bound, lp_cost, lp_plan, pu_weights
+from tests.solvers.exact_runs import SMALL_CORE, assert_certified, solved_pu
 
 
 def blobs(seed=0, n=400, m=12, d=3):
@@ -44,12 +44,14 @@ def check_optimal(unlabeled, positives, prior, noise=0.0, metric="euclidean"):
     return result
 
 
-@pytest.fixture(params=["whole core", "sampled core"])
-def every_path(request, monkeypatch, small_blocks):
-    """Many blocks, and in turn the path that tens of millions of rows take."""
-    if request.param == "sampled core":
-        monkeypatch.setattr(state, "CORE_ARCS", 20)
-        monkeypatch.setattr(state, "CORE_ARCS_PER_COLUMN", 2)
+def check_solver(unlabeled, positives, prior, noise=0.0, metric="euclidean", **arguments):
+    result = solved_pu(unlabeled, positives, prior, noise, metric, **arguments)
+    costs = cdist(unlabeled, positives, metric)
+    weights = pu_weights(*costs.shape, prior, noise)
+    assert_certified(result, costs, *weights, prior)
+    optimum = lp_cost(costs, *weights, prior)
+    assert result.cost == pytest.approx(optimum, rel=1e-6, abs=1e-12 * costs.max())
+    return result
 
 
 U, P = blobs()
@@ -77,9 +79,20 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_cost_equals_the_lp(case, every_path):
-    result = check_optimal(*CASES[case])
-    assert result._summary.history[0]["rows"] < 400, "no coarse level ran"
+def test_cost_equals_the_lp(case, small_blocks):
+    check_optimal(*CASES[case])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_sampled_core_ends_at_the_lp(case, small_blocks):
+    check_solver(*CASES[case], limits=SMALL_CORE)
+
+
+def test_a_sampled_core_gives_the_same_answer_on_any_runner(runner, small_blocks):
+    result, expected = (solved_pu(U, P, 0.4, limits=SMALL_CORE, runner=r) for r in (runner, None))
+    assert result.history[0]["rows"] < 400, "no sample was solved first"
+    np.testing.assert_array_equal(result.scores, expected.scores)
+    assert (result.plan() != expected.plan()).nnz == 0
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -89,18 +102,20 @@ def test_the_small_problem_shortcut_equals_the_lp(case):
 
 @pytest.mark.parametrize("drift", [0.0, 1e-3, np.inf])
 @pytest.mark.parametrize("error", [0.0, 0.1, 100.0])
-def test_a_misleading_warm_start_still_ends_at_the_optimum(error, drift, small_blocks, monkeypatch):
+def test_a_misleading_warm_start_still_ends_at_the_optimum(error, drift, small_blocks):
     prices = solve_pu(U, P, 0.4).prices + error * np.random.default_rng(0).normal(size=len(P))
-    start, by_levels = WarmStart(prices, drift), solve._solve_by_levels
-    monkeypatch.setattr(solve, "_solve_by_levels", lambda *given: by_levels(*given[:3], start))
-    first_level = check_optimal(U, P, 0.4)._summary.history[0]["rows"]
+    first_level = check_solver(U, P, 0.4, start=WarmStart(prices, drift)).history[0]["rows"]
     assert (first_level == len(U)) == np.isfinite(drift)
 
 
-def test_more_positives_than_rows(every_path):
-    check_optimal(*blobs(n=100, m=130), 0.35, 0.01)
-    check_optimal(*blobs(n=3, m=200), 0.5)
-    check_optimal(*blobs(n=1, m=1), 0.5)
+def test_more_positives_than_rows(small_blocks):
+    for case in (
+        (*blobs(n=100, m=130), 0.35, 0.01),
+        (*blobs(n=3, m=200), 0.5),
+        (*blobs(n=1, m=1), 0.5),
+    ):
+        check_optimal(*case)
+        check_solver(*case, limits=SMALL_CORE)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -117,7 +132,7 @@ def test_random_problems(seed, small_blocks):
 
 @pytest.mark.parametrize("distance", [1e3, 1e9])
 @pytest.mark.parametrize("noise", [0.0, 0.01, 0.1])
-def test_a_far_positive_does_not_disturb_the_other_rows(distance, noise, every_path):
+def test_a_far_positive_does_not_disturb_the_other_rows(distance, noise, small_blocks):
     positives = np.vstack([P, [distance, 0, 0]])
     costs = cdist(U, positives)
     result = solve_pu(U, positives, 0.4, noise=noise)
@@ -126,6 +141,8 @@ def test_a_far_positive_does_not_disturb_the_other_rows(distance, noise, every_p
     costs[:, -1] -= distance - 1e3
     best = lp_plan(costs, *pu_weights(*costs.shape, 0.4, noise), 0.4)
     np.testing.assert_allclose(result.plan().toarray(), best, atol=1e-7)
+    sampled = solved_pu(U, positives, 0.4, noise, limits=SMALL_CORE)
+    np.testing.assert_allclose(sampled.plan().toarray(), best, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -159,20 +176,22 @@ def test_far_rows_that_must_move_do_so_in_few_passes(small_blocks):
     assert result.mass[-1] == 1
 
 
-def test_lists_too_short_for_the_window_still_converge(monkeypatch, small_blocks):
-    monkeypatch.setattr(listing, "ROOM", 2)
-    check_optimal(*blobs(n=500, m=40, d=1), 0.5)
-    check_optimal(*blobs(n=500, m=40, d=2), 0.5)
+@pytest.mark.parametrize("d", [1, 2])
+def test_lists_too_short_for_the_window_still_converge(d, small_blocks):
+    check_solver(*blobs(n=500, m=40, d=d), 0.5, limits=SolverLimits(room=2))
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.05])
 @pytest.mark.parametrize("seed", range(2))
-def test_stopping_short_warns_and_returns_a_feasible_plan(seed, noise, monkeypatch, small_blocks):
-    monkeypatch.setattr(listing, "ROOM", seed)
+def test_stopping_short_warns_and_returns_a_feasible_plan(seed, noise, small_blocks):
     unlabeled, positives = blobs(seed, n=90, m=60, d=2)
+    short = {"options": Exact(max_passes=1), "limits": SolverLimits(room=seed)}
     with pytest.warns(ConvergenceWarning, match="max_passes=1"):
-        result = solve_pu(unlabeled, positives, 0.5, noise=noise, method=Exact(max_passes=1))
-    check(result, cdist(unlabeled, positives), 0.5, noise)
+        result = solved_pu(unlabeled, positives, 0.5, noise, **short)
+    costs, weights = cdist(unlabeled, positives), pu_weights(90, 60, 0.5, noise)
+    assert_feasible(result.plan(), *weights, 0.5)
+    assert result.cost == pytest.approx((result.plan() * costs).sum())
+    assert result.lower_bound == pytest.approx(dual_bound(costs, *weights, 0.5, result.prices))
     larger = max(result.cost, abs(result.lower_bound))
     assert result.gap == pytest.approx((result.cost - result.lower_bound) / larger)
     assert result.gap > 1e-6
@@ -221,15 +240,3 @@ def test_a_bound_above_the_cost_is_an_error_and_no_gap_of_zero():
     impossible = Certificate(cost=1, bound=1.1, absolute_cost=1, absolute_prices=2, sampled=1)
     with pytest.raises(RunError, match="above the plan's cost"):
         impossible.meets(1e-6)
-
-
-@pytest.mark.parametrize(
-    ("gap", "unlisted", "is_complete"),
-    [(0, 0, True), (0, 1e-8, False), (1e-7, 9e-8, True), (1e-7, 2e-7, False), (0, np.inf, False)],
-)
-def test_unlisted_arcs_are_scanned_for_if_they_more_than_double_the_gap(gap, unlisted, is_complete):
-    balanced = SimpleNamespace(moved=1.0, bound=lambda prices, mass, gain: 1 - gain)
-    level, plan = SimpleNamespace(balanced=balanced, rows=1), SimpleNamespace(cost=1 + gap)
-    census = Census(None, np.ones(1), 0.0, unlisted, 0.0, 0.0)
-    reached = state.State(None, SimpleNamespace(prices=None), census, 0.0)
-    assert state._is_complete(level, reached, plan, state.Accuracy(1e-6, 1.0)) == is_complete

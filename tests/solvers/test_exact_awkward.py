@@ -12,8 +12,10 @@ from scalable_pot import InputError, partial_wasserstein, solve_pu
 from scalable_pot._costs import point_costs
 from scalable_pot._data.rows import Part
 from scalable_pot._data.scaling import Scaling
-from scalable_pot._solvers.exact import level, listing, state
-from tests.oracles import assert_feasible, dual_bound, lp_cost, pu_weights
+from scalable_pot._solvers.exact import listing
+from scalable_pot._solvers.exact.levels import SolverLimits
+from tests.oracles import dual_bound, lp_cost, pu_weights
+from tests.solvers.exact_runs import assert_certified, solved_pu
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -36,26 +38,15 @@ def random_problem(seed):
     return points[:n], points[n:], float(prior), float(noise), metric
 
 
-def assert_certified(result, costs, p, q, mass):
-    plan = result.plan()
-    assert_feasible(plan, p, q, mass)
-    cost, round_off = (plan * costs).sum(), 1e-12 * (q @ np.abs(result.prices) + costs.mean())
-    assert result.cost == pytest.approx(cost, rel=1e-9, abs=round_off)
-    assert cost - dual_bound(costs, p, q, mass, result.prices) <= 1e-6 * cost + round_off
-
-
 @pytest.mark.parametrize("seed", range(36))
-def test_random_problems_are_certified_in_few_passes(seed, monkeypatch):
+def test_random_problems_are_certified_in_few_passes(seed):
     unlabeled, positives, prior, noise, metric = random_problem(seed)
-    if seed % 5 < 2:  # the path that millions of rows take
-        monkeypatch.setattr(state, "CORE_ARCS", 200)
-        monkeypatch.setattr(state, "CORE_ARCS_PER_COLUMN", 4)
-        monkeypatch.setattr(level, "_LOCAL_PAIRS", 0)
+    limits = SolverLimits(200, 4, local_pairs=0) if seed % 5 < 2 else SolverLimits()
     with dask.config.set({"scalable-pot.block-rows": len(unlabeled) // 3}):
-        result = solve_pu(unlabeled, positives, prior, noise=noise, metric=metric)
+        result = solved_pu(unlabeled, positives, prior, noise, metric, limits=limits)
     costs = cdist(unlabeled, positives, metric)
     assert_certified(result, costs, *pu_weights(*costs.shape, prior, noise), prior)
-    assert sum(step["rows"] == len(unlabeled) for step in result._summary.history) <= 20
+    assert sum(step["rows"] == len(costs) for step in result.history) <= 20
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -70,17 +61,15 @@ def test_random_weights_are_certified(seed):
 @pytest.mark.parametrize(
     ("name", "arcs_per_row"), [("log-normal", 6), ("Cauchy", 8), ("Gaussian, d = 2", 8)]
 )
-def test_few_arcs_are_listed(name, arcs_per_row, monkeypatch):
-    listed, take_census = [], level.take_census
+def test_few_arcs_are_listed(name, arcs_per_row, script, tmp_path):
+    def measure():
+        for scan in tmp_path.rglob("scan-*"):
+            listed.append(sum(len(np.load(file)["arr_3"]) for file in scan.glob("*.npz")))
 
-    def counting(listing, *arguments):
-        listed.append(len(listing.cost))
-        return take_census(listing, *arguments)
-
-    monkeypatch.setattr(level, "take_census", counting)
-    draw = awkward.SYNTHETIC[name](20_000, 200)
-    assert solve_pu(draw.unlabeled, draw.positives, draw.prior).gap <= 1e-6
-    assert max(listed) <= arcs_per_row * 20_000
+    listed, draw = [], awkward.SYNTHETIC[name](20_000, 200)
+    script.call(measure)
+    assert solve_pu(draw.unlabeled, draw.positives, draw.prior, out=tmp_path / "run").gap <= 1e-6
+    assert 20_000 <= max(listed) <= arcs_per_row * 20_000
 
 
 @pytest.mark.parametrize(
@@ -122,10 +111,10 @@ def test_a_few_rows_with_many_close_columns_list_them_all(crowded, is_complete):
     rng = np.random.default_rng(0)
     rows = positives[rng.integers(40, size=1_000)] + 1e-3 * rng.normal(size=(1_000, 2))
     rows[:crowded] *= 1e-4
-    scan = listing.Scan(np.full(41, 2.0), np.full(41, 0.01), 0.0, 0.0, 25.0, 0, "a")
+    scan = listing.Scan(np.full(41, 2.0), np.full(41, 0.01), 0.0, 0.0, 25.0, 12, 0, "a")
     block = listing.WeightedRows(Part(np.arange(1_000), rows), None)
     size = listing.first_listing(block, point_costs(positives, "euclidean", Scaling()), scan).size
-    assert set(size[:crowded]) == {40 if is_complete else 1 + listing.ROOM}
+    assert set(size[:crowded]) == {40 if is_complete else 13}
     assert set(size[crowded:]) == {1}
 
 

@@ -4,8 +4,7 @@ import scipy.sparse
 from scipy.optimize import linprog
 
 from scalable_pot._solvers.exact.arcs import Arcs, starts
-from scalable_pot._solvers.exact.basis import Basis
-from scalable_pot._solvers.exact.flow import solve_flow
+from scalable_pot._solvers.exact.flow import Basis, solve_flow
 
 
 def random_problem(seed):
@@ -23,15 +22,15 @@ def random_problem(seed):
     return Arcs(starts(is_listed.sum(axis=1)), column, cost), weight, capacity, radius
 
 
-def lp_cost_with_walls(arcs, weight, capacity, radius):
+def lp_cost_with_slack(arcs, weight, capacity, radius):
     """A column may overflow or stay short, at its radius for each unit."""
     m, each = len(capacity) - 1, np.arange(len(arcs.cost))
     rows = scipy.sparse.coo_array(
         (np.ones(len(each)), (np.repeat(range(len(weight)), arcs.size), each))
     )
     columns = scipy.sparse.csr_array((np.ones(len(each)), (arcs.column, each)), (m + 1, len(each)))
-    walls = scipy.sparse.eye_array(m)
-    sums = scipy.sparse.block_array([[rows, None, None], [columns[:m], walls, -walls]])
+    slack = scipy.sparse.eye_array(m)
+    sums = scipy.sparse.block_array([[rows, None, None], [columns[:m], slack, -slack]])
     costs = np.concatenate([arcs.cost, radius[:m], radius[:m]])
     return linprog(costs, A_eq=sums, b_eq=np.append(weight, capacity[:m])).fun
 
@@ -41,7 +40,7 @@ def test_flow_and_prices_both_reach_the_lp_optimum(seed):
     arcs, weight, capacity, radius = random_problem(seed)
     windows = np.sign(radius) * 10.0 ** (seed % 5 - 3)
     prices, flow, slack, _ = solve_flow(arcs, weight, capacity, radius, windows, seed)
-    optimum = pytest.approx(lp_cost_with_walls(arcs, weight, capacity, radius), abs=1e-7)
+    optimum = pytest.approx(lp_cost_with_slack(arcs, weight, capacity, radius), abs=1e-7)
 
     assert flow.min() >= 0
     np.testing.assert_allclose(np.add.reduceat(flow, arcs.start[:-1]), weight, atol=1e-12)
@@ -73,5 +72,5 @@ def test_a_basis_for_fewer_arcs_is_continued_to_the_optimum(seed):
     assert basis is not None
     flow = solve_flow(arcs, weight, capacity, radius, radius, seed, basis).flow
     missed = np.abs(np.bincount(arcs.column, flow, len(capacity)) - capacity)
-    optimum = lp_cost_with_walls(arcs, weight, capacity, radius)
+    optimum = lp_cost_with_slack(arcs, weight, capacity, radius)
     assert flow @ arcs.cost + missed @ radius == pytest.approx(optimum, abs=1e-7)

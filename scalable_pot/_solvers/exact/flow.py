@@ -1,10 +1,11 @@
-"""Exact transport over listed arcs, by a network simplex that starts from good prices.
+"""A network simplex over listed arcs that starts from good prices, which POT's cannot.
 
-The arcs may not be able to fill every column. A box then keeps the prices finite: a column at its
-upper wall may stay short, and one at its lower wall may overflow. That mass is the slack.
+The listed arcs may be unable to fill every column, so each price is kept between two bounds. A
+column whose price is at its upper bound may stay short, and one at its lower bound may overflow.
+The mass that is short or over is the slack.
 
-Prices advance in strides, each within a small box of its own, in which few arcs can enter. So the
-work follows how wrong the prices are, where POT's solver always starts cold.
+Prices advance in strides. Within a stride they have tighter bounds, so that few arcs can enter the
+basis, and the work follows how wrong the first prices were.
 """
 
 from typing import NamedTuple
@@ -12,13 +13,106 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._interrupts import off_main_thread
+from scalable_pot._numerics.jit import kernel, step
 from scalable_pot._solvers.exact.arcs import Arcs
-from scalable_pot._solvers.exact.basis import Basis
-from scalable_pot._solvers.exact.pivots import LOW_WALL, candidates, pivot
-from scalable_pot._types import Floats
+from scalable_pot._types import Array, Floats, Ints
 
 _FIRST_STRIDE, _STRIDE_GROWTH = 1 / 4, 1.8  # the first is in windows
 _ROUND_OFF = 4e-16  # of the total mass
+# In place of an arc's number: a column's overflow goes to the root, or its shortfall comes from it.
+AT_LOWER, AT_UPPER = -1, -2
+_LEAST_PRICED, _PRICED_PER_NODE = 48, 0.75  # arcs
+_MOST_PIVOTS = 200  # per node; only round-off could use them up, by cycling
+_ROUND_OFF = 2.0**-44
+
+
+class SpanningTree(NamedTuple):
+    """A basis. Nodes are the columns, the dummy, which is the root, and then the rows.
+
+    Nearly all rows are leaves. Those are left out of the lists of children, and have no depth or
+    potential of their own, so that a pivot takes time by the columns alone.
+    """
+
+    parent: Array
+    arc: Ints  # to the parent
+    flow: Floats  # on that arc
+    potential: Floats  # a column's price, or a row's reduced cost
+    # Circular lists of siblings. The head of a node's children is at its number + len(parent).
+    after: Array
+    before: Array
+
+
+class Basis(NamedTuple):
+    """For each column, the dummy and then each row: its arc or bound to the root, and the flow."""
+
+    arc: Ints
+    flow: Floats
+
+    @staticmethod
+    def greedy(arcs: Arcs, chosen: Ints, weight: Floats, capacity: Floats) -> "Basis":
+        """Each row hangs from its choice, and each column from the bound that takes its excess."""
+        excess = np.bincount(arcs.column[chosen], weight, len(capacity)) - capacity
+        bounds = np.where(excess >= 0, AT_LOWER, AT_UPPER)
+        return Basis(np.append(bounds, chosen), np.append(np.abs(excess), weight))
+
+    def tree(self, arcs: Arcs) -> SpanningTree:
+        nodes = len(self.arc)
+        m = nodes - len(arcs.start)
+        owner = np.searchsorted(arcs.start, self.arc[: m + 1], "right") + m
+        parent = np.append(
+            np.where(self.arc[: m + 1] < 0, m, owner), arcs.column[self.arc[m + 1 :]]
+        )
+        inner = np.union1d(np.arange(m), parent[:m][parent[:m] != m])
+        # Sorted by parent, each list's members follow its head, and the last points back to it.
+        heads = np.unique(parent[inner])
+        owners, members = np.append(heads, parent[inner]), np.append(heads + nodes, inner)
+        order = np.argsort(owners, kind="stable")
+        owners, members = owners[order], members[order]
+        following = np.where(np.diff(owners, append=-1) == 0, np.roll(members, -1), owners + nodes)
+        after, before = np.arange(2 * nodes, dtype=np.uint32), np.arange(2 * nodes, dtype=np.uint32)
+        after[members], before[following] = following, members
+        return SpanningTree(
+            parent.astype(np.uint32), self.arc, self.flow, np.zeros(nodes), after, before
+        )
+
+    def by_pairs(self, arcs: Arcs, number: Ints, weight: Floats) -> tuple[Ints, Floats]:
+        """Arcs as pairs of a row's `number` and a column, but for rows wholly on their first."""
+        columns = len(self.arc) - len(weight)
+        is_plain = (self.arc[columns:] == arcs.start[:-1]) & (self.flow[columns:] == weight)
+        hung = self.arc[:columns][self.arc[:columns] >= 0]
+        is_plain[np.searchsorted(arcs.start, hung, "right") - 1] = False
+        nodes = np.append(np.arange(columns), columns + np.flatnonzero(~is_plain))
+        pair, real = self.arc[nodes], self.arc[nodes] >= 0
+        row = np.searchsorted(arcs.start, pair[real], "right") - 1
+        pair[real] = number[row] * columns + arcs.column[pair[real]]
+        return pair, self.flow[nodes]
+
+    @staticmethod
+    def of_pairs(
+        pair: Ints, flow: Floats, arcs: Arcs, number: Ints, weight: Floats, capacity: Floats
+    ) -> "Basis | None":
+        """The reverse of `by_pairs`, for ascending numbers. None if it does not suit these arcs."""
+        columns, real = len(capacity), pair >= 0
+        row = np.searchsorted(number, pair[real] // columns).clip(max=len(number) - 1)
+        some, taken = arcs.of_rows(rows := np.unique(row))
+        known = np.repeat(number[rows], some.size) * columns + some.column
+        found = np.flatnonzero(np.isin(known, pair))
+        if len(found) != real.sum():
+            return None
+        arc = pair.copy()
+        found = found[np.argsort(known[found])]
+        arc[real] = taken[found[np.searchsorted(known[found], pair[real])]]
+        basis = Basis(np.append(arc[:columns], arcs.start[:-1]), np.append(flow[:columns], weight))
+        nodes = columns + row[real[:columns].sum() :]
+        basis.arc[nodes], basis.flow[nodes] = arc[columns:], flow[columns:]
+
+        used = basis.arc >= 0
+        load = np.bincount(arcs.column[basis.arc[used]], basis.flow[used], columns)
+        overflow = np.select([arc == AT_LOWER, arc == AT_UPPER], [flow, -flow])[:columns]
+        error = np.abs(load - overflow - capacity)[:-1].max()
+        sent = np.bincount(row, flow[real], len(weight))[rows]
+        is_feasible = error <= 1e-14 * weight.sum() and np.allclose(sent, weight[rows], 1e-12, 0)
+        return basis if is_feasible else None
 
 
 class Flow(NamedTuple):
@@ -63,7 +157,7 @@ def solve_flow(
         )
         pivot(near, row, column, cost, regret, low, high, *tree)
         slack = np.where(tree.arc[:m] < 0, tree.flow[:m], 0.0)
-        can_go_on = np.where(tree.arc[:m] == LOW_WALL, (low > -radius)[:m], (high < radius)[:m])
+        can_go_on = np.where(tree.arc[:m] == AT_LOWER, (low > -radius)[:m], (high < radius)[:m])
         before, left = left, slack[can_go_on].sum()
         if left <= 100 * round_off:
             break
@@ -75,3 +169,144 @@ def solve_flow(
     flow[tree.arc[used]] = tree.flow[used]
     missed = float(slack.sum()) if slack.sum() > 100 * round_off else 0.0
     return Flow(prices.copy(), flow, missed, Basis(tree.arc, tree.flow))
+
+
+@kernel
+def candidates(
+    start: Ints, column: Ints, cost: Floats, order: Ints, arc: Ints, low: Floats, high: Floats
+) -> tuple[Ints, Array, Array, Floats]:
+    """The arcs that rows could choose between within the bounds: number, node, column and cost."""
+    near, near_cost = np.empty(len(cost), np.int64), np.empty(len(cost))
+    row, near_column = np.empty(len(cost), np.uint32), np.empty(len(cost), np.uint32)
+    counts = np.empty(len(order), np.int32)
+    for i in range(len(order)):
+        own, count = arc[len(low) + i], 0
+        for a in range(start[i], start[i + 1]):
+            count += cost[a] - high[column[a]] <= cost[own] - low[column[own]]
+        counts[i] = count
+    size = 0
+    for i in order:
+        if counts[i] > 1:
+            own = arc[len(low) + i]
+            for a in range(start[i], start[i + 1]):
+                near[size], near_cost[size] = a, cost[a]
+                row[size], near_column[size] = len(low) + i, column[a]
+                size += cost[a] - high[column[a]] <= cost[own] - low[column[own]]
+    return near[:size], row[:size], near_column[:size], near_cost[:size]
+
+
+@kernel
+def pivot(
+    near: Ints,
+    row: Array,
+    column: Array,
+    near_cost: Floats,
+    cost: Floats,
+    low: Floats,
+    high: Floats,
+    parent: Array,
+    arc: Ints,
+    flow: Floats,
+    potential: Floats,
+    after: Array,
+    before: Array,
+) -> None:
+    """Pivot until none of the candidates, and no bound, is violated."""
+    m, nodes = len(low) - 1, len(parent)
+    depth, queue = np.empty(nodes, np.int32), np.empty(nodes + 1, np.uint32)
+    arc_cost = np.empty(nodes)
+    for node in range(nodes):
+        arc_cost[node] = _cost_of(arc[node], node, cost, low, high)
+    top, item, subtree = m, 0, 0.0
+    for _ in range(_MOST_PIVOTS * nodes):
+        # Bring the subtree under `top` up to date, with no branch that is hard to predict.
+        depth[top] = 0 if top == m else depth[parent[top]] + 1
+        potential[top] = 0.0 if top == m else arc_cost[top] - potential[parent[top]]
+        queue[0] = after[nodes + top]
+        done, queued = np.uint32(0), np.uint32(queue[0] < nodes)
+        while done < queued:
+            here, done = queue[done], np.uint32(done + 1)
+            depth[here] = depth[parent[here]] + 1
+            potential[here] = arc_cost[here] - potential[parent[here]]
+            for other in (after[here], after[np.uint32(nodes + here)]):
+                queue[queued] = other
+                queued = np.uint32(queued + (other < nodes))
+
+        # The most violated arc of the next stretch enters. The more nodes a pivot has to update,
+        # the more it pays to choose it well.
+        subtree += (queued - subtree) / 32
+        stretch = _LEAST_PRICED + int(_PRICED_PER_NODE * subtree)
+        worst, entering, tail, head, priced = 0.0, 0, 0, 0, 0
+        while worst == 0 and priced < m + len(near):
+            end = min(item + stretch, m if item < m else m + len(near))
+            for j in range(item, min(end, m)):
+                least = worst + _ROUND_OFF * abs(potential[j])
+                if low[j] - potential[j] > least:
+                    worst, entering, tail, head = low[j] - potential[j], AT_LOWER, j, m
+                elif potential[j] - high[j] > least:
+                    worst, entering, tail, head = potential[j] - high[j], AT_UPPER, m, j
+            for k in range(np.uint32(max(item - m, 0)), np.uint32(max(end - m, 0))):
+                paid = arc_cost[row[k]] - potential[parent[row[k]]]
+                gain = paid - (near_cost[k] - potential[column[k]])
+                if gain > worst and gain > _ROUND_OFF * (
+                    abs(paid) + near_cost[k] + arc_cost[row[k]]
+                ):
+                    worst, entering, tail, head = gain, near[k], row[k], column[k]
+            priced, item = priced + end - item, end if end < m + len(near) else 0
+        if worst == 0:
+            return
+        if tail > m and after[tail] == tail:
+            depth[tail] = depth[parent[tail]] + 1
+            potential[tail] = arc_cost[tail] - potential[parent[tail]]
+            _link(tail, nodes + parent[tail], after, before)
+
+        # The leaving arc. Taking the last of equals keeps the tree strongly feasible.
+        u, v, from_tail, from_head, near_tail, near_head = tail, head, np.inf, np.inf, 0, 0
+        while u != v:
+            if depth[u] >= depth[v]:
+                if (u > m or arc[u] == AT_LOWER) and flow[u] < from_tail:
+                    from_tail, near_tail = flow[u], u
+                u = parent[u]
+            else:
+                if v < m and arc[v] != AT_LOWER and flow[v] <= from_head:
+                    from_head, near_head = flow[v], v
+                v = parent[v]
+        apex, amount = u, min(from_tail, from_head)
+        for side in range(2 if amount > 0 else 0):
+            u, upwards = (head, amount) if side else (tail, -amount)
+            while u != apex:
+                flow[u] += upwards if u > m or arc[u] == AT_LOWER else -upwards
+                u = parent[u]
+
+        # Turn the path from the entering arc to the leaving one upside down.
+        if from_head <= from_tail:
+            u, v, leaving = head, tail, near_head
+        else:
+            u, v, leaving = tail, head, near_tail
+        top, former_parent = u, parent[leaving]
+        while v != leaving:
+            above = parent[u]
+            _link(u, nodes + v, after, before)
+            parent[u], u, v = v, above, u
+            arc[v], entering = entering, arc[v]
+            flow[v], amount = amount, flow[v]
+            arc_cost[v] = _cost_of(arc[v], v, cost, low, high)
+        for side in range(2):  # a row that is left with no children is a leaf again
+            u = leaving if side else former_parent
+            if u > m and after[nodes + u] == nodes + u:
+                _link(u, u, after, before)
+
+
+@step
+def _cost_of(arc: int, node: int, cost: Floats, low: Floats, high: Floats) -> float:
+    return float(cost[arc] if arc >= 0 else low[node] if arc == AT_LOWER else high[node])
+
+
+@step
+def _link(node: int, head: int, after: Array, before: Array) -> None:
+    """Move a node from its list to the one at `head`, or to none if that is the node itself."""
+    after[before[node]], before[after[node]] = after[node], before[node]
+    after[node] = before[node] = node
+    following = after[head]
+    after[node], before[node] = following, head
+    after[head] = before[following] = node

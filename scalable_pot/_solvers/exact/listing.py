@@ -1,4 +1,8 @@
-"""What a scan does with a block: merge equal rows, and shortlist columns for each."""
+"""What a scan does with a block: merge its equal rows, and list a few columns for each.
+
+Each row also keeps a lower bound on the reduced costs of the columns that it did not list. That
+bound is what lets a certificate cover all pairs, and a later scan skip most rows.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,7 +19,6 @@ from scalable_pot._types import Array, Floats, Ints
 # of this size keeps the winners spread over all blocks.
 _BUNCH = 64
 _BUNCH_STREAM, _NOISE_STREAM = 4, 6
-ROOM = 12  # the most arcs that a scan adds to a row, unless few need more
 _FEW_CROWDED, _MORE_ROOM = 1 / 32, 8  # at most this share of a block gets so many times the room
 
 
@@ -31,7 +34,8 @@ class Scan(NamedTuple):
     windows: Floats
     rise: float  # the most that a ceiling, price + window, rose since the scan before
     random_arcs: float  # per row
-    column_size: float
+    column_size: float  # the mass that an average column takes, in rows
+    room: int  # the most arcs that it adds to a row, unless few rows need more
     seed: int
     name: str
 
@@ -47,7 +51,7 @@ class Listing(NamedTuple):
     size: Array  # arcs per row
     column: Array
     cost: Floats
-    floor: Array  # float32, per row: at the scan's ceiling, no unlisted arc is cheaper than this
+    unlisted: Array  # float32, per row: at most C[i, j] - ceiling[j], for each j not listed
     earlier: Array  # per row: how many of its arcs, the first, it had before; empty if all are new
     weight: Floats  # empty if each is 1
     group: Ints  # the distinct row of each row; empty if no two are equal
@@ -75,36 +79,42 @@ def first_listing(rows: WeightedRows, costs: Costs, scan: Scan) -> Listing:
     if len(group):
         values, weight = values[first], np.bincount(group, weight).astype(np.float64)
     first_row, narrow = int(numbers[:1].sum()), np.uint16 if len(costs) < 2**16 else np.uint32
-    near, floor = _shortlist(values, weight, first_row, costs, scan)
+    near, unlisted = _shortlist(values, weight, first_row, costs, scan)
     far = _random_arcs(values, scan.random_arcs * len(numbers), first_row, costs, scan)
     arcs = near.union(*far, len(costs))
-    size, column, floor = arcs.size.astype(narrow), arcs.column.astype(narrow), _rounded_down(floor)
+    size, column, unlisted = (
+        arcs.size.astype(narrow),
+        arcs.column.astype(narrow),
+        _rounded_down(unlisted),
+    )
     weight = np.zeros(0) if weight is None else weight
-    return Listing(first_row, size, column, arcs.cost, floor, size[:0], weight, group, len(numbers))
+    return Listing(
+        first_row, size, column, arcs.cost, unlisted, size[:0], weight, group, len(numbers)
+    )
 
 
 def next_listing(
     old: Listing, read: Callable[[], WeightedRows], costs: Costs, scan: Scan
 ) -> Listing:
-    """Scans only the rows whose floor the new prices may have reached.
+    """Scans only the rows for which the new prices may have made an unlisted column attractive.
 
     Rows keep their old arcs, which is what stops prices from swinging back and forth.
     """
     arcs = old.arcs()
-    floor = old.floor.astype(np.float64) - scan.rise - 2**-50 * abs(scan.rise)
-    stale = np.flatnonzero(floor < arcs.cheapest(scan.prices - scan.windows, 0.0)[1])
+    unlisted = old.unlisted.astype(np.float64) - scan.rise - 2**-50 * abs(scan.rise)
+    stale = np.flatnonzero(unlisted < arcs.cheapest(scan.prices - scan.windows, 0.0)[1])
     if not len(stale):
-        return old._replace(floor=_rounded_down(floor), earlier=old.size, scanned=0.0)
-    member = np.arange(len(floor))
+        return old._replace(unlisted=_rounded_down(unlisted), earlier=old.size, scanned=0.0)
+    member = np.arange(len(unlisted))
     member[old.group] = np.arange(len(old.group))
-    values, copies = read().part.values[member[stale]], max(len(old.group) / len(floor), 1)
-    new, floor[stale] = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
+    values, copies = read().part.values[member[stale]], max(len(old.group) / len(unlisted), 1)
+    new, unlisted[stale] = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
     arcs = arcs.union(stale, new, len(costs))
     return old._replace(
         size=arcs.size.astype(old.size.dtype),
         column=arcs.column.astype(old.column.dtype),
         cost=arcs.cost,
-        floor=_rounded_down(floor),
+        unlisted=_rounded_down(unlisted),
         earlier=old.size,
         scanned=copies * len(stale),
     )
@@ -113,25 +123,29 @@ def next_listing(
 def _shortlist(
     values: Array, weight: Floats | None, first_row: int, costs: Costs, scan: Scan
 ) -> tuple[Arcs, Floats]:
-    """The rows' arcs, and their floors."""
+    """The rows' arcs, and each row's bound for its unlisted columns."""
     # A row that is heavier than a column must reach several.
     columns_to_fill = np.clip((1 if weight is None else weight) / scan.column_size, 1, len(costs))
-    room = np.asarray(ROOM * np.sqrt(columns_to_fill) + 2 * (columns_to_fill - 1), np.int64)
+    room = np.asarray(scan.room * np.sqrt(columns_to_fill) + 2 * (columns_to_fill - 1), np.int64)
     prices, windows, salt = scan.prices[:-1], scan.windows[:-1], int(scan.name, 16) ^ first_row
     listed = costs.shortlist(values, prices, windows, room, salt)
-    arcs, floor = _arcs(listed), listed.unlisted
+    arcs, unlisted = _arcs(listed), listed.unlisted
     crowded = np.flatnonzero(arcs.size > room)  # a full list has its best, and `room` others
-    if 0 < len(crowded) <= _FEW_CROWDED * len(floor):  # cheaper now than by another read of all
-        room = _MORE_ROOM * np.broadcast_to(room, len(floor))[crowded]
+    if 0 < len(crowded) <= _FEW_CROWDED * len(unlisted):  # cheaper now than by another read of all
+        room = _MORE_ROOM * np.broadcast_to(room, len(unlisted))[crowded]
         more = costs.shortlist(values[crowded], prices, windows, room, salt)
-        arcs, floor[crowded] = arcs.union(crowded, _arcs(more), len(costs)), more.unlisted
-    return arcs, floor
+        arcs, unlisted[crowded] = arcs.union(crowded, _arcs(more), len(costs)), more.unlisted
+    return arcs, unlisted
 
 
 def _random_arcs(
     values: Array, count: float, first_row: int, costs: Costs, scan: Scan
 ) -> tuple[Ints, Arcs]:
-    """Some rows, with arcs to any columns. They stop a group of prices that has far to go."""
+    """Some rows, each with an arc to a random column.
+
+    A group of columns that share their listed rows only with each other could otherwise raise all
+    its prices without attracting any row, and the core would not know where to stop.
+    """
     rng, m = np.random.default_rng([scan.seed, first_row]), len(costs)
     every = values.shape[0] * m
     pairs = np.sort(rng.integers(max(every, 1), size=rng.poisson(min(count, every / 16))))
@@ -156,7 +170,7 @@ def _merge_equal(part: Part, costs: Costs, seed: int) -> tuple[Ints, Ints]:
     return distinct_rows(np.column_stack([group, bunch]))
 
 
-def _rounded_down(floor: Floats) -> Array:
+def _rounded_down(unlisted: Floats) -> Array:
     with np.errstate(over="ignore", under="ignore"):
-        lower = floor.clip(max=1e38)
+        lower = unlisted.clip(max=1e38)
         return np.asarray(lower - 2**-22 * np.abs(lower) - 1e-44, np.float32)

@@ -5,29 +5,33 @@ growing size give ever better prices, a scan shortlists each row's columns near 
 rows with a close choice are solved together, and a look at all rows certifies the outcome.
 """
 
-import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from scalable_pot._checks import check_count, check_number, warn_caller
 from scalable_pot._data.blocking import split
 from scalable_pot._errors import ConvergenceWarning, InputError, RunError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
-from scalable_pot._solvers.exact import state as loop
-from scalable_pot._solvers.exact.answer import Plan, Terms, block_answer
-from scalable_pot._solvers.exact.balanced import Balanced
-from scalable_pot._solvers.exact.certificate import Certificate, Optimum, score_step
-from scalable_pot._solvers.exact.direct import is_small, solve_directly
-from scalable_pot._solvers.exact.level import Level, Levels
-from scalable_pot._solvers.exact.options import Exact
-from scalable_pot._solvers.exact.start import Guess, WarmStart, first_guess
-from scalable_pot._solvers.exact.state import Accuracy, State
+from scalable_pot._solvers.exact import step as loop
+from scalable_pot._solvers.exact.answer import (
+    Certificate,
+    Optimum,
+    Plan,
+    Terms,
+    block_answer,
+    score_step,
+)
+from scalable_pot._solvers.exact.levels import Balanced, Guess, Level, Levels, SolverLimits
+from scalable_pot._solvers.exact.start import WarmStart, first_guess, typical_cost
+from scalable_pot._solvers.exact.step import SolverState, Tolerance
 from scalable_pot._solvers.exact.whole import make_whole
-from scalable_pot._solvers.margins import MarginScorer
+from scalable_pot._solvers.margins import MarginScorer, ordered_scores
 from scalable_pot._solvers.problem import Answer, Entries, Problem, Solution
+from scalable_pot._solvers.simplex import solve_partial
 from scalable_pot._types import Floats
 
 _STEPS_PER_SAMPLE = 12
@@ -38,31 +42,68 @@ _RUNAWAY = 1e9  # first radii
 _SUSPECT_STEPS = 6  # with no plan, after which forbidden pairs may be the cause
 _STEPS_FOR_A_PLAN = 200
 
+_USUAL_LIMITS = SolverLimits()
+
 History = list[dict[str, float]]
+_MOST_CELLS = 500_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact:
+    """Solve the problem to optimality, and prove it.
+
+    Parameters
+    ----------
+    tol
+        The largest certified gap, relative both to the cost and to a typical (median) cost.
+    max_passes
+        After this many rounds of solving and checking against all rows, the first feasible plan is
+        returned with its true gap, and with a `ConvergenceWarning` if that is above `tol`.
+    whole_rows
+        Move each row entirely or not at all, but for one row where the mass is not a whole number
+        of rows. `cost` is then that plan's, and `tol` applies to the solve that precedes it.
+
+    Examples
+    --------
+    >>> Exact(tol=1e-8).tol
+    1e-08
+    """
+
+    tol: float = 1e-6
+    max_passes: int = 50
+    whole_rows: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tol", check_number("tol", self.tol, 0, 1))
+        object.__setattr__(self, "max_passes", check_count("max_passes", self.max_passes))
+        if not isinstance(self.whole_rows, bool):
+            raise InputError(f"whole_rows must be True or False, not {self.whole_rows!r}")
 
 
 def solve_exact(
-    problem: Problem, options: Exact, runner: Runner, start: WarmStart | None = None
+    problem: Problem,
+    options: Exact,
+    runner: Runner,
+    start: WarmStart | None = None,
+    limits: SolverLimits = _USUAL_LIMITS,
 ) -> Solution:
-    found = solve_directly(problem, runner) if is_small(problem) else None
+    found = _solve_directly(problem, runner) if _is_small(problem) else None
     if found is None or not found.certificate.meets(options.tol):
-        found = _solve_by_levels(problem, options, runner, start)
+        found = _solve_by_levels(problem, options, runner, start, limits)
     answers, longest_plan, prices, certificate, history = found
     typical = certificate.typical / problem.mass
     if not certificate.meets(options.tol):
-        warnings.warn(
+        warn_caller(
             f"stopped after max_passes={options.max_passes}, short of tol={options.tol:g}: the "
             f"plan is feasible and its gap is {certificate.gap:.2g}",
             ConvergenceWarning,
-            stacklevel=4,
         )
     if certificate.round_off > 0.05 * certificate.sampled:
-        warnings.warn(
+        warn_caller(
             f"costs of about {np.abs(prices).max():.1g} beside typical ones of {typical:.1g} are "
             "beyond float64, so the other rows' labels and scores are unreliable; look for an "
             f"extreme value in positive {np.abs(prices).argmax()} or in the rows",
             ConvergenceWarning,
-            stacklevel=4,
         )
     if options.whole_rows:
         answers, extra_cost = make_whole(answers, problem, prices, typical, runner)
@@ -81,24 +122,24 @@ def solve_exact(
 
 
 def _solve_by_levels(
-    problem: Problem, options: Exact, runner: Runner, start: WarmStart | None
+    problem: Problem, options: Exact, runner: Runner, start: WarmStart | None, limits: SolverLimits
 ) -> Optimum:
     rows, n, balanced, weights = problem.rows, len(problem.rows), Balanced.of(problem), None
     if isinstance(problem.row_weights, np.ndarray):
         weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
-    levels = Levels(rows, weights, balanced, runner.share(balanced.costs), runner)
+    levels = Levels(rows, weights, balanced, runner.share(balanced.costs), runner, limits)
 
     guess, typical = first_guess(rows, balanced, runner)
     guess, known_rows = start.improve(guess, balanced) if start else (guess, 0.0)
-    accuracy, history = Accuracy(options.tol, typical), History()
+    tolerance, history = Tolerance(options.tol, typical), History()
     for rate in (rate for rate in levels.sample_rates() if rate * n > known_rows):
-        work = partial(_estimate, levels, rate, guess, accuracy)
-        *estimate, scanned = runner.remember(f"sample-{rate}", work, _Estimate)
+        work = partial(_estimate, levels, rate, guess, tolerance)
+        *estimate, scanned = runner.remember(f"sample-{rate}", work, _SolvedSample)
         guess = Guess(*estimate)
         history.append({"rows": round(rate * n), "scanned": scanned / n})
-    state, plan, certificate = _certify(problem, levels.level(), guess, accuracy, options, history)
+    state, plan, certificate = _certify(problem, levels.level(), guess, tolerance, options, history)
 
-    prices, group, unit = state.view.prices, balanced.group, balanced.unit
+    prices, group, unit = state.box.prices, balanced.group, balanced.unit
     certificate = Certificate(*(unit * amount for amount in certificate))
     step = score_step(certificate.typical / problem.mass)
     terms = runner.share(Terms(plan, prices, group, problem.column_weights, unit, step))
@@ -115,51 +156,51 @@ def _plan_length(answer: Answer) -> int:
     return len(answer.flow)
 
 
-class _Estimate(NamedTuple):
+class _SolvedSample(NamedTuple):
     prices: Floats
     windows: Floats
     radius: Floats
     scanned: float  # rows
 
 
-def _estimate(levels: Levels, rate: float, guess: Guess, accuracy: Accuracy) -> _Estimate:
+def _estimate(levels: Levels, rate: float, guess: Guess, tolerance: Tolerance) -> _SolvedSample:
     """Prices that suit a sample, as far as its own noise makes it worth finding them."""
     level = levels.sample(rate)
     state = loop.start(level, guess)
     first_bound = state.bound(level)
-    while state.census.load.any() and state.steps < _STEPS_PER_SAMPLE:
+    while state.sums.load.any() and state.steps < _STEPS_PER_SAMPLE:
         move = loop.propose(level, state)
         distance, hoped = np.abs(move.prices - guess.prices), state.bound(level) + move.gain
         if (distance > _RUNAWAY * guess.radius).any():
             break
         if move.has_strayed:
-            state = loop.step(level, state, move, accuracy)
+            state = loop.step(level, state, move, tolerance)
             if move.slack or hoped - state.bound(level) > _SHORTFALL * (hoped - first_bound):
                 continue
         # The next sample is larger, so its prices move less than these did.
         _, windows, radius = move.guess(distance / 2)
         if level.rows < _FEW_ROWS:
             radius = np.maximum(radius, guess.radius)
-        guess = Guess(state.view.prices if move.has_strayed else move.prices, windows, radius)
+        guess = Guess(state.box.prices if move.has_strayed else move.prices, windows, radius)
         break
     level.runner.forget(state.listings.name)
-    return _Estimate(*guess, state.scanned)
+    return _SolvedSample(*guess, state.scanned)
 
 
 def _certify(
     problem: Problem,
     level: Level,
     guess: Guess,
-    accuracy: Accuracy,
+    tolerance: Tolerance,
     options: Exact,
     history: History,
-) -> tuple[State, Plan, Certificate]:
+) -> tuple[SolverState, Plan, Certificate]:
     """Step until a plan's cost is within the tolerance of a lower bound."""
     state, scanned, has_plan = loop.start(level, guess), 0.0, False
     while state.steps < options.max_passes + _STEPS_FOR_A_PLAN:
-        before = loop.with_ties_parted(level, state, accuracy)
+        before = loop.with_ties_parted(level, state, tolerance)
         move = loop.propose(level, before)
-        state = loop.step(level, before, move, accuracy)
+        state = loop.step(level, before, move, tolerance)
 
         history.append({"rows": level.rows, "scanned": (state.scanned - scanned) / level.rows})
         scanned, has_plan = state.scanned, has_plan or not move.slack
@@ -167,8 +208,8 @@ def _certify(
             _check_that_the_mass_can_move(problem, level.runner)
         if not move.is_plan:
             continue
-        prices = float(level.balanced.capacity(level.rows) @ np.abs(state.view.prices))
-        typical = accuracy.typical * level.balanced.moved * level.rows
+        prices = float(level.balanced.capacity(level.rows) @ np.abs(state.box.prices))
+        typical = tolerance.typical * level.balanced.moved * level.rows
         certificate = Certificate(
             move.cost, state.bound(level), move.absolute_cost, prices, typical
         )
@@ -176,7 +217,7 @@ def _certify(
         if certificate.meets(options.tol) or state.steps >= options.max_passes:
             entries = Entries(move.row, move.column, move.flow)
             is_earlier = state.listings is not before.listings
-            return state, Plan(entries, before.view, is_earlier), certificate
+            return state, Plan(entries, before.box, is_earlier), certificate
     raise RunError(f"the exact method found no feasible plan in {state.steps} passes")
 
 
@@ -194,3 +235,36 @@ def _check_that_the_mass_can_move(problem: Problem, runner: Runner) -> None:
             f"at most {problem.mass - stuck.cost:.9g} of the mass {problem.mass:.9g} can move "
             "without using a forbidden pair; move less, or allow more pairs"
         )
+
+
+def _is_small(problem: Problem) -> bool:
+    rows = problem.rows
+    is_pu = not isinstance(problem.row_weights, np.ndarray) and problem.column_weights.all()
+    return bool(is_pu and len(rows.spans) == 1 and len(rows) * len(problem.costs) <= _MOST_CELLS)
+
+
+def _solve_directly(problem: Problem, runner: Runner) -> Optimum | None:
+    """None where a pair is forbidden, which the dense simplex cannot express."""
+    n, q, mass = len(problem.rows), problem.column_weights, problem.mass
+    p = np.full(n, problem.row_weights)
+    part = problem.rows.gathered(1.0, runner)
+    # The simplex breaks ties by position, so positions are drawn at random.
+    order = np.random.default_rng(problem.seed).permutation(n)
+    with runner.progress.stage("Solving"):
+        costs = problem.costs.dense(part.values[order])
+        if np.isinf(costs).any():
+            return None
+        row, column, flow, prices = solve_partial(costs, p, q, mass)
+
+    paid, typical = flow * costs[row, column], typical_cost(costs) or 1.0
+    margins = -np.subtract(costs, prices, out=costs).min(axis=1)
+    bound = q @ prices - (q.sum() - mass) * prices.max() - p @ np.maximum(margins, 0)
+    sums = paid.sum(), bound, np.abs(paid).sum(), q @ np.abs(prices), typical * mass
+    certificate = Certificate(*map(float, sums))
+    step = score_step(certificate.typical / mass)
+
+    scores = np.empty(n)
+    scores[order] = ordered_scores(margins, np.bincount(row, flow, n) / p, step)
+    answer = Answer(scores, order[row].astype(np.int32), column.astype(np.int32), flow)
+    history = [{"rows": n, "scanned": 1.0, "gap": certificate.gap}]
+    return Optimum(runner.spread([answer]), len(flow), prices, certificate, history)

@@ -8,21 +8,13 @@ from scalable_pot._data.blocking import BLOCK_CELLS
 from scalable_pot._data.rows import Rows
 from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.exact.arcs import Arcs
-from scalable_pot._solvers.exact.balanced import Balanced
 from scalable_pot._solvers.exact.flow import solve_flow
+from scalable_pot._solvers.exact.levels import Balanced, Guess
 from scalable_pot._types import Floats
 
 _ROWS, _COLUMNS = 256, 96
 _RIVALS = 2  # rows, besides its best, that a column's first window takes in
 _WIDEST = 1e3  # typical costs; huge costs for unwanted pairs would inflate a window further
-
-
-class Guess(NamedTuple):
-    """Each field has a last entry, of 0, for the dummy."""
-
-    prices: Floats
-    windows: Floats  # about how far each price may be off, against those of its neighbours
-    radius: Floats  # and how far together with them
 
 
 class WarmStart(NamedTuple):

@@ -1,4 +1,4 @@
-"""A level is a random share of the rows, or all of them, with the passes that go over it.
+"""A level is the problem on some of the rows, or on all, with the passes that go over them.
 
 Each pass is remembered under a name that its inputs decide, so a rerun retraces the solve from
 small records and reads only the listings that are still of use.
@@ -17,8 +17,7 @@ from scalable_pot._execute.blocks import Blocks, Shared
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
 from scalable_pot._execute.threads import in_this_process
-from scalable_pot._solvers.exact.balanced import Balanced
-from scalable_pot._solvers.exact.core import Census, Core, Draw, View, draw_core, take_census
+from scalable_pot._solvers.exact.core import Box, Core, CoreSampling, RowSums, draw_core, row_sums
 from scalable_pot._solvers.exact.listing import (
     Listing,
     Scan,
@@ -26,12 +25,63 @@ from scalable_pot._solvers.exact.listing import (
     first_listing,
     next_listing,
 )
-from scalable_pot._types import Floats
+from scalable_pot._solvers.problem import Problem
+from scalable_pot._types import Floats, Ints
 
 _GROWTH = 6
-_LOCAL_PAIRS = 2**25  # a scan of this many takes about as long as a few trips to the workers
 _RANDOM_PER_COLUMN, _RANDOM_PER_ROOT = 12, 256  # arcs; a sample is off by the root of its rows
 _GROUP_ROWS = 2**14
+
+
+class SolverLimits(NamedTuple):
+    """Sizes that decide a solve's path and its speed, but never its optimum."""
+
+    core_arcs: int = 60_000  # the budget of a level's first core
+    core_arcs_per_column: int = 30  # or this, if it comes to more
+    room: int = 12  # the arcs that a scan may add to a row
+    local_pairs: int = 2**25  # a scan of this many is quicker than a few trips to the workers
+
+
+@dataclass(frozen=True)
+class Balanced:
+    """The partial problem as a balanced one, with equal positives merged.
+
+    A dummy column takes the mass that the rows keep, and a dummy row fills what the columns do not
+    receive. No arc joins the two. Mass is counted in average rows, so equal weights add exactly.
+    """
+
+    costs: Costs  # to the distinct positives
+    group: Ints  # the distinct positive that each given one equals
+    unit: float  # the mass of an average row
+    # These three are per unit of row mass, so that they serve a sample of any size.
+    columns: Floats
+    moved: float
+    spare: float  # the dummy row
+
+    @staticmethod
+    def of(problem: Problem) -> "Balanced":
+        (costs, group), total = problem.costs.distinct(), problem.row_total
+        columns = np.bincount(group, problem.column_weights) / total
+        moved = min(problem.mass / total, 1.0, columns.sum())
+        spare = columns.sum() - moved
+        spare = spare if spare > 1e-13 * moved else 0.0
+        return Balanced(costs, group, total / len(problem.rows), columns, moved, spare)
+
+    def capacity(self, mass: float) -> Floats:
+        """Of each column and of the dummy, for rows of this total mass."""
+        return np.append(self.columns * mass, (1 - self.moved) * mass)
+
+    def bound(self, prices: Floats, mass: float, gain: float) -> float:
+        """The dual's value, where `gain` is the rows' weighted sum of max(margin, 0)."""
+        return float(mass * (self.columns @ prices[:-1] - self.spare * prices[:-1].max()) - gain)
+
+
+class Guess(NamedTuple):
+    """Prices to start a level from. Each field has a last entry, of 0, for the dummy."""
+
+    prices: Floats
+    windows: Floats  # about how far each price may be off, relative to those of nearby columns
+    radius: Floats  # and how far it may be off together with them
 
 
 class Listings(NamedTuple):
@@ -52,36 +102,37 @@ class Level:
     costs: Shared[Costs]
     seed: int
     runner: Runner
+    limits: SolverLimits
 
     def scan(
-        self, view: View, windows: Floats, old: Listings | None = None
-    ) -> tuple[Listings, Census]:
-        """List the arcs near the view's prices, and take their census in the same pass."""
-        prices = view.prices
+        self, box: Box, windows: Floats, old: Listings | None = None
+    ) -> tuple[Listings, RowSums]:
+        """List the arcs near the box's prices, and add up the rows' choices in the same pass."""
+        prices = box.prices
         name = digest(self.rows, prices, windows, old.name if old else "")
         rise = float((prices + windows - old.scan.ceiling)[:-1].max()) if old else 0.0
         column_size = self.rows * self.balanced.columns.mean()
         far = (_RANDOM_PER_COLUMN * len(prices) + _RANDOM_PER_ROOT * self.rows**0.5) / self.rows
-        scan = Scan(prices, windows, rise, far, column_size, self.seed, name)
+        scan = Scan(prices, windows, rise, far, column_size, self.limits.room, self.seed, name)
         if old is None:
             blocks = self.blocks.map(first_listing, self.costs, scan)
         else:
             blocks = old.blocks.map(next_listing, self.blocks.deferred(), self.costs, scan)
         blocks = self.runner.saved(blocks, f"scan-{name}", Listing)
-        census = self.census(Listings(blocks, scan), view)
-        return Listings(self.runner.cached(blocks, census.size), scan), census
+        sums = self.sums(Listings(blocks, scan), box)
+        return Listings(self.runner.cached(blocks, sums.size), scan), sums
 
-    def census(self, listings: Listings, view: View) -> Census:
-        is_scan = np.array_equal(view.prices, listings.scan.prices)
-        rise = None if is_scan else float((view.prices - listings.scan.ceiling)[:-1].max())
-        parts = listings.blocks.map(take_census, view, rise)
-        stage, name = "Scanning" if is_scan else "Checking", digest(listings.name, *view)
+    def sums(self, listings: Listings, box: Box) -> RowSums:
+        is_scan = np.array_equal(box.prices, listings.scan.prices)
+        rise = None if is_scan else float((box.prices - listings.scan.ceiling)[:-1].max())
+        parts = listings.blocks.map(row_sums, box, rise)
+        stage, name = "Scanning" if is_scan else "Checking", digest(listings.name, *box)
         return self.runner.remember(
-            f"census-{name}", lambda: self.runner.fold(stage, parts, Census.merge), Census
+            f"sums-{name}", lambda: self.runner.fold(stage, parts, RowSums.merge), RowSums
         )
 
-    def core(self, listings: Listings, view: View, draw: Draw | None) -> Core:
-        parts = listings.blocks.map(draw_core, view, draw and self.runner.share(draw))
+    def core(self, listings: Listings, box: Box, sampling: CoreSampling | None) -> Core:
+        parts = listings.blocks.map(draw_core, box, sampling and self.runner.share(sampling))
         return self.runner.fold("Gathering", parts, Core.merge)
 
 
@@ -94,6 +145,7 @@ class Levels:
     balanced: Balanced
     costs: Shared[Costs]
     runner: Runner
+    limits: SolverLimits
 
     def sample_rates(self) -> Iterator[float]:
         """Each sample's share of the rows, from a few thousand rows at most upwards."""
@@ -106,7 +158,10 @@ class Levels:
     def sample(self, rate: float) -> Level:
         """A sample is spread thinly over the blocks, and a few full ones are quicker."""
         level, runner = self.level(rate), self.runner
-        if level.rows * max(len(self.balanced.columns), 8 * self.rows.cells) <= _LOCAL_PAIRS:
+        if (
+            level.rows * max(len(self.balanced.columns), 8 * self.rows.cells)
+            <= self.limits.local_pairs
+        ):
             if self.weights is None:
                 joined = Blocks.of([WeightedRows(self.rows.gathered(rate, runner), None)])
             else:
@@ -122,7 +177,9 @@ class Levels:
         rows = self.rows
         blocks = rows.subset(rate).map(_weigh, Blocks.of(rows.spans), self.weights)
         size = rate * len(rows)
-        return Level(blocks, size, rate < 1, self.balanced, self.costs, rows.seed, self.runner)
+        return Level(
+            blocks, size, rate < 1, self.balanced, self.costs, rows.seed, self.runner, self.limits
+        )
 
 
 def _weigh(part: Part, span: range, weights: Floats | None) -> WeightedRows:

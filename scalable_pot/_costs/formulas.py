@@ -7,8 +7,8 @@ of `term`, and its round-off is in proportion to the sum of both points' `size`.
 import math
 from typing import NamedTuple
 
-from scalable_pot._numerics.jit import bare_kernel, by_class, step, vector_step
-from scalable_pot._numerics.simd import Vector
+from scalable_pot._numerics.jit import bare_kernel, by_class, step
+from scalable_pot._numerics.simd import DOUBLES, Vector, add_lanes, load_doubles
 from scalable_pot._types import Array, Floats, Ints
 
 
@@ -83,11 +83,19 @@ def finish(formula: Formula, total: float) -> float:
     return math.sqrt(total) if formula.root else total
 
 
-@vector_step
+@step
 def pair_cost(formula: Formula, x: Array, i: int, y: Floats, j: int) -> float:
-    total = 0.0
-    for k in range(x.shape[1]):
+    """Summed in a fixed order, so that every kind of processor sees the same ties."""
+    total, k, d = 0.0, 0, x.shape[1]
+    if d >= DOUBLES:
+        sums, k = term(formula, load_doubles(x, i, 0), load_doubles(y, j, 0)), DOUBLES
+        while k + DOUBLES <= d:
+            sums = sums + term(formula, load_doubles(x, i, k), load_doubles(y, j, k))
+            k += DOUBLES
+        total = add_lanes(sums)
+    while k < d:
         total += term(formula, x[i, k], y[j, k])
+        k += 1
     return finish(formula, total)
 
 

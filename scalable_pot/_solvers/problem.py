@@ -74,7 +74,6 @@ class Solution:
     longest_plan: int  # no block's answer has more entries
     cost: float
     scorer: Scorer
-    cut: float | None = None  # for the scorer, where its scale is not that of the answers' scores
     # What the scorer gives these rows, where the answers' scores also use how much of each moved.
     scores_as_new: Blocks[Floats] | None = None
     prices: Floats | None = None

@@ -28,7 +28,6 @@ from scalable_pot._solvers.gromov.descent import (
     first_plan,
 )
 from scalable_pot._solvers.gromov.loss import PlanMoments, RowFactor
-from scalable_pot._solvers.labels import find_cut
 from scalable_pot._solvers.margins import ordered_scores, rounded
 from scalable_pot._solvers.problem import Answer, Entries, Problem, Solution
 from scalable_pot._types import Array, Floats, Ints
@@ -109,7 +108,6 @@ def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
     margins = rows.values.map(_margins, spaces.rows.scaling, runner.share(scorer)).held()
     answers = descent.plan.map(_answer, margins, problem.row_weights).held()
     longest = runner.fold("Scoring", answers.map(_count_entries), max)
-    cut = find_cut(margins, rows.spans, round(problem.mass * len(rows)), problem.seed, runner)
     history = [{"cost": loss * spaces.loss_unit} for loss in descent.losses]
     cost = history[-1]["cost"]
     return Solution(
@@ -117,7 +115,6 @@ def solve_gromov(problem: Problem, options: Gromov, runner: Runner) -> Solution:
         longest_plan=longest,
         cost=cost,
         scorer=scorer,
-        cut=cut.score,
         scores_as_new=margins,
         history=history,
     )

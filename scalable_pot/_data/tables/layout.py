@@ -2,19 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from scalable_pot._data.blocking import spans_of, split
+from scalable_pot._data.matrices import BlockedArray
 from scalable_pot._data.tables.dates import DAY
-from scalable_pot._data.tables.levels import level_codes
-from scalable_pot._data.tables.part import Kind
+from scalable_pot._data.tables.levels import TALLIED_LEVELS, Tally, level_codes
+from scalable_pot._data.tables.part import Format, rows_per_piece
+from scalable_pot._errors import InputError
+from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Array, Ints
 
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+MAX_LEVELS = 64
 
 _RADIUS = 0.5  # Of a cycle, whose opposite points then lie 1 apart.
 _LISTED = 12
@@ -29,15 +34,21 @@ _HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Encoding(Format):
     """One column, or one entry of a vector. All but a category also keep their own value."""
 
-    kind: Kind = "number"
-    date_order: str | None = None
-    levels: tuple[str, ...] = ()  # A feature for each,
-    rare: bool = False  # and one for all other levels together.
+    rare: bool = False  # Each of the levels has a feature; with this, all others share one more.
     periods: tuple[float, ...] = ()  # In seconds. A sine and a cosine for each.
     marks_gaps: bool = False
+
+    @staticmethod
+    def of(form: Format, **choices: Any) -> "Encoding":
+        return Encoding(**{**asdict(form), "levels": (), "periods": (), **choices})
+
+    def fields(self) -> dict[str, Any]:
+        """JSON values by name. A rerun compares them, so defaults that came later are left out."""
+        usual = {("unit", Format.unit), ("century", Format.century)}
+        return {name: value for name, value in asdict(self).items() if (name, value) not in usual}
 
     @property
     def extra_width(self) -> int:
@@ -73,6 +84,19 @@ class Layout:
     names: tuple[str, ...] | None  # With vectors spread out. None without a header.
     fill: Array | None = None  # The means that stand in for gaps.
     encodings: tuple[Encoding, ...] = ()  # One for each name, or none if all are plain numbers.
+
+    @staticmethod
+    def of(
+        names: tuple[str, ...] | None, fill: Array | None, encodings: Sequence[Encoding]
+    ) -> "Layout":
+        are_plain = set(encodings) <= {Encoding()}
+        return Layout(names, fill, () if are_plain else tuple(encodings))
+
+    @staticmethod
+    def of_numbers(names: tuple[str, ...] | None, formats: Sequence[Format]) -> "Layout":
+        """For a table that may have no gaps."""
+        encodings = {form: Encoding.of(form) for form in set(formats)}
+        return Layout.of(names, None, [encodings[form] for form in formats])
 
     @property
     def is_mixed(self) -> bool:
@@ -132,7 +156,7 @@ class Layout:
 
     def fields(self) -> dict[str, Any]:
         """Arrays and JSON values by name."""
-        encodings = [asdict(encoding) for encoding in self.encodings]
+        encodings = [encoding.fields() for encoding in self.encodings]
         return {"names": self.names and list(self.names), "fill": self.fill, "encodings": encodings}
 
     @staticmethod
@@ -162,3 +186,87 @@ def _note(encoding: Encoding) -> str:
     if encoding.kind == "category":
         return f" ({len(encoding.levels)} levels{' and the rest as one' * encoding.rare})"
     return f" ({encoding.date_order})" if encoding.date_order else ""
+
+
+class _Totals(NamedTuple):
+    sums: Array
+    filled: Array
+    midnights: Array
+    levels: Array  # The counts of all columns' tallied levels, one column after another.
+
+    def merge(self, other: "_Totals") -> "_Totals":
+        return _Totals(*map(np.add, self, other))
+
+
+def fit_layout(
+    rows: BlockedArray,
+    names: tuple[str, ...] | None,
+    formats: Sequence[Format],
+    tallies: Mapping[int, Tally],
+    runner: Runner,
+    *,
+    indicate: bool,
+) -> Layout:
+    """The means that fill gaps, and the levels that get a feature, from one pass over staged rows.
+
+    Tallies depend on how the table was cut, so the levels that they name are counted again.
+    """
+    candidates = {place: sorted(tally.counts) for place, tally in sorted(tallies.items())}
+    codes = {place: level_codes(levels) for place, levels in candidates.items()}
+    dates = [place for place, form in enumerate(formats) if form.kind == "date"]
+    spans = spans_of(len(rows), rows_per_piece(rows.shape[1]))  # so round-off follows the shape alone
+    blocks = split(rows, spans, runner).map(_totals, runner.share(codes), dates)
+    totals = runner.fold("Fitting columns", blocks, _Totals.merge)
+
+    labels = names or [str(place + 1) for place in range(len(formats))]
+    counts, encodings = iter(totals.levels.tolist()), []
+    for place, form in enumerate(formats):
+        filled = int(totals.filled[place])
+        has_gaps = filled < rows.shape[0]
+        if form.kind == "category":
+            levels, rare = _choose_levels(
+                {name: next(counts) for name in candidates[place]}, filled
+            )
+            encodings.append(Encoding.of(form, levels=levels, rare=rare, marks_gaps=has_gaps))
+            continue
+        if not (filled or indicate):
+            raise InputError(
+                f"column {labels[place]!r} is empty in every unlabeled row, so it has no mean; "
+                "name it with Columns(exclude=...)"
+            )
+        periods = _periods(form, has_clock=totals.midnights[place] < filled)
+        # A missing vector is one gap, and not one for each entry.
+        same_vector = place > 0 and column_name(labels[place - 1]) == column_name(labels[place])
+        is_marked_already = same_vector and totals.filled[place - 1] == filled
+        marks_gaps = indicate and has_gaps and not is_marked_already
+        encodings.append(Encoding.of(form, periods=periods, marks_gaps=marks_gaps))
+    return Layout.of(names, totals.sums / np.maximum(totals.filled, 1), encodings)
+
+
+def _choose_levels(counts: dict[str, int], cells: int) -> tuple[tuple[str, ...], bool]:
+    """The most frequent levels, and whether there are others."""
+    # Of a tally that overflowed, only the levels are taken that any tally would have held.
+    floor = 0 if sum(counts.values()) == cells else 2 * cells / TALLIED_LEVELS
+    if len(counts) > MAX_LEVELS and max(counts.values()) == 1:  # any choice would be arbitrary
+        return (), True
+    frequent = sorted((name for name in counts if counts[name] > floor), key=lambda n: -counts[n])
+    levels = tuple(sorted(frequent[:MAX_LEVELS]))
+    return levels, sum(counts[name] for name in levels) < cells
+
+
+def _periods(form: Format, *, has_clock: bool) -> tuple[float, ...]:
+    if form.kind == "date":
+        return (DAY, WEEK, YEAR) if has_clock else (WEEK, YEAR)
+    return (DAY,) if form.kind == "time" else ()
+
+
+def _totals(block: Array, codes: dict[int, Array], dates: list[int]) -> _Totals:
+    values = block.astype(np.float64, copy=False)
+    midnights = np.zeros(values.shape[1])
+    midnights[dates] = np.sum(values[:, dates] % DAY == 0, axis=0)
+    counts = [np.zeros(0, np.int64)]
+    for place, wanted in codes.items():
+        cells = np.sort(values[:, place])
+        counts.append(np.searchsorted(cells, wanted, "right") - np.searchsorted(cells, wanted))
+    filled = np.sum(~np.isnan(values), axis=0)
+    return _Totals(np.nansum(values, axis=0), filled, midnights, np.concatenate(counts))

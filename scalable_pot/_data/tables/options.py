@@ -36,8 +36,9 @@ class Columns:
         Whether an empty feature cell is refused, filled with its column's mean over the
         unlabeled rows, or filled and marked in a further feature. By default "indicate" for a
         table with a text or date feature, and "error" for a table of numbers.
-    skip_known : bool
-        Leave out the unlabeled rows that have the id of a known positive.
+    skip_known : bool, optional
+        Whether to leave out the unlabeled rows that have the id of a known positive. By default
+        those are left out that have its values too. False is the command's ``--keep-known``.
     date_order : {"dmy", "mdy", "ymd"}, optional
         How to read a date such as 01/02/2024, where no other date in its column tells.
     encoding, delimiter, decimal : str, optional
@@ -58,7 +59,7 @@ class Columns:
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     missing: Literal["error", "mean", "indicate"] | None = None
-    skip_known: bool = False
+    skip_known: bool | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     encoding: str | None = None
     delimiter: str | None = None
@@ -80,8 +81,8 @@ class Columns:
             raise InputError("columns is empty; name at least one, or leave it out to use all")
         if self.missing not in (None, "error", "mean", "indicate"):
             raise InputError(f"missing must be 'error', 'mean' or 'indicate', not {self.missing!r}")
-        if self.skip_known not in (True, False):
-            raise InputError(f"skip_known must be True or False, not {self.skip_known!r}")
+        if self.skip_known not in (None, True, False):
+            raise InputError(f"skip_known must be True, False or None, not {self.skip_known!r}")
         if self.skip_known and self.id_column is None:
             raise InputError("Columns(skip_known=True) matches rows by Columns(id_column=...)")
 

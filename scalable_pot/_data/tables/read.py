@@ -1,34 +1,49 @@
-"""Reading a whole table: find its formats, stage its parts, fit its layout, encode it lazily."""
+"""Reading one table: plan how, stage its rows, fit a layout to them, and encode them lazily."""
 
-import logging
 import re
-from collections.abc import Callable
-from dataclasses import replace
-from itertools import accumulate
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
-import pyarrow as pa
+import numpy as np
 from dask.base import tokenize
 
-from scalable_pot._data.blocking import block_rows
+from scalable_pot._data.blocking import block_rows, spans_of, split
 from scalable_pot._data.limits import check_limits
+from scalable_pot._data.matrices import BlockedArray
 from scalable_pot._data.tables.cells import refuse
-from scalable_pot._data.tables.fitting import fit_layout
 from scalable_pot._data.tables.formats import declared_categories, infer_formats, match_formats
-from scalable_pot._data.tables.layout import Encoding, Layout
+from scalable_pot._data.tables.layout import Layout, column_name, fit_layout
+from scalable_pot._data.tables.levels import MANY_VALUES, Tally
 from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import Header
-from scalable_pot._data.tables.pieces import Joined
+from scalable_pot._data.tables.origin import Numbering, Origin
+from scalable_pot._data.tables.part import Format
 from scalable_pot._data.tables.selection import Request, Roles, select
-from scalable_pot._data.tables.sources import Source
-from scalable_pot._data.tables.staging import Staged, Stager, objections
-from scalable_pot._data.tables.table import Compute, Table
-from scalable_pot._errors import InputError
+from scalable_pot._data.tables.sources import Source, checksums
+from scalable_pot._data.tables.staging import Staged, Stager, joined
+from scalable_pot._errors import InputError, log
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.folder import Folder
+from scalable_pot._types import Array, Ints
 from scalable_pot._version import __version__
 
-logger = logging.getLogger(__name__)
-
 _ID_NAME = re.compile(r"(?i:^(index|row[ _]?(number)?)$|(^|[ _.])id$)|[a-z]I[Dd]$")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Finite features in input order, and what identifies their rows and columns.
+
+    The arrays are in memory if the input is, and are otherwise read from the scratch folder.
+    """
+
+    features: Array | BlockedArray
+    layout: Layout
+    ids: Array | BlockedArray | None = None  # int64 or str objects; None for 0, 1, 2 and so on.
+    id_name: str = "row"
+    origin: Origin | None = None  # None for an array.
 
 
 def read_table(
@@ -36,143 +51,250 @@ def read_table(
     columns: Columns,
     *,
     workdir: Callable[[], str],
-    compute: Compute,
+    runner: Runner,
     like: Layout | None = None,
     ids_optional: bool = False,
-    marked: bool = False,
-    known_ids: pa.Array | None = None,
 ) -> Table:
     """Read a table, with the features and the encoding of an earlier one if `like` is given.
 
     With `ids_optional`, the table may lack the id column and some of those that `columns` names.
-    With `marked`, known positives are set apart: by `known_ids`, or else by the label column.
     """
-    source = source if isinstance(source, Source) else Source(source, columns, compute)
-    by_label = marked and known_ids is None
-    names = None if like is None else like.names
-    request = Request(columns, names, marked=by_label, ids_optional=ids_optional)
-    selection = select(source.header, request)
-    _warn_about_columns(source.header, selection, request)
-    request = _complete(request, source, selection, like)
-
-    doubted = frozenset[int]()
-    if like is None:
-        doubted = frozenset(range(len(request.formats)))
-        doubted -= declared_categories(source, selection, request)
-    prefix = None
-    if not source.is_in_memory:
-        Folder.at(folder := workdir()).create()
-        known = None if known_ids is None else known_ids.to_pylist()
-        prefix = f"{folder}/{tokenize(__version__, source.name, repr((request, marked, known)))}"
-    stager = Stager(selection, request, doubted, known_ids, marked, prefix)
-    whole = _merge(source.map("Reading the table", stager), by_position=selection.id is None)
-    _warn_about_encoding(source, whole)
-    refuse(objections(whole.tallies, doubted, source.header, selection) | whole.faults)
-    _check_counts(source, request, whole)
-
-    layout = _layout(whole, selection, request, like, compute)
-    id_name = "row" if selection.id is None else source.header.columns[selection.id].name
-    table = _table(whole, "features", "ids", layout, id_name)
-    if whole.pieces["positives"]:
-        table = replace(table, marked=_table(whole, "positives", "positive_ids", layout, id_name))
-    return replace(table, known=whole.known)
+    request = Request(columns, ids_optional=ids_optional)
+    if like is not None:
+        width = 0 if like.fill is None else len(like.fill)
+        formats = like.encodings or (Format(),) * width
+        request = replace(request, names=like.names, formats=formats, allow_empty=bool(width))
+    reading = Reading.plan(Source(source, columns, runner), request, is_first=like is None)
+    staged = reading.stage(workdir)
+    return staged.encoded(staged.layout(like))
 
 
-def _complete(request: Request, source: Source, first: Roles, like: Layout | None) -> Request:
-    """The request for every part, which must have what the first one has, in whatever order."""
-    request = replace(request, names=first.names or request.names, ids_optional=first.id is None)
-    missing, width = request.options.missing, len(first.order)
-    if like is None:
-        formats = infer_formats(source, first, request)
-    elif like.fill is None or len(like.fill) == width:
-        formats = match_formats(source, first, request, like.encodings or (Encoding(),) * width)
-    else:
-        raise InputError(
-            f"{source.header.origin} has {width} feature columns, "
-            f"but the other data has {len(like.fill)}"
+@dataclass(frozen=True)
+class Reading:
+    """How a table is to be read, as its first rows suggest."""
+
+    source: Source
+    roles: Roles
+    request: Request  # For every part, which must have what the first one has, in whatever order.
+    doubted: frozenset[int]  # The places of the categories that may turn out to be ids.
+
+    @staticmethod
+    def plan(source: Source, request: Request, *, is_first: bool = True) -> "Reading":
+        """The request for a later table has the first one's names and formats.
+
+        It allows empty cells if the first table has means to fill them with.
+        """
+        roles, earlier, has_means = select(source.header, request), request.formats, False
+        _warn_about_columns(source, roles, request)
+        width, missing = len(roles.order), request.options.missing
+        request = replace(request, names=roles.names or request.names, formats=())
+        request = replace(request, ids_optional=roles.id is None)
+        doubted = set[int]()
+        if is_first:
+            formats = infer_formats(source, roles, request)
+            doubted = set(range(width)) - declared_categories(source, roles, request)
+        elif len(earlier) in (0, width):
+            formats = match_formats(source, roles, request, earlier or (Format(),) * width)
+            has_means = request.allow_empty
+        else:
+            raise InputError(
+                f"{source.header.origin} has {width} feature columns, "
+                f"but the other data has {len(earlier)}"
+            )
+        if any(form.kind != "number" for form in formats):
+            allow_empty = missing != "error"
+        else:
+            allow_empty = has_means or missing in ("mean", "indicate")
+        request = replace(request, formats=formats, allow_empty=allow_empty)
+        return Reading(source, roles, request, frozenset(doubted))
+
+    def stage(self, workdir: Callable[[], str], *, holds_positives: bool = False) -> "StagedTable":
+        """Known positives come in waves, so that too many are refused before all are read."""
+        source = self.source
+        sums = [] if holds_positives else checksums(source.files, source.runner)
+        stager = Stager(self.roles, self.request, self.doubted, holds_positives)
+        if not source.is_in_memory:
+            Folder.at(folder := workdir()).create()
+            name = tokenize(__version__, source.name, repr(self.request), holds_positives)
+            by_url = {file.url: one for file, one in zip(source.files, sums, strict=False)}
+            stager = replace(stager, folder=folder, name=name, checksums=by_url)
+
+        whole, parts = Staged(), list[Staged]()
+        for numbers in source.waves() if holds_positives else [range(len(source))]:
+            for part in source.map("Reading the table", stager, numbers):
+                parts.append(part)
+                whole.extend(part)
+            stager.count_positives(whole, source.name)
+        if whole.assumed_encoding:
+            log.warning(
+                "%s is not Unicode and is read as %s; if that is wrong, pass Columns(encoding=...)",
+                source.name,
+                whole.assumed_encoding,
+            )
+        refuse(stager.objections(whole.tallies, source.header, self.roles) | whole.faults)
+        if not whole.rows:
+            raise InputError(f"{source.name} has no rows of data")
+
+        numbering = Numbering(np.empty(0, np.int64), np.array(whole.skipped, np.int64))
+        return StagedTable(
+            self,
+            joined(whole.values),
+            joined(whole.ids) if whole.ids else None,
+            whole.tallies,
+            np.array(whole.marked, np.int64),
+            Origin.of(source, stager, parts, sums, numbering),
         )
-    is_mixed = any(form.kind != "number" for form in formats)
-    allow_empty = missing != "error" if is_mixed else missing in ("mean", "indicate")
-    allow_empty |= like is not None and like.fill is not None and not is_mixed
-    return replace(request, formats=formats, allow_empty=allow_empty)
+
+    def column(self, place: int) -> str:
+        """The user's name for the column that holds the feature at this place."""
+        return self.feature_columns()[place]
+
+    def feature_columns(self) -> list[str]:
+        """For each feature, before it is encoded, the column that holds it."""
+        columns = [self.source.header.columns[at] for at in self.roles.features]
+        names = [column.name for column in columns for _ in range(column.length or 1)]
+        return [names[feature] for feature in self.roles.order]
 
 
-def _merge(parts: list[Staged], *, by_position: bool) -> Staged:
-    whole = Staged()
-    for part, start in zip(parts, accumulate((p.rows for p in parts), initial=0), strict=False):
-        for role, pieces in part.pieces.items():
-            if by_position and start and role.endswith("ids"):
-                pieces = [replace(piece, shift=start) for piece in pieces]
-            whole.pieces[role] += pieces
-        for place, tally in part.tallies.items():
-            whole.tallies[place] = whole.tallies[place] + tally if place in whole.tallies else tally
-        whole.known += part.known
-        whole.faults |= {
-            name: fault for name, fault in part.faults.items() if name not in whole.faults
-        }
-        whole.assumed_encoding = whole.assumed_encoding or part.assumed_encoding
-    return whole
+@dataclass(frozen=True)
+class StagedTable:
+    """Rows that are not yet encoded: numbers, seconds and the codes of levels, with NaN for gaps."""
 
+    reading: Reading
+    values: BlockedArray
+    ids: BlockedArray | None  # In the same stripes.
+    tallies: dict[int, Tally]  # Of all rows that were read.
+    marked: Ints  # Those of them that the label column marks.
+    origin: Origin
 
-def _layout(
-    whole: Staged, selection: Roles, request: Request, like: Layout | None, compute: Compute
-) -> Layout:
-    if like is not None and like.fill is not None:
-        return like
-    if not request.allow_empty and all(form.kind == "number" for form in request.formats):
-        return Layout(selection.names)
-    # A later table gets no features of its own.
-    indicate = like is None and request.options.missing in (None, "indicate")
-    rows, formats = Joined(whole.pieces["features"]), request.formats
-    return fit_layout(
-        rows, selection.names, formats, whole.tallies, indicate=indicate, compute=compute
-    )
+    @property
+    def runner(self) -> Runner:
+        return self.reading.source.runner
 
+    def only(self, rows: Ints) -> "StagedTable":
+        """These rows, which ascend."""
+        ids = None if self.ids is None else _some_rows(self.ids, rows, np.take)
+        return replace(self, values=_some_rows(self.values, rows, np.take), ids=ids)
 
-def _table(whole: Staged, role: str, id_role: str, layout: Layout, id_name: str) -> Table:
-    """In the blocks that the solvers use, so that no pass has to cut them anew."""
-    rows = Joined(whole.pieces[role])
-    length, width = rows.shape[0], layout.width(rows.shape[1])
-    check_limits(columns=width)
-    size = block_rows(length, width)
-    ids = Joined(whole.pieces[id_role]).array(size) if whole.pieces[id_role] else None
-    return Table(rows.array(size, layout.encode), layout, ids, id_name)
+    def without(self, rows: Ints) -> "StagedTable":
+        """All but these rows, which ascend."""
+        if not len(rows):
+            return self
+        values, origin = _some_rows(self.values, rows, np.delete), self.origin.without(rows)
+        ids = None if self.ids is None else _some_rows(self.ids, rows, np.delete)
+        return replace(self, values=values, ids=ids, origin=origin)
 
-
-def _warn_about_columns(header: Header, selection: Roles, request: Request) -> None:
-    if selection.ignored:
-        extra = ", ".join(map(repr, selection.ignored[:8]))
-        logger.warning(
-            "%s has columns that the other data lacks; ignoring %s", header.origin, extra
+    def layout(self, like: Layout | None = None) -> Layout:
+        """A layout for these rows. A later table takes the first one's, if that can fill gaps."""
+        request, names = self.reading.request, self.reading.roles.names
+        if like is not None and like.fill is not None:
+            self.compare_levels(like)
+            return like
+        if not request.allow_empty and all(form.kind == "number" for form in request.formats):
+            return Layout.of_numbers(names, request.formats)
+        indicate = like is None and request.options.missing in (None, "indicate")
+        layout = fit_layout(
+            self.values, names, request.formats, self.tallies, self.runner, indicate=indicate
         )
-    if request.names is None and request.options.columns is None:
-        for name in filter(_ID_NAME.search, selection.names or ()):
-            if name not in request.options.categorical:
-                logger.warning(
-                    "%s: column %r counts as a feature; if it names rows, pass it to "
-                    "Columns(id_column=...)",
-                    header.origin,
-                    name,
+        self._check_levels(layout)
+        return layout
+
+    def encoded(self, layout: Layout) -> Table:
+        """In the blocks that the solvers use, so that no pass has to cut them anew."""
+        reading, n, width = self.reading, len(self.values), layout.width(self.values.shape[1])
+        check_limits(columns=width)
+        spans = spans_of(n, block_rows(n, width))
+        blocks = split(self.values, spans, self.runner).map(layout.encode)
+        features = self._placed(BlockedArray((n, width), self.values.dtype, spans, blocks))
+
+        ids, numbering = self.ids, self.origin.numbering
+        if ids is None and not numbering.counts_up(n):
+            numbers = Blocks.of(spans).map(_row_numbers, self.runner.share(numbering))
+            ids = BlockedArray((n,), np.dtype(np.int64), spans, numbers)
+        at, columns = reading.roles.id, reading.feature_columns()
+        if layout.names is not None:  # which counts a vector as one column
+            columns = [*dict(zip(map(column_name, layout.names), columns, strict=True)).values()]
+        return Table(
+            features,
+            layout,
+            None if ids is None else self._placed(ids),
+            "row" if at is None else reading.source.header.columns[at].name,
+            replace(self.origin, feature_columns=tuple(columns)),
+        )
+
+    def compare_levels(self, earlier: Layout) -> None:
+        """Point out levels that seem to be spelled in another way, as "M" for "male"."""
+        for place, tally in self.tallies.items():
+            encoding, counts = earlier.encodings[place], Counter(tally.counts)
+            new = Counter({name: n for name, n in counts.items() if name not in encoding.levels})
+            if encoding.rare:  # Then the stored levels are not all that the other data had.
+                is_odd = new.total() == counts.total() > MANY_VALUES
+            else:
+                is_odd = 4 * new.total() > counts.total()
+            if is_odd and encoding.levels:
+                log.warning(
+                    "%s, column %r: %.0f %% of the cells hold a level such as %r, "
+                    "where the other data has %s",
+                    self.reading.source.header.origin,
+                    self.reading.column(place),
+                    100 * new.total() / counts.total(),
+                    new.most_common(1)[0][0][:40],
+                    ", ".join(repr(level[:40]) for level in encoding.levels[:4]),
                 )
 
+    def _check_levels(self, layout: Layout) -> None:
+        """A category with no common level is the same feature in every row."""
+        for place, encoding in enumerate(layout.encodings):
+            if not encoding.rare or encoding.levels:
+                continue
+            where = f"{self.reading.source.header.origin}, column {self.reading.column(place)!r}"
+            if place not in self.reading.doubted:
+                raise InputError(
+                    f"{where}: no level is common enough to be a feature, so it cannot serve as "
+                    "a category; group its levels, or name it with Columns(exclude=...)"
+                )
+            log.warning("%s: no level is common enough to be a feature, so none is used", where)
 
-def _warn_about_encoding(source: Source, whole: Staged) -> None:
-    if whole.assumed_encoding:
-        logger.warning(
-            "%s is not Unicode and is read as %s; if that is wrong, pass Columns(encoding=...)",
-            source.name,
-            whole.assumed_encoding,
-        )
+    def _placed(self, array: BlockedArray) -> Array | BlockedArray:
+        """In memory if the input is, where blocks would travel with the tasks of every pass."""
+        if not self.reading.source.is_in_memory:
+            return array
+        whole = np.empty(array.shape, array.dtype)
+        targets = Blocks.of(whole[rows.start : rows.stop] for rows in array.stripes)
+        self.runner.run("Encoding", targets.map(np.copyto, array.blocks))
+        return whole
 
 
-def _check_counts(source: Source, request: Request, whole: Staged) -> None:
-    positives, label = sum(map(len, whole.pieces["positives"])), request.options.label_column
-    check_limits(positives=positives)
-    if request.marked and not positives:
-        raise InputError(
-            f"{source.name} has no known positives; mark them with 1 in column {label!r}"
-        )
-    if not whole.pieces["features"]:
-        raise InputError(
-            f"{source.name} has no {'unlabeled rows' if positives else 'rows of data'}"
-        )
+def _some_rows(array: BlockedArray, rows: Ints, choose: Callable[..., Array]) -> BlockedArray:
+    """`np.take` or `np.delete` these rows, block by block. Blocks that end up empty are dropped."""
+    starts = [stripe.start for stripe in array.stripes]
+    runs = np.split(rows, rows.searchsorted(starts[1:]))
+    offsets = [run - start for run, start in zip(runs, starts, strict=True)]
+    heights = [
+        len(own) if choose is np.take else len(stripe) - len(own)
+        for own, stripe in zip(offsets, array.stripes, strict=True)
+    ]
+    blocks = array.blocks.map(choose, Blocks.of(offsets), 0).pick(np.flatnonzero(heights).tolist())
+    stripes = [range(*ends) for ends in pairwise(accumulate(filter(None, heights), initial=0))]
+    return BlockedArray((sum(heights), *array.shape[1:]), array.dtype, stripes, blocks)
+
+
+def _row_numbers(span: range, numbering: Numbering) -> Ints:
+    return numbering.in_input(np.arange(span.start, span.stop))
+
+
+def _warn_about_columns(source: Source, roles: Roles, request: Request) -> None:
+    origin, options = source.header.origin, request.options
+    if roles.ignored:
+        extra = ", ".join(map(repr, roles.ignored[:8]))
+        log.warning("%s has columns that the other data lacks; ignoring %s", origin, extra)
+    names: Sequence[str] = roles.names or ()
+    if request.names is None and options.columns is None:
+        for name in filter(_ID_NAME.search, names):
+            if name not in options.categorical:
+                log.warning(
+                    "%s: column %r counts as a feature; if it names rows, pass it to "
+                    "Columns(id_column=...)",
+                    origin,
+                    name,
+                )

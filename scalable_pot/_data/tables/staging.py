@@ -1,140 +1,259 @@
-"""The one pass over a table: each part becomes pieces of numbers, and a summary of what it held."""
+"""The one pass over a table's cells, which leaves its rows as pieces of numbers.
+
+Pieces stay in memory if the table is there, and are otherwise files in the scratch folder. A file's
+name holds its checksum, so that no attempt can mistake another's rows for its own.
+"""
 
 import json
-from collections.abc import Callable
+import os
+import uuid
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from dask.base import tokenize
 
+from scalable_pot._data.limits import MAX_POSITIVES
+from scalable_pot._data.matrices import BlockedArray
 from scalable_pot._data.tables.cells import CellReader
 from scalable_pot._data.tables.delimited import DelimitedPart
-from scalable_pot._data.tables.ids import are_among, read_ids
+from scalable_pot._data.tables.ids import as_objects, read_ids
 from scalable_pot._data.tables.levels import Tally
 from scalable_pot._data.tables.part import Header, Part, read_marks, rows_per_piece
-from scalable_pot._data.tables.pieces import Stored, save
 from scalable_pot._data.tables.selection import Request, Roles, select
-from scalable_pot._errors import InputError
-from scalable_pot._stores.locations import resolve
+from scalable_pot._data.tables.sources import check_length, length_of
+from scalable_pot._errors import InputError, RunError
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.checkpoint import Checkpoint
+from scalable_pot._stores.locations import is_url, resolve
 from scalable_pot._types import Array
 
-_ROLES = "features", "ids", "positives", "positive_ids"
+POSITIVES = "known positives"
+
 _PATIENCE = 500_000  # Rows that a part with a fault still reads, to find those of other columns.
+_TEXT = pa.schema({"text": pa.string()})
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An array in the scratch folder: numbers as their bare bytes, and text as Arrow lays it out."""
+
+    url: str
+    shape: Sequence[int]
+    dtype: str
+    checksum: int
+
+    @staticmethod
+    def of(prefix: str, values: Array) -> tuple["Piece", memoryview]:
+        """A piece for these values, and what its file is to hold."""
+        if values.dtype.kind == "O":
+            data = memoryview(pa.record_batch([values], schema=_TEXT).serialize())
+        else:
+            data = np.ascontiguousarray(values).data.cast("B")
+        checksum = zlib.crc32(data)
+        return Piece(f"{prefix}-{checksum:08x}", values.shape, values.dtype.name, checksum), data
+
+    def read(self) -> Array:
+        values: Array
+        data = read_scratch(self.url)
+        try:
+            if self.dtype != "object":
+                return data.view(self.dtype).reshape(self.shape)
+            text = pa.ipc.read_record_batch(pa.py_buffer(data), _TEXT).column(0)
+            values = text.to_numpy(zero_copy_only=False)
+        except (ValueError, OSError, EOFError) as error:
+            raise _lost(self.url) from error
+        return values
+
+    def is_intact(self) -> bool:
+        try:
+            return zlib.crc32(read_scratch(self.url).data) == self.checksum
+        except RunError:
+            return False
 
 
 @dataclass
 class Staged:
-    """What a part held. The marked rows are `positives`, and are left out of `features`."""
+    """What a part held, or several in a row. Rows count from the first of them."""
 
-    pieces: dict[str, list[Any]] = field(default_factory=lambda: {role: [] for role in _ROLES})
+    values: list[Any] = field(default_factory=list)  # Pieces or arrays, as `CellReader` gives them.
+    ids: list[Any] = field(default_factory=list)  # One for each of those, if there is such a column.
     rows: int = 0
-    known: int = 0  # Rows with the id of a known positive.
+    marked: list[int] = field(default_factory=list)  # The rows that the label column marks.
+    skipped: list[int] = field(default_factory=list)  # For each row without data, the rows above.
     tallies: dict[int, Tally] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    decimal: str | None = None
     assumed_encoding: str | None = None
+
+    def checksum(self) -> int:
+        return zlib.crc32(repr([piece.checksum for piece in self.values + self.ids]).encode())
+
+    def extend(self, later: "Staged") -> None:
+        self.values += later.values
+        self.ids += later.ids
+        self.marked += [self.rows + row for row in later.marked]
+        self.skipped += [self.rows + row for row in later.skipped]
+        self.rows += later.rows
+        for place, tally in later.tallies.items():
+            self.tallies[place] = self.tallies[place] + tally if place in self.tallies else tally
+        for name, fault in later.faults.items():
+            self.faults.setdefault(name, fault)
+        self.assumed_encoding = self.assumed_encoding or later.assumed_encoding
 
 
 @dataclass(frozen=True)
 class Stager:
+    """Stages one part, on a worker."""
+
     first: Roles  # In the first part's header.
     request: Request
     doubted: frozenset[int]  # The places of the categories that may turn out to be ids.
-    known_ids: pa.Array | None
-    marks_known: bool  # Whether rows with those ids are marked, or only counted.
-    prefix: str | None  # Of the files to write. Without it, pieces stay in memory.
+    holds_positives: bool  # Whether all rows count towards their limit, or only the marked ones.
+    folder: str | None = None  # Without it, pieces stay in memory.
+    name: str = ""  # Of the files. It differs for another table or request.
+    checksums: Mapping[str, int] = field(default_factory=dict)  # Of the files, for a rerun.
 
     def __call__(self, part: Part, number: int) -> Staged:
-        if self.prefix is None:
+        if self.folder is None:
             return self._read(part, lambda _, values: values)
-        write = partial(_write, f"{self.prefix}-{number}")
-        if not isinstance(part, DelimitedPart):  # Reading it again costs no more than comparing it.
+        write = partial(_write, f"{self.folder}/{self.name}-{number}")
+        if not (self.checksums and isinstance(part, DelimitedPart)):  # Only text is slow to read.
             return self._read(part, write)
-        listing = f"{self.prefix}-{tokenize(part.file, part.file.checksum())}.json"
-        if (staged := _find(listing)) is None:
-            staged = self._read(part, write)
-            if not staged.faults:
-                save(listing, json.dumps(asdict(staged)).encode())
+        name = f"{self.name}-{self.checksums[part.file.url]:08x}"
+        # The run's own checkpoint cannot serve: it is named after the rows that are staged here.
+        saved = Checkpoint(self.folder).blocks(name, _Record)
+        with suppress(RunError):
+            if saved.has(number) and (staged := saved.load(number).restore()):
+                return staged  # type: ignore[no-any-return]
+        staged = self._read(part, write)
+        if not staged.faults:
+            saved.save(_Record(json.dumps(asdict(staged)).encode()), number)
         return staged
+
+    def checksum(self, part: Part, _: int) -> int:
+        """That of the part if it were staged now."""
+        return self._read(part, lambda _, values: Piece.of("", values)[0]).checksum()
+
+    def count_positives(self, staged: Staged, origin: str) -> None:
+        count = staged.rows if self.holds_positives else len(staged.marked)
+        check_length(count, origin, POSITIVES, MAX_POSITIVES)
+
+    def objections(self, tallies: dict[int, Tally], header: Header, roles: Roles) -> dict[str, str]:
+        """The faults of the columns that hold ids or free text, by name."""
+        names = {place: header.columns[at].name for at, place in roles.places.items()}
+        return {
+            names[place]: f"{header.origin}, column {names[place]!r}: {problem}"
+            for place, tally in tallies.items()
+            if place in self.doubted and (problem := tally.objection())
+        }
 
     def _read(self, part: Part, keep: Callable[[str, Array], Any]) -> Staged:
         if (header := part.header()) is None:
             return Staged()
-        selection = self._select(header)
-        reader = CellReader(header, selection, self.request)
+        roles = self._select(header)
+        reader = CellReader(header, roles, self.request)
         staged = Staged(tallies=reader.tallies, faults=reader.faults)
-        staged.assumed_encoding = header.assumed_encoding
-        for batch in part.batches(selection.positions, rows_per_piece(len(selection.order))):
-            features, rows = reader.features(batch), len(batch.cells[selection.features[0]])
-            ids, marked = (
+        for batch in part.batches(roles.positions, rows_per_piece(len(roles.order))):
+            staged.skipped += [staged.rows + int(row) for row in batch.skipped]
+            if not (rows := length_of(batch)):
+                continue
+            values = reader.features(batch)
+            ids, marks = (
                 None if at is None else reader.read(batch, at, read, batch.cells[at])
-                for at, read in ((selection.id, read_ids), (selection.label, read_marks))
+                for at, read in ((roles.id, read_ids), (roles.label, read_marks))
             )
-            if features is not None and not reader.faults:
-                for role, values in self._split(features, ids, marked, staged).items():
-                    if values is not None and len(values):
-                        staged.pieces[role].append(keep(f"{role}-{staged.rows}", values))
+            if values is not None and not reader.faults:
+                staged.values.append(keep(f"features-{staged.rows}", values))
+                if ids is not None:
+                    staged.ids.append(keep(f"ids-{staged.rows}", ids))
+                if marks is not None:
+                    staged.marked += (staged.rows + np.flatnonzero(marks)).tolist()
             staged.rows += rows
+            self.count_positives(staged, header.origin)
             if staged.rows > _PATIENCE:
-                staged.faults |= objections(reader.tallies, self.doubted, header, selection)
+                staged.faults |= self.objections(reader.tallies, header, roles)
                 if staged.faults:
                     break
-        return staged
+        return replace(staged, decimal=reader.decimal, assumed_encoding=header.assumed_encoding)
 
     def _select(self, header: Header) -> Roles:
-        selection = select(header, self.request)
-        if _outline(selection) != _outline(self.first):
+        roles = select(header, self.request)
+        if _outline(roles) != _outline(self.first):
             raise InputError(
                 f"{header.origin} does not have the same columns as the start of the table; "
                 "choose those that all parts share with Columns(columns=...)"
             )
-        return selection
-
-    def _split(
-        self, features: Array, ids: Array | None, marked: Array | None, staged: Staged
-    ) -> dict[str, Array | None]:
-        if self.known_ids is not None and ids is not None:
-            known = are_among(ids, self.known_ids)
-            staged.known += int(known.sum())
-            marked = known if self.marks_known else marked
-        if marked is None:
-            return {"features": features, "ids": ids}
-        ids = staged.rows + np.arange(len(marked), dtype=np.int64) if ids is None else ids
-        split = features[~marked], ids[~marked], features[marked], ids[marked]
-        return dict(zip(_ROLES, split, strict=True))
+        return roles
 
 
-def objections(
-    tallies: dict[int, Tally], doubted: frozenset[int], header: Header, selection: Roles
-) -> dict[str, str]:
-    """The faults of the columns that hold ids or free text, by name."""
-    names = {place: header.columns[at].name for at, place in selection.places.items()}
-    return {
-        names[place]: f"{header.origin}, column {names[place]!r}: {problem}"
-        for place, tally in tallies.items()
-        if place in doubted and (problem := tally.objection())
-    }
+class _Record(NamedTuple):
+    """A staged part as JSON."""
+
+    text: bytes
+
+    def restore(self) -> Staged | None:
+        """The part as an earlier attempt staged it, if all of it is still there."""
+        fields = json.loads(self.text)
+        pieces = {role: [Piece(**piece) for piece in fields[role]] for role in ("values", "ids")}
+        tallies = {int(place): Tally(**tally) for place, tally in fields["tallies"].items()}
+        staged = Staged(**{**fields, **pieces, "tallies": tallies})
+        return staged if all(piece.is_intact() for piece in staged.values + staged.ids) else None
 
 
-def _outline(selection: Roles) -> tuple[int, int, bool]:
-    return len(selection.order), len(selection.ignored), selection.id is None
+def joined(pieces: Sequence[Any]) -> BlockedArray:
+    """Pieces or arrays one after another, in a type that holds them all."""
+    ends = list(accumulate((piece.shape[0] for piece in pieces), initial=0))
+    dtype = np.result_type(*{piece.dtype for piece in pieces})
+    stripes = [range(*pair) for pair in pairwise(ends)]
+    shape = ends[-1], *pieces[0].shape[1:]
+    return BlockedArray(shape, dtype, stripes, Blocks.of(pieces).map(_load, dtype))
 
 
-def _write(prefix: str, name: str, values: Array) -> Stored:
-    return Stored.write(f"{prefix}-{name}", values)
+def write_scratch(url: str, data: bytes | memoryview) -> None:
+    """Write a file whole or not at all. A folder that has been deleted is not made again."""
+    if is_url(url):
+        system, path = resolve(url)
+        system.pipe_file(path, bytes(data))
+        return
+    with open(draft := f"{url}.{uuid.uuid4().hex}", "wb") as file:
+        file.write(data)
+    os.replace(draft, url)
 
 
-def _find(listing: str) -> Staged | None:
-    """The part as an earlier attempt staged it, if all of it is still there."""
-    system, path = resolve(listing)
-    with suppress(FileNotFoundError, ValueError):
-        staged = Staged(**json.loads(system.cat_file(path)))
-        staged.pieces = {role: [Stored(**one) for one in staged.pieces[role]] for role in _ROLES}
-        tallies: dict[Any, Any] = staged.tallies
-        staged.tallies = {int(place): Tally(**tally) for place, tally in tallies.items()}
-        if all(piece.is_intact() for pieces in staged.pieces.values() for piece in pieces):
-            return staged
-    return None
+def read_scratch(url: str) -> Array:
+    try:
+        if not is_url(url):
+            return np.fromfile(url, np.uint8)
+        system, path = resolve(url)
+        return np.frombuffer(system.cat_file(path), np.uint8).copy()  # kernels want it writable
+    except FileNotFoundError as error:
+        raise _lost(url) from error
+
+
+def _lost(url: str) -> RunError:
+    return RunError(
+        f"the staged rows at {url} are missing or damaged; every worker must see "
+        "the scratch folder. Run again to stage them anew"
+    )
+
+
+def _load(piece: Piece | Array, dtype: np.dtype[Any]) -> Array:
+    """Where some pieces have text for ids, the integers become text too."""
+    values = piece.read() if isinstance(piece, Piece) else piece
+    return as_objects(values) if dtype.kind == "O" else values.astype(dtype, copy=False)
+
+
+def _write(prefix: str, name: str, values: Array) -> Piece:
+    piece, data = Piece.of(f"{prefix}-{name}", values)
+    write_scratch(piece.url, data)
+    return piece
+
+
+def _outline(roles: Roles) -> tuple[int, int, bool]:
+    return len(roles.order), len(roles.ignored), roles.id is None

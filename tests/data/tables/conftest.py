@@ -1,30 +1,42 @@
-import dask
+from dataclasses import replace
+
 import pytest
 
+from scalable_pot._data.blocking import gather_rows
 from scalable_pot._data.tables import Columns, read_pair, read_table
+from scalable_pot._execute.threads import ThreadRunner
 
 
 @pytest.fixture
-def compute():
-    return lambda stage, tasks: list(dask.compute(*tasks, scheduler="sync"))
+def runner():
+    return ThreadRunner()
 
 
 @pytest.fixture
-def read(tmp_path, compute):
+def place(tmp_path, runner):
+    return {"workdir": lambda: str(tmp_path / "_work"), "runner": runner}
+
+
+def gathered(table, runner):
+    """With its arrays in memory."""
+    ids = None if table.ids is None else gather_rows(table.ids, "Test", runner)
+    return replace(table, features=gather_rows(table.features, "Test", runner), ids=ids)
+
+
+@pytest.fixture
+def read(place, runner):
     def read(source, like=None, **options):
-        work = str(tmp_path / "_work")
-        columns = Columns(**options)
-        return read_table(source, columns, workdir=lambda: work, compute=compute, like=like)
+        return gathered(read_table(source, Columns(**options), like=like, **place), runner)
 
     return read
 
 
 @pytest.fixture
-def read_both(tmp_path, compute):
+def read_both(place, runner):
     def read_both(unlabeled, positives=None, shared_features=True, **options):
-        place = {"workdir": lambda: str(tmp_path / "_work"), "compute": compute}
         columns = Columns(**options)
-        return read_pair(unlabeled, positives, columns, shared_features=shared_features, **place)
+        tables = read_pair(unlabeled, positives, columns, shared_features=shared_features, **place)
+        return [gathered(table, runner) for table in tables]
 
     return read_both
 

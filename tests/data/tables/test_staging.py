@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from distributed import Client
 
+from scalable_pot._data.blocking import gather_rows
 from scalable_pot._data.tables import Columns, read_table
 from scalable_pot._errors import InputError, RunError
+from scalable_pot._execute.cluster import ClusterRunner
 
 
 def test_second_attempt_keeps_the_parts_that_were_staged(read, saved, tmp_path):
@@ -29,12 +31,12 @@ def test_changed_file_or_flags_are_staged_again(read, saved):
     assert np.asarray(read(saved("x;y\n7,25;2\n")).features).tolist() == [[7.25, 2]]
 
 
-def test_lost_chunk_is_an_error_and_is_staged_again(read, saved, tmp_path):
+def test_lost_chunk_is_an_error_and_is_staged_again(read, place, saved, tmp_path):
     path = saved("x,y\n0,0\n")
-    table = read(path)
+    table = read_table(path, Columns(), **place)
     next(tmp_path.glob("_work/*-features-*")).unlink()
     with pytest.raises(RunError, match="missing"):
-        table.features.compute()
+        gather_rows(table.features, "Test", place["runner"])
     assert np.asarray(read(path).features).tolist() == [[0, 0]]
 
 
@@ -43,18 +45,19 @@ def test_worker_processes_stage_files_and_report_faults(saved, tmp_path):
         saved(f"id,x\n0{number},{number}.5\n", f"{number}.csv")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=2, threads_per_worker=1, **loopback) as client:
+        runner = ClusterRunner(client)
 
         def read():
             return read_table(
                 tmp_path,
                 Columns(id_column="id"),
                 workdir=lambda: str(tmp_path / "_work"),
-                compute=lambda stage, tasks: client.compute(list(tasks), sync=True),
+                runner=runner,
             )
 
         table = read()
-        assert table.features.compute().ravel().tolist() == [0.5, 1.5, 2.5, 3.5]
-        assert table.ids.compute().tolist() == ["00", "01", "02", "03"]
+        assert gather_rows(table.features, "Test", runner).ravel().tolist() == [0.5, 1.5, 2.5, 3.5]
+        assert gather_rows(table.ids, "Test", runner).tolist() == ["00", "01", "02", "03"]
         saved("id,x\na,1\nb,\n", "4.csv")
         with pytest.raises(InputError, match=r"4\.csv, line 3, column 'x'"):
             read()
@@ -79,21 +82,22 @@ def test_second_attempt_finds_the_same_levels_and_ids(read, saved):
     assert np.asarray(second.ids).tolist() == ["a", "b", "c"]
 
 
-def test_blocks_are_cut_across_parts_of_any_type(read, tmp_path, small_blocks):
+def test_blocks_are_cut_across_parts_of_any_type(read, place, tmp_path, small_blocks):
     frame = pd.DataFrame({"id": np.arange(300), "x": np.arange(300, dtype=np.float32)})
     frame[:70].to_parquet(tmp_path / "1.parquet")
     frame[70:71].astype({"id": str, "x": float}).to_parquet(tmp_path / "2.parquet")
     frame[71:].to_parquet(tmp_path / "3.parquet")
     table = read(tmp_path, id_column="id")
-    assert table.features.chunks[0] == table.ids.chunks[0] == (64, 64, 64, 64, 44)
+    stripes = read_table(tmp_path, Columns(id_column="id"), **place).features.stripes
+    assert [*map(len, stripes)] == [64, 64, 64, 64, 44]
     np.testing.assert_array_equal(table.features, np.arange(300.0)[:, None], strict=True)
     assert np.asarray(table.ids).tolist() == [str(at) for at in range(300)]
 
 
-def test_staging_on_an_object_store(saved, compute, tmp_path, small_blocks):
+def test_staging_on_an_object_store(saved, runner, tmp_path, small_blocks):
     path = saved("id,x\n" + "".join(f"k{at},{at}\n" for at in range(150)))
-    place = {"workdir": lambda: f"memory://{tmp_path.name}", "compute": compute}
+    place = {"workdir": lambda: f"memory://{tmp_path.name}", "runner": runner}
     for _ in range(2):
         table = read_table(path, Columns(id_column="id"), **place)
-        assert np.asarray(table.features).ravel().tolist() == list(range(150))
-        assert np.asarray(table.ids)[-1] == "k149"
+        assert gather_rows(table.features, "Test", runner).ravel().tolist() == list(range(150))
+        assert gather_rows(table.ids, "Test", runner)[-1] == "k149"

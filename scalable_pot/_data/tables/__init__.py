@@ -14,6 +14,7 @@ from scalable_pot._data.tables.origin import Excerpt, Origin
 from scalable_pot._data.tables.pair import read_pair
 from scalable_pot._data.tables.read import Table, read_table
 from scalable_pot._data.tables.readers import input_files, is_table
+from scalable_pot._data.tables.verdicts import Reviewed, read_verdicts
 
 __all__ = [
     "Columns",
@@ -21,6 +22,7 @@ __all__ = [
     "Layout",
     "Located",
     "Origin",
+    "Reviewed",
     "Table",
     "as_flags",
     "input_files",
@@ -28,4 +30,5 @@ __all__ = [
     "locate",
     "read_pair",
     "read_table",
+    "read_verdicts",
 ]

@@ -1,7 +1,7 @@
 """What each feature column holds, judged from the first rows of a table."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalable_pot._data.tables.dates import likely_orders, text_kind, typed_kind
-from scalable_pot._data.tables.layout import Encoding
-from scalable_pot._data.tables.levels import MANY_VALUES, level_name
+from scalable_pot._data.tables.levels import MANY_VALUES
 from scalable_pot._data.tables.part import (
     BadCellError,
     Format,
@@ -74,17 +73,15 @@ def infer_formats(source: Source, roles: Roles, request: Request) -> tuple[Forma
 
 
 def match_formats(
-    source: Source, roles: Roles, request: Request, like: tuple[Encoding, ...]
+    source: Source, roles: Roles, request: Request, like: tuple[Format, ...]
 ) -> tuple[Format, ...]:
     """The kinds of an earlier table, in this table's own spelling."""
     formats = [Format(encoding.kind) for encoding in like]
     request = replace(request, formats=tuple(formats))
-    wanted = {place for place, form in enumerate(formats) if form.kind in ("date", "category")}
+    wanted = {place for place, form in enumerate(formats) if form.kind == "date"}
     for place, sample in sample_cells(source, request, wanted).items():
         earlier, where = like[place], _where(source, roles, place)
-        if earlier.kind == "category":
-            _warn_of_new_levels(where, text_of(sample), earlier)
-        elif len(orders := _orders(sample, request)) == 1:
+        if len(orders := _orders(sample, request)) == 1:
             formats[place] = Format("date", orders[0])
         elif earlier.date_order in orders:
             formats[place] = Format("date", earlier.date_order)
@@ -147,27 +144,6 @@ def _orders(sample: list[Cells], request: Request) -> list[str]:
     text = tidied(text_of(sample)).drop_null()
     days = pc.extract_regex(text, r"^(?P<day>\d\d?[-/. ]+\d\d?[-/. ]+\d+)").drop_null()
     return likely_orders(days.field(0).unique().to_pylist())
-
-
-def _warn_of_new_levels(where: str, text: pa.Array, earlier: Encoding) -> None:
-    """Where levels seem to be spelled in another way, as "M" for "male"."""
-    counts = Counter[str]()
-    for one in text.drop_null().value_counts().to_pylist():
-        counts[level_name(one["values"])] += one["counts"]
-    del counts[""]
-    new = Counter({name: count for name, count in counts.items() if name not in earlier.levels})
-    if earlier.rare:  # Then the stored levels are not all that the other data had.
-        is_odd = new.total() == counts.total() > MANY_VALUES
-    else:
-        is_odd = 4 * new.total() > counts.total()
-    if is_odd and earlier.levels:
-        logger.warning(
-            "%s: %.0f %% of the cells hold a level such as %r, where the other data has %s",
-            where,
-            100 * new.total() / counts.total(),
-            new.most_common(1)[0][0][:40],
-            ", ".join(repr(level[:40]) for level in earlier.levels[:4]),
-        )
 
 
 def text_of(sample: list[Cells]) -> pa.Array:

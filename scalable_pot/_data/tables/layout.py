@@ -214,7 +214,9 @@ def fit_layout(
     candidates = {place: sorted(tally.counts) for place, tally in sorted(tallies.items())}
     codes = {place: level_codes(levels) for place, levels in candidates.items()}
     dates = [place for place, form in enumerate(formats) if form.kind == "date"]
-    spans = spans_of(len(rows), rows_per_piece(rows.shape[1]))  # so round-off follows the shape alone
+    spans = spans_of(
+        len(rows), rows_per_piece(rows.shape[1])
+    )  # so round-off follows the shape alone
     blocks = split(rows, spans, runner).map(_totals, runner.share(codes), dates)
     totals = runner.fold("Fitting columns", blocks, _Totals.merge)
 

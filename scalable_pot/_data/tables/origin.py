@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -216,7 +216,7 @@ class Origin:
         typed: bool = False,
         layout: Layout | None = None,
     ) -> Blocks[Excerpt]:
-        """Like `take`, for all rows. They pass through scratch, as text can only be read in order."""
+        """Like `take`, for all rows. They go by way of files, as text must be read in order."""
         source = self._source(runner)
         reader = self._reader(source, names, typed, layout, None)
         work = reader.collect
@@ -232,7 +232,9 @@ class Origin:
         starts = np.cumsum([0, *(piece.rows for piece in pieces)])
         firsts = starts.searchsorted([span.start for span in spans], "right") - 1
         groups = map(range, firsts, starts.searchsorted([span.stop for span in spans]))
-        cuts = Blocks.of(zip([span.start for span in spans] - starts[firsts], map(len, spans), strict=True))
+        cuts = Blocks.of(
+            zip([span.start for span in spans] - starts[firsts], map(len, spans), strict=True)
+        )
         tables = loaded.map(reader.conform, schema).regrouped(groups).map(_cut, cuts)
         return tables.map(reader.excerpt)
 
@@ -259,7 +261,9 @@ class Origin:
         return _Rereader(
             names=names,
             may_be_numbers=[guesses and self.find(name) not in self.codes for name in names],
-            request=Request(self.options, ids_optional=True, allow_empty=True, formats=self.formats),
+            request=Request(
+                self.options, ids_optional=True, allow_empty=True, formats=self.formats
+            ),
             layout=layout,
             starts=list(accumulate(self.part_rows, initial=0)),
             decimals=self.decimals,
@@ -326,7 +330,9 @@ class _Rereader:
             return
         named, reader = [*map(Names.of(header).one, self.names)], None
         positions = list(dict.fromkeys(named))
-        if self.layout is not None:  # A few rows may not show the decimal mark that all of them did.
+        if (
+            self.layout is not None
+        ):  # A few rows may not show the decimal mark that all of them did.
             options = replace(self.request.options, decimal=self.decimals[number])
             request = replace(self.request, options=options, names=self.layout.names)
             roles = select(header, request)
@@ -387,7 +393,9 @@ def _common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
     fields = []
     for alike in zip(*dict.fromkeys(schemas), strict=True):
         try:
-            (common,) = pa.unify_schemas([pa.schema([one]) for one in alike], promote_options="permissive")
+            (common,) = pa.unify_schemas(
+                [pa.schema([one]) for one in alike], promote_options="permissive"
+            )
         except pa.ArrowException:
             common = alike[0].with_type(pa.string())
         fields.append(common.with_type(pa.string()) if common.type == pa.null() else common)

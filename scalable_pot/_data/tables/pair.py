@@ -96,7 +96,9 @@ def _from_marks(whole: StagedTable) -> tuple[Table, Table]:
             f"{whole.reading.source.name} has no known positives; "
             f"mark them with 1 in column {whole.reading.request.options.label_column!r}"
         )
-    return _set_apart(whole, marked, np.union1d(marked, _repeats(whole, whole.only(marked), marked)))
+    return _set_apart(
+        whole, marked, np.union1d(marked, _repeats(whole, whole.only(marked), marked))
+    )
 
 
 def _from_ids(whole: StagedTable, listed: _IdList) -> tuple[Table, Table]:

@@ -158,7 +158,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class StagedTable:
-    """Rows that are not yet encoded: numbers, seconds and the codes of levels, with NaN for gaps."""
+    """Rows before their encoding: numbers, seconds and the codes of levels, with NaN for gaps."""
 
     reading: Reading
     values: BlockedArray

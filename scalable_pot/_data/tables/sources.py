@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from dask.task_spec import Task, TaskRef, cull
+from dask.optimization import cull
+from dask.task_spec import Task, TaskRef
 
 from scalable_pot._data.blocking import spans_of
 from scalable_pot._data.tables.delimited import DelimitedPart
@@ -16,8 +17,8 @@ from scalable_pot._data.tables.files import File, find_files
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Batch, Column, Header, Part
 from scalable_pot._data.tables.readers import file_parts, is_frame, is_in_memory
-from scalable_pot._data.tables.typed import ArrowPart, FramePart
 from scalable_pot._data.tables.selection import Names, name_key
+from scalable_pot._data.tables.typed import ArrowPart, FramePart
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.program import new_keys
@@ -114,7 +115,7 @@ class Source:
         for key, number in zip(keys, numbers, strict=True):
             attempt = partial(_attempt_partition, number, work, self.options.decimal)
             graph[key] = Task(key, attempt, TaskRef(partitions[number]))
-        return self.runner.hold(stage, cull(graph, keys), keys, spans_of(len(keys), 1))
+        return self.runner.hold(stage, cull(graph, keys)[0], keys, spans_of(len(keys), 1))
 
     def _join_headers(self, headers: list[Header | None]) -> Header | None:
         """Tables gain and lose columns over time, so a part has gaps in those that it lacks."""
@@ -176,8 +177,8 @@ def checksums(files: Sequence[File], runner: Runner) -> list[int]:
     return [zlib.crc32(repr([next(found) for _ in spans]).encode()) for spans in cuts]
 
 
-def read_whole(source: Source, names: Sequence[str], what: str, limit: int) -> list[pa.Table]:
-    """Some columns of a table that must be short, such as a list of ids, batch by batch."""
+def read_whole(source: Source, names: Sequence[str | int], what: str, limit: int) -> list[pa.Table]:
+    """Some columns, by name or position, of a table that must be short. Batch by batch."""
     tables: list[pa.Table] = []
     work = partial(_read_whole, names=names, what=what, limit=limit)
     for numbers in source.waves():
@@ -195,12 +196,14 @@ def check_length(rows: int, origin: str, what: str, limit: int) -> None:
         )
 
 
-def _read_whole(part: Part, _: int, names: Sequence[str], what: str, limit: int) -> list[pa.Table]:
+def _read_whole(
+    part: Part, _: int, names: Sequence[str | int], what: str, limit: int
+) -> list[pa.Table]:
     tables: list[pa.Table] = []
     if (header := part.header()) is not None:
-        positions = [*map(Names.of(header).one, names)]
+        positions = [Names.of(header).one(at) if isinstance(at, str) else at for at in names]
         for batch in part.batches(positions, limit + 1):
-            tables.append(pa.table([batch.cells[at] for at in positions], names))
+            tables.append(pa.table([batch.cells[at] for at in positions], [*map(str, names)]))
             check_length(sum(map(len, tables)), header.origin, what, limit)
     return tables
 

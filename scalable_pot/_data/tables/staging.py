@@ -41,7 +41,7 @@ _TEXT = pa.schema({"text": pa.string()})
 
 @dataclass(frozen=True)
 class Piece:
-    """An array in the scratch folder: numbers as their bare bytes, and text as Arrow lays it out."""
+    """An array in the scratch folder: numbers as bare bytes, and text as Arrow lays it out."""
 
     url: str
     shape: Sequence[int]
@@ -82,7 +82,9 @@ class Staged:
     """What a part held, or several in a row. Rows count from the first of them."""
 
     values: list[Any] = field(default_factory=list)  # Pieces or arrays, as `CellReader` gives them.
-    ids: list[Any] = field(default_factory=list)  # One for each of those, if there is such a column.
+    ids: list[Any] = field(
+        default_factory=list
+    )  # One for each of those, if there is such a column.
     rows: int = 0
     marked: list[int] = field(default_factory=list)  # The rows that the label column marks.
     skipped: list[int] = field(default_factory=list)  # For each row without data, the rows above.

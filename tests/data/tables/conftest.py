@@ -43,8 +43,10 @@ def read_both(place, runner):
 
 @pytest.fixture
 def log(caplog):
+    """All that is logged, but for the progress of passes."""
     caplog.set_level("INFO")
-    return caplog
+    with caplog.filtering(lambda record: " blocks" not in record.getMessage()):
+        yield caplog
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scalable_pot._data.tables import Layout, fitting, part
+from scalable_pot._data.tables import Layout, part
+from scalable_pot._data.tables.layout import MAX_LEVELS
 from scalable_pot._errors import InputError
 
 FRAME = pd.DataFrame(
@@ -116,6 +117,6 @@ def test_many_levels_give_few_features_however_the_table_is_cut(read, monkeypatc
     np.testing.assert_array_equal(cut.features, whole.features)
 
     counts, levels = frame["shop"].value_counts(), list(whole.layout.encodings[0].levels)
-    assert 0 < len(levels) <= fitting.MAX_LEVELS
+    assert 0 < len(levels) <= MAX_LEVELS
     assert counts[levels].min() >= counts.drop(levels).max()
     assert whole.features.sum(axis=0).tolist() == [*counts[levels], counts.drop(levels).sum()]

@@ -60,9 +60,12 @@ def test_ids_match_as_a_database_saves_them(read_both):
 
 def test_known_positives_among_the_unlabeled_rows(read_both, saved, log):
     path, known = saved(FRAME.to_csv(index=False)), FRAME[1::2]
-    assert len(read_both(path, known, id_column="id")[0].features) == 5
-    assert "2 unlabeled rows have the id of a known positive" in log.text
-    assert_split(read_both(path, known, id_column="id", skip_known=True))
+    assert_split(read_both(path, known, id_column="id"))
+    assert "Leaving out 2 unlabeled rows" in log.text
+    assert len(read_both(path, known, id_column="id", skip_known=False)[0].features) == 5
+    assert len(read_both(path, known.assign(y=8), id_column="id")[0].features) == 5
+    assert "2 unlabeled rows have the id of a known positive but other values" in log.text
+    assert_split(read_both(path, known.assign(y=8), id_column="id", skip_known=True))
     with pytest.raises(InputError, match="needs a column 'id'"):
         read_both(path, known[["x", "y"]], id_column="id", skip_known=True)
 

@@ -1,0 +1,183 @@
+"""Rows that people have reviewed: tables of ids and outcomes, such as filled-in exports."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalable_pot._data.limits import MAX_POSITIVES
+from scalable_pot._data.tables.files import find_files
+from scalable_pot._data.tables.ids import as_objects, ids_of, refuse_rounded
+from scalable_pot._data.tables.options import Columns
+from scalable_pot._data.tables.part import BadCellError, Header, as_text, tidied, yes_or_no
+from scalable_pot._data.tables.readers import is_table
+from scalable_pot._data.tables.selection import Names, name_key
+from scalable_pot._data.tables.sources import Source, read_whole
+from scalable_pot._errors import InputError, log
+from scalable_pot._execute.runner import Runner
+from scalable_pot._types import Array
+
+YES, NO, UNDECIDED = 1, 0, -1
+
+_EXPORTED = frozenset({"label", "score", "probability", "match", "mass", "reasons"})
+_OUTCOME_NAMES = "outcome", "verdict"
+
+
+class Reviewed(NamedTuple):
+    ids: Array  # As str objects, each once.
+    outcomes: Array  # YES, NO, or UNDECIDED for a row that is only not to be picked again.
+
+
+class _Answers(NamedTuple):
+    """A column that may hold the outcomes."""
+
+    name: str
+    outcomes: Array
+    strays: list[str]  # Its cells that are neither yes, no nor empty.
+
+    @property
+    def is_plausible(self) -> bool:
+        return bool((self.outcomes != UNDECIDED).sum() >= max(len(self.strays), 1))
+
+
+def read_verdicts(reviewed: Any, id_name: str, columns: Sequence[str], runner: Runner) -> Reviewed:
+    """Read a frame, a path, a glob or a list of them. For each id the last yes or no stands.
+
+    `id_name` and `columns` are those of the input, whose columns an export may carry too.
+    """
+    latest: dict[str, int] = {}
+    for source in _sources(reviewed, id_name, runner):
+        for key, outcome in zip(*_read(source, id_name, columns), strict=True):
+            if outcome != UNDECIDED or key not in latest:
+                latest.pop(key, None)  # The order also settles between two spellings of an id.
+                latest[key] = outcome
+    ordered = sorted(latest, key=lambda key: latest[key] != UNDECIDED)
+    return Reviewed(np.array(ordered, object), np.array([*map(latest.get, ordered)], np.int8))
+
+
+def _sources(reviewed: Any, id_name: str, runner: Runner) -> Iterator[Source]:
+    """Each file by itself, since every week's may have other columns."""
+    options = Columns(id_column=id_name)
+    for table in reviewed if isinstance(reviewed, list | tuple) else [reviewed]:
+        if not is_table(table):
+            raise InputError(
+                "reviewed must be a table of ids and outcomes: a frame, a path or a list of them, "
+                f"not {table if isinstance(table, str) else type(table).__name__!r}"
+            )
+        if not isinstance(table, str | os.PathLike):
+            yield Source(table, options, runner)
+            continue
+        for file in find_files(os.fspath(table)):
+            source = Source([file], options, runner)
+            if source.is_text and _starts_with_a_verdict(source):
+                source = Source([file], replace(options, header=0), runner)
+            yield source
+
+
+def _starts_with_a_verdict(source: Source) -> bool:
+    """A line such as "c12,yes" looks like a header."""
+    try:
+        header = Source(source.files, replace(source.options, header=0), source.runner)
+        names = [column.name for column in header.header.columns if not column.on_request]
+    except InputError:  # There is a title above the table, or no table.
+        return False
+    if len(names) > 2:
+        return False
+    first = read_whole(header, names, "reviewed rows", MAX_POSITIVES + 1)[0].to_pylist()[0]
+    key, outcome = first["1"].strip(), first.get("2", "").strip()
+    if name_key(key) == name_key(source.options.id_column or ""):
+        return False
+    return yes_or_no(pa.array([outcome]))[0].is_valid or (not outcome and key[-1:].isdigit())
+
+
+def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[str], list[int]]:
+    if (header := source.first_header) is None:
+        return [], []
+    name = source.name if source.files else "reviewed"
+    id_at = _id_column(header, name, id_name, columns)
+    added = _added_columns(header, id_at, columns)
+    batches = read_whole(source, [id_at, *added], "reviewed rows", MAX_POSITIVES)
+    ids = as_objects(ids_of((batch[0] for batch in batches), name))
+    refuse_rounded(ids, name)
+
+    answers = [
+        _answers(header.columns[at].name, [batch[place] for batch in batches])
+        for place, at in enumerate(added, 1)
+    ]
+    outcomes = _choose([*filter(None, answers)], name)
+    if outcomes is None:
+        outcomes = np.full(len(ids), UNDECIDED)
+        if len(header.columns) > 1 + sum(column.on_request for column in header.columns):
+            log.warning(
+                "%s has no outcomes, so its rows are only left out; yes and no belong in an added "
+                "column, named unlike those of the export and the input, such as 'outcome'",
+                name,
+            )
+    has_id = np.array([bool(key.strip()) for key in ids], bool)
+    if nameless := int((outcomes[~has_id] != UNDECIDED).sum()):
+        raise InputError(f"{name} has {nameless:,} outcome(s) in rows without an id")
+    return [key.strip() for key in ids[has_id]], outcomes[has_id].tolist()
+
+
+def _id_column(header: Header, origin: str, id_name: str, columns: Sequence[str]) -> int:
+    """The one named like the input's, or else the first of two, unless that means other things."""
+    names = Names.of(header)
+    # An export adds a suffix to an id column that is named like one of its own.
+    for name in [f"{id_name}_id"] * (id_name in _EXPORTED) + [id_name]:
+        if found := names.all(name):
+            return found[0]
+    own = [at for at, column in enumerate(header.columns) if not column.on_request]
+    taken = {"row", *_EXPORTED, *map(name_key, columns)}
+    if len(own) in (1, 2) and not (header.named and name_key(header.columns[own[0]].name) in taken):
+        return own[0]
+    advice = "; if another column names the rows, pass it to Columns(id_column=...)"
+    listed = ", ".join(repr(header.columns[at].name) for at in own[:8])
+    raise InputError(f"{origin} has no column {id_name!r} to find rows by, only {listed}{advice}")
+
+
+def _added_columns(header: Header, id_at: int, columns: Sequence[str]) -> list[int]:
+    """Those that are neither an export's nor the input's. A column without a name counts."""
+    keys = [name_key(column.name) for column in header.columns]
+    others = [
+        at
+        for at, column in enumerate(header.columns)
+        if at != id_at and not column.length and not (column.on_request and column.name)
+    ]
+    is_export = "score" in keys
+    taken = {*map(name_key, columns), *(_EXPORTED if is_export else ())} - {""}
+    added = [at for at in others if keys[at] not in taken or keys[at] in keys[:at]]
+    return others if not (added or is_export) else added
+
+
+def _answers(name: str, runs: list[pa.ChunkedArray]) -> _Answers | None:
+    try:
+        text = pa.concat_arrays([as_text(cells.combine_chunks()) for cells in runs])
+    except BadCellError:
+        return None
+    answers = pc.if_else(pc.equal(tidied(text), "-1").fill_null(False), False, yes_or_no(text))
+    strays = text.filter(pc.and_(answers.is_null(), tidied(text).is_valid())).to_pylist()
+    return _Answers(name, answers.cast(pa.int8()).fill_null(UNDECIDED).to_numpy(), strays)
+
+
+def _choose(columns: list[_Answers], origin: str) -> Array | None:
+    """The outcomes, from among columns that may also hold notes or dates. None if all are empty."""
+    named = [column for column in columns if name_key(column.name) in _OUTCOME_NAMES]
+    plausible = [column for column in columns if column.is_plausible]
+    if len(named) == 1:
+        plausible = named
+    if len(plausible) > 1:
+        names = " and ".join(repr(column.name) for column in plausible)
+        raise InputError(
+            f"{origin}: {names} could each hold the outcomes; name the right one 'outcome'"
+        )
+    for column in plausible or columns:
+        if column.strays:
+            raise InputError(
+                f"{origin}, column {column.name!r}: {column.strays[0][:40]!r} is not an outcome; "
+                "write yes or no, or leave the cell empty to only keep the row from coming back"
+            )
+    return plausible[0].outcomes if plausible else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from sklearn.utils.validation import (
 )
 
 from scalable_pot._api.solve import solve_pu
+from scalable_pot._data.scaling import drowning_column
 from scalable_pot._errors import InputError
 from scalable_pot._types import Array, Bools, Floats
 
@@ -39,7 +41,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     prior : float or "auto"
         The share of the unlabeled rows that is positive. "auto" estimates an upper bound.
     count : int, optional
-        How many unlabeled rows to label, in place of a prior.
+        How many unlabeled rows to label. No prior is then estimated, but one that is given counts.
     method, noise, metric, scale, refine, columns, seed
         As for `solve_pu`. `predict_proba` needs `refine` and a prior.
     client : distributed.Client, optional
@@ -50,7 +52,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     labels_ : ndarray
         For each row of `X`: 1 for a known positive, else the label that the solve gave it.
     prior_ : float or None
-        The prior that was used, unless a count was.
+        The prior that was used; None beside a count alone.
     result_ : Result
         The result for the unlabeled rows, in their order, with its `quality` and `importances`.
     classes_ : ndarray
@@ -93,6 +95,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """Solve, where `y` is 1 for a known positive and 0 or -1 for an unlabeled row."""
         if self.columns is not None and (self.columns.skip_known or self.columns.label_column):
             raise InputError("y marks the known positives, so skip_known and label_column cannot")
+        is_frame = isinstance(X, pd.DataFrame)
         self._reads_tables = self.columns is not None or _is_mixed(X)
         X, y = validate_data(self, X, y, accept_sparse="csr", skip_check_array=self._is_table(X))
         check_consistent_length(X, y)
@@ -100,6 +103,10 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         settings = self.get_params(deep=False)
         if self.count is not None and self.prior == "auto":  # the default gives way
             settings["prior"] = None
+        if self.columns is not None:  # every row of X needs its label
+            settings["columns"] = replace(self.columns, skip_known=False)
+        if is_frame and not self._reads_tables and self.scale is None:
+            settings["scale"] = "auto" if drowning_column(X, np.arange(X.shape[1])) else None
         self.result_ = solve_pu(X[~known], X[known], **settings)
         importances = self.result_.importances
         if importances is not None and not self._is_table(X):
@@ -119,7 +126,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """0 or 1 for each row on its own, so the share of ones is not forced to the prior."""
         return (self.decision_function(X) > 0).astype(int)
 
-    @available_if(lambda self: self.refine and self.count is None)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self.refine and (self.count is None or self.prior != "auto"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """For each row, the chances that it is negative and that it is positive.
 

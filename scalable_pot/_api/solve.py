@@ -31,6 +31,8 @@ def solve_pu(
     metric: str = "euclidean",
     scale: str | None = None,
     refine: bool = False,
+    cover: bool = False,
+    reviewed: Any = None,
     columns: Columns | None = None,
     out: Location | None = None,
     workdir: Location | None = None,
@@ -57,7 +59,8 @@ def solve_pu(
         The share of the unlabeled rows that is positive, or "auto" for `estimate_prior`'s upper
         bound.
     count
-        How many rows to label, in place of a prior. The transport then moves ``s = count / n``.
+        How many rows to label. The transport then moves ``s = count / n``. A prior is not needed
+        beside it, but with `refine` it adds the list's precision and each row's probability.
     method
         "exact", "minibatch", "sliced", "tree-sliced" or "gromov", or options such as
         ``Exact(tol=1e-8)``.
@@ -66,12 +69,21 @@ def solve_pu(
     metric
         "euclidean", "sqeuclidean", "cosine" or "cityblock".
     scale
-        "auto", "minmax", "standard" or "rank", fitted to both inputs together. By default "auto"
-        for a table with text or dates, and otherwise none.
+        "auto", "minmax", "standard" or "rank", fitted to both inputs together, or "none". By
+        default "auto" for a table that has text, dates or a column that drowns the others, and
+        otherwise "none".
     refine
         Rank the rows again with classifiers that are trained on a sample. That is usually more
         accurate, and gives `quality`, `importances` and `probabilities`. The unrefined result is
         then `result.transport`. Not for "gromov".
+    cover
+        Choose rows that are likely positive and that also give each known positive its share, so
+        that no kind of positive is lost. It implies `refine`, needs the exact method, and takes one
+        copy of each row, up to a million rows.
+    reviewed
+        Rows that people have judged: a table of ids (or row numbers) and outcomes, such as a
+        filled-in export, or a list of such tables, oldest first. These rows are left out of the
+        result, and `refine` learns from their outcomes. The prior still refers to the whole table.
     columns
         Which columns of a table to use, and how to read it.
     out
@@ -93,12 +105,24 @@ def solve_pu(
     check_choice("metric", metric, METRICS)
     check_choice("scale", scale, (None, *SCALES))
     settings = Settings.checked(
-        method, prior, noise, seed, count=count, metric=metric, scale=scale, refine=refine
+        method,
+        prior,
+        noise,
+        seed,
+        count=count,
+        metric=metric,
+        scale=scale,
+        refine=refine,
+        cover=cover,
     )
     with start_job(
-        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(unlabeled, positives)
+        out=out,
+        workdir=workdir,
+        overwrite=overwrite,
+        client=client,
+        inputs=(unlabeled, positives, reviewed),
     ) as job:
-        return run(Inputs(unlabeled, positives, columns), settings, job)
+        return run(Inputs(unlabeled, positives, columns, reviewed), settings, job)
 
 
 def solve_pu_from_costs(
@@ -108,6 +132,7 @@ def solve_pu_from_costs(
     count: int | None = None,
     method: str | Options = "exact",
     noise: float = 0.0,
+    reviewed: Any = None,
     out: Location | None = None,
     workdir: Location | None = None,
     overwrite: bool = False,
@@ -124,7 +149,7 @@ def solve_pu_from_costs(
         pair, and a SciPy sparse matrix lists the allowed pairs, explicit zeros among them.
     method
         "exact" or "minibatch", or their options.
-    prior, count, noise, out, workdir, overwrite, client, seed
+    prior, count, noise, reviewed, out, workdir, overwrite, client, seed
         As in `solve_pu`.
 
     Examples
@@ -137,6 +162,6 @@ def solve_pu_from_costs(
         able = " or ".join(name for name, entry in METHODS.items() if entry.takes_stored_costs)
         raise InputError(f"method {settings.method} needs features; from costs, use {able}")
     with start_job(
-        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=[costs]
+        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(costs, reviewed)
     ) as job:
-        return run(Inputs(costs), settings, job)
+        return run(Inputs(costs, reviewed=reviewed), settings, job)

@@ -6,9 +6,7 @@ Commands import the library inside their bodies, so that `--help` and usage erro
 import click
 
 from scalable_pot._cli.benchmark import benchmark
-from scalable_pot._cli.costs import costs
-from scalable_pot._cli.demo import demo
-from scalable_pot._cli.label import label
+from scalable_pot._cli.label import costs, demo, label
 from scalable_pot._cli.program import Program
 from scalable_pot._cli.stored import export, predict, report
 from scalable_pot._version import __version__

@@ -54,7 +54,7 @@ class ExportFlags:
             if value and self.destination is None:
                 raise click.UsageError(f"{flag} needs --export")
 
-    def check(self, *spared: str | None) -> None:
+    def check(self, *spared: object) -> None:
         """Before the run, so that hours of work do not end in a typing error."""
         if self.destination is None:
             return
@@ -113,6 +113,14 @@ json_flag = _flag("--json", "as_json", help="Print the summary as one JSON objec
 metric_flag = click.option(
     "--metric", metavar="NAME", help="euclidean (the default), sqeuclidean, cosine or cityblock."
 )
+reviewed_flag = click.option(
+    "--reviewed",
+    metavar="FILE",
+    multiple=True,
+    callback=lambda _, __, files: list(files) or None,
+    help="Ids and outcomes of rows to leave out, such as a filled-in export. Repeat it for each "
+    "week, oldest first.",
+)
 scale_flag = click.option(
     "--scale",
     type=click.Choice(["auto", "minmax", "standard", "rank", "none"]),
@@ -136,7 +144,12 @@ table_flags = _group(
         help="Refuse gaps, fill them with their column's mean, or fill and mark them. "
         "By default, indicate for a table with text or dates, else error.",
     ),
-    skip_known=_flag("--skip-known", help="Leave out the rows whose id is a known positive's."),
+    skip_known=click.option(
+        "--skip-known/--keep-known",
+        default=None,
+        help="Leave out all rows that have a known positive's id, or none. By default, label "
+        "leaves out those that have its values too, and predict leaves out all.",
+    ),
     date_order=click.option(
         "--date-order",
         type=click.Choice(["dmy", "mdy", "ymd"]),

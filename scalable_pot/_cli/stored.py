@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 @click.argument("new_rows")
 @flags.output_flags
 @flags.export_flags
+@flags.reviewed_flag
 @flags.table_flags
 @flags.cluster_flags
 def predict(
     result: str,
     new_rows: str,
+    reviewed: list[str] | None,
     columns: Columns | None,
     output: flags.OutputFlags,
     export: flags.ExportFlags,
@@ -32,17 +34,18 @@ def predict(
 ) -> None:
     """Label new rows by a stored result, with no new solve.
 
-    The share of positives among them is not forced to the prior.
+    The share of positives among them is not forced to the prior. Known positives are left out by
+    their ids, and each column that has moved far from the run's is named.
     """
     from scalable_pot._cli.cluster import connect
     from scalable_pot._pipeline.predict import predict_to_store
 
     started = time.monotonic()
-    export.check(result, new_rows, output.out)
+    export.check(result, new_rows, output.out, reviewed)
     _check_extra(export.extra, result)
     with connect(cluster) as client:
         counts = predict_to_store(
-            result, new_rows, columns=columns, client=client, **output.keywords()
+            result, new_rows, columns=columns, reviewed=reviewed, client=client, **output.keywords()
         )
         export.write(output.out, client)
     places = {"out": output.out, "export": export.destination}

@@ -12,15 +12,17 @@ if TYPE_CHECKING:
 
 _DESCRIBED = (
     *("rows", "positives", "labelled", "method", "prior", "prior_interval", "prior_caveat"),
-    *("cost", "lower_bound", "gap"),
+    *("cost", "lower_bound", "gap", "dropped_columns"),
 )
-_IN_THE_VERDICT = "verdict", "quality", "prior_caveat"
+_IN_THE_VERDICT = "verdict", "quality", "prior_caveat", "reviewed", "dropped_columns", "drift"
 _WIDTH = 88
 _CAPTIONS = {
     "prior_interval": "prior's interval",
     "positives": "known positives",
     "labelled": "labelled positive",
     "lower_bound": "lower bound",
+    "share": "share labelled",
+    "run_share": "share in the run",
     "out": "stored in",
     "export": "exported to",
 }
@@ -29,7 +31,7 @@ _CAPTIONS = {
 def describe(result: "Result") -> dict[str, Any]:
     from scalable_pot._report import words
 
-    summary, quality = result._summary, result.quality
+    summary, quality, verdicts = result._summary, result.quality, result._summary.verdicts
     sentences = words.verdict(summary, quality)
     if summary.prior_is_estimated:
         sentences.append(words.prior(summary))
@@ -37,6 +39,10 @@ def describe(result: "Result") -> dict[str, Any]:
         "quality": quality and quality.to_json(),
         "verdict": " ".join(sentences),
         **{name: getattr(summary, name) for name in _DESCRIBED},
+        "coverage": result.coverage,
+        "reviewed": {**verdicts.to_json(), "unknown": summary.unknown_ids}
+        if "reviewed" in summary.inputs
+        else None,
     }
 
 

@@ -81,6 +81,13 @@ class Scaling(NamedTuple):
         scaled[:, :bent] = np.arcsinh((rows[:, :bent] - self.x) / self.knee) / self.y[:bent]
         return scaled
 
+    def without(self, is_dropped: Bools) -> "Scaling":
+        """The same, but that these features become constant, and so count for nothing."""
+        if self.kind == "rank":
+            return self._replace(y=np.where(is_dropped[:, None], 0.0, self.y))
+        divisors = np.where(is_dropped, np.inf, self.y if self.y.size else 1.0)
+        return self._replace(kind=self.kind or "none", y=divisors)
+
     def _divide_sparse(self, values: Any) -> Floats:
         rows = scipy.sparse.csr_array(values, dtype=np.float64)
         if self.y.size:

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from scalable_pot._data.rows import Rows, survey
-from scalable_pot._data.tables import Columns, Table
-from scalable_pot._errors import InputError
+from scalable_pot._data.tables import Columns, Table, locate, read_verdicts
+from scalable_pot._data.tables.selection import name_key
+from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
+from scalable_pot._execute.runner import Runner
 from scalable_pot._job import Job, Location, start_job
-from scalable_pot._pipeline.delivery import Outline, seal
+from scalable_pot._pipeline.delivery import Chunks, Outline, deliver, seal
 from scalable_pot._pipeline.prepare import check_workers
+from scalable_pot._pipeline.reviewed import leave_out
+from scalable_pot._results.contents import StoredContents
 from scalable_pot._results.fields import under
-from scalable_pot._results.model import NEW_DATA, Model, scored_arrays
-from scalable_pot._results.new_rows import read_new_rows
-from scalable_pot._results.result import open_result
+from scalable_pot._results.model import NEW_DATA, Model
+from scalable_pot._results.new_rows import read_new_rows, warn_of_drift
+from scalable_pot._results.sample import Draw, draw_rows
+from scalable_pot._results.summary import input_names, now
 from scalable_pot._stores import result_store as store
-from scalable_pot._stores.output import read_attributes
-from scalable_pot._types import Array
+from scalable_pot._types import Array, Floats, Ints
 
 if TYPE_CHECKING:
     from distributed import Client
 
-
-class _Written(NamedTuple):
-    labelled: int
+_FROM_THE_RUN = "method", "metric", "refine", "seed"  # what its model is loaded by
 
 
 def predict_to_store(
@@ -37,71 +40,124 @@ def predict_to_store(
     *,
     out: Location,
     columns: Columns | None = None,
+    reviewed: Any = None,
     workdir: Location | None = None,
     overwrite: bool = False,
     client: Client | None = None,
-) -> dict[str, int]:
-    """Write labels, scores and any probabilities to `out`. Returns counts of rows and ones."""
-    solved, source = open_result(result), read_attributes(result, store.FORMAT)
-    model, columns = solved._model, columns or Columns()
-    if columns.label_column is not None or columns.skip_known:
-        raise InputError("predict labels every row, so it neither marks nor skips known positives")
+) -> dict[str, Any]:
+    """Write labels, scores and any probabilities to `out`, and return a summary of them."""
+    run, columns = StoredContents.open(result), columns or Columns()
+    if columns.label_column is not None:
+        raise InputError("predict takes its known positives from the run, not from a label column")
+    model, inputs = Model.load(run), (result, new_rows, reviewed)
     with start_job(
-        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=(result, new_rows)
+        out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=inputs
     ) as job:
-        table = read_new_rows(model, new_rows, columns, job.runner, job.workdir)
-        matrix, is_sparse = table.features, model.keeps_sparse(table.features)
-        check_workers(job, matrix, positives=solved._summary.positives, keep_sparse=is_sparse)
-        matrix = job.within_reach(matrix, NEW_DATA)
-        rows = survey(
-            matrix,
-            NEW_DATA,
-            job.runner,
-            seed=0,
-            ids=table.ids,
-            keep_sparse=is_sparse,
-            allow_inf=model.takes == "costs",
-        )
+        table, rows = _prepare(run, model, new_rows, columns, reviewed, job)
         ids = rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
-        if not job.begin({"result": source["identity"], "new rows": rows.fingerprint, "ids": ids}):
-            _write(model, rows, table, job)
-    values = read_attributes(out, store.PREDICTION_FORMAT)["values"]
-    return {name: values[f"summary/{name}"] for name in ("rows", "labelled")}
+        identity = {"result": run.attributes["identity"], "new rows": rows.fingerprint, "ids": ids}
+        if not job.begin(identity):
+            names = input_names(result=result, reviewed=reviewed, **{"new rows": new_rows})
+            _write(run, model, table, rows, names, job)
+    prediction = StoredContents.open(out, store.PREDICTION_FORMAT)
+    summary, moved = prediction.fields("summary/"), prediction.fields("drift").get("", [])
+    share = summary["labelled"] / summary["rows"]
+    warn_of_drift(moved, share, model)
+    counts = {name: summary[name] for name in ("rows", "labelled")}
+    return {**counts, "share": share, "run_share": model.share, "drift": moved}
 
 
-def _write(model: Model, rows: Rows, table: Table, job: Job) -> None:
-    runner, url = job.runner, job.building
-    dtypes = model.dtypes | ({} if table.ids is None else {"ids": table.ids.dtype})
+def _prepare(
+    run: StoredContents, model: Model, source: Any, columns: Columns, reviewed: Any, job: Job
+) -> tuple[Table, Rows]:
+    runner = job.runner
+    table = read_new_rows(model, source, replace(columns, skip_known=None), runner, job.workdir)
+    is_sparse, positives = model.keeps_sparse(table.features), run.fields("summary/")["positives"]
+    check_workers(job, table.features, positives=positives, keep_sparse=is_sparse)
+    table = replace(table, features=job.within_reach(table.features, NEW_DATA))
+    known = None if columns.skip_known is False else run.fields("positive_ids").get("")
+    table = _without_settled_rows(table, known, reviewed, runner)
+    rows = survey(
+        table.features,
+        NEW_DATA,
+        runner,
+        seed=0,
+        ids=table.ids,
+        keep_sparse=is_sparse,
+        allow_inf=model.takes == "costs",
+    )
+    return table, rows
 
-    def create() -> _Written:
-        Outline(rows.spans, dtypes).create(url)
-        return _Written(0)
 
-    runner.remember("prediction-store", create, _Written)  # a rerun keeps the written chunks
-    arrays = runner.share({name: store.reopen_array(url, name) for name in dtypes})
-    spans, indices = Blocks.of(rows.spans), Blocks.of(range(len(rows.spans)))
-    written = rows.values.map(_write_block, rows.ids, spans, indices, runner.share(model), arrays)
-    written = runner.saved(written, "prediction", _Written)
+def _without_settled_rows(
+    table: Table, known: Array | None, reviewed: Any, runner: Runner
+) -> Table:
+    """Known positives and reviewed rows need no label."""
+    length = table.features.shape[0]
+    settled: Ints = np.empty(0, np.int64)
+    columns = table.origin.columns if table.origin else ()
+    # Without an id column the known positives have row numbers, of another file.
+    if (
+        known is not None
+        and name_key(table.id_name) in map(name_key, columns)
+        and table.ids is not None
+    ):
+        settled = locate(table.ids, known, runner, rows=length).rows
+    if reviewed is not None:
+        ids = read_verdicts(reviewed, table.id_name, columns, runner).ids
+        found = locate(table.ids, ids, runner, rows=length, what="reviewed ids")
+        settled = np.union1d(settled, found.rows)
+    if len(settled):
+        log.info("Leaving out %d rows that are known positives or reviewed", len(settled))
+    return leave_out(table, settled, runner)
+
+
+def _write(
+    run: StoredContents, model: Model, table: Table, rows: Rows, names: dict[str, str], job: Job
+) -> None:
+    runner, spans = job.runner, Blocks.of(rows.spans)
+    judged = rows.values.map(_Judged.of, spans, runner.share(model))
+    judged = runner.saved(judged, "prediction", _Judged)
+    scores, labels = judged.map(attrgetter("scores")), judged.map(attrgetter("labels"))
+    labelled = int(runner.fold("Predicting", labels.map(np.count_nonzero)))
+
+    chunks = scores.map(model.per_row.arrays, labels).map(_with_ids, rows.ids)
+    dtypes = model.per_row.dtypes | ({} if table.ids is None else {"ids": table.ids.dtype})
+    drawn = draw_rows(rows, scores, labels, labelled, are_costs=model.takes == "costs")
+    _, draw = deliver(chunks, Outline(rows.spans, dtypes), drawn, Draw.merge, job)
+
+    theirs = run.fields("summary/")
     summary = {
+        **{name: theirs[name] for name in _FROM_THE_RUN},
+        "date": now(),
+        "inputs": names,
         "rows": len(rows),
-        "labelled": runner.fold("Predicting", written.map(sum)),
+        "labelled": labelled,
+        "run_rows": theirs["rows"],
+        "run_labelled": theirs["labelled"],
         "cut": model.cut if np.isfinite(model.cut) else None,
         "id_name": table.id_name,
-        "has_ids": rows.ids is not None,
+        "has_ids": table.ids is not None,
     }
-    seal(store.PREDICTION_FORMAT, under("summary/", summary), job)
+    fields = {
+        **under("summary/", summary),
+        **draw.prediction_fields(rows, model.layout, run.fields("profile/all/")),
+        **under("importances/", run.fields("importances/")),
+        **under("origin/", table.origin.fields() if table.origin else {}),
+        **under("model/", model.fields() if theirs["refine"] else {}),  # which gives the reasons
+    }
+    seal(store.PREDICTION_FORMAT, fields, job)
 
 
-def _write_block(
-    values: Array,
-    ids: Array | None,
-    span: range,
-    index: int,
-    model: Model,
-    arrays: Mapping[str, Any],
-) -> _Written:
-    scores = model.scores(values, span.start)
-    labels = model.labels(scores, np.arange(span.start, span.stop))
-    chunks = scored_arrays(scores, labels, model.calibration)
-    store.write_chunks(arrays, index, chunks if ids is None else {**chunks, "ids": ids})
-    return _Written(int(labels.sum()))
+class _Judged(NamedTuple):
+    scores: Floats
+    labels: Array
+
+    @staticmethod
+    def of(values: Array, span: range, model: Model) -> _Judged:
+        scores = model.scores(values, span.start)
+        return _Judged(scores, model.labels(scores, np.arange(span.start, span.stop)))
+
+
+def _with_ids(chunks: Chunks, ids: Array | None) -> Chunks:
+    return chunks if ids is None else {**chunks, "ids": ids}

@@ -1,6 +1,7 @@
 """The first step: from whatever the user passes to checked blocks of rows, and their scaling."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,19 +11,23 @@ import numpy as np
 import scipy.sparse
 
 from scalable_pot._checks import warn_caller
-from scalable_pot._costs import Costs, StoredCosts, point_costs
+from scalable_pot._costs import Costs, StoredCosts, point_costs, with_row_costs
 from scalable_pot._data.blocking import block_rows, gather_rows
 from scalable_pot._data.limits import MAX_COLUMNS, check_limits
 from scalable_pot._data.matrices import Matrix, cells_per_row, dense, is_sparse, open_matrix, sparse
 from scalable_pot._data.rows import Rows, check_values, identify, survey
 from scalable_pot._data.scaling import Moments, Scaling
 from scalable_pot._data.tables import Columns, Layout, Table, is_table, read_pair
-from scalable_pot._errors import InputError
+from scalable_pot._errors import InputError, log
 from scalable_pot._execute.checkpoint import digest
-from scalable_pot._execute.progress import log
+from scalable_pot._execute.runner import Runner
 from scalable_pot._job import Job
-from scalable_pot._pipeline import scaling
+from scalable_pot._learning.giveaways import giveaway_columns
+from scalable_pot._learning.verdicts import VerdictCounts
+from scalable_pot._pipeline.reviewed import Review, find_reviewed, leave_out
+from scalable_pot._pipeline.scaling import NEED_MOMENTS, fit_scaling, keeps_zeros, needs_scaling
 from scalable_pot._pipeline.settings import Settings
+from scalable_pot._results.summary import input_names
 from scalable_pot._solvers.problem import Features
 from scalable_pot._solvers.registry import METHODS
 from scalable_pot._stores.arrays import StoredMatrix
@@ -37,6 +42,7 @@ class Inputs:
     unlabeled: Any  # features or, in a run without a metric, costs
     positives: Any = None
     columns: Columns | None = None
+    reviewed: Any = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,15 @@ class DataSet:
     metric: str | None = None
     scaling: Scaling = field(default_factory=Scaling)
     positive_scaling: Scaling = field(default_factory=Scaling)  # the same, if features are shared
-    departures: dict[str, Any] = field(default_factory=dict)  # from the settings, for `identity`
+    is_scaled_unasked: bool = False  # since a column would drown the others
+    dropped_columns: Sequence[str] = ()  # which give the known positives away
+    reviewed: Review | None = None  # these rows are not among `rows`
+    names: dict[str, str] = field(default_factory=dict)  # of the inputs, by role
+    has_row_costs: bool = False  # a row's last value is a cost of its own
+
+    @property
+    def verdicts(self) -> VerdictCounts:
+        return self.reviewed.counts if self.reviewed else VerdictCounts()
 
     @cached_property
     def features(self) -> Features | None:
@@ -62,7 +76,15 @@ class DataSet:
     def costs(self) -> Costs:
         if self.positives is None or self.metric is None:
             return StoredCosts(self.rows.width)
-        return point_costs(self.positives, self.metric, self.positive_scaling)
+        costs = point_costs(self.positives, self.metric, self.positive_scaling)
+        return with_row_costs(costs) if self.has_row_costs else costs
+
+    def with_row_costs(self, scaled: Rows) -> "DataSet":
+        """For the same rows, scaled, and with their own costs as a last column."""
+        assert self.features is not None
+        return DataSet(
+            scaled, self.table, self.features.positives, None, self.metric, has_row_costs=True
+        )
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -77,15 +99,22 @@ class DataSet:
             "columns": layout["names"],
             "encoding": _digest_json(layout["encodings"] or None),
         }
-        return identity | ({"sparse": True} if rows.is_sparse else {}) | self.departures
+        where_used = {
+            "sparse": rows.is_sparse,
+            "scale": self.is_scaled_unasked and self.scaling.kind,
+            "verdicts": self.reviewed and self.reviewed.fingerprint,
+        }
+        return identity | {name: value for name, value in where_used.items() if value}
 
 
 def prepare(inputs: Inputs, settings: Settings, job: Job) -> DataSet:
     if settings.metric is None:
         costs = open_costs(inputs.unlabeled, "costs")
-        return prepare_costs(costs, "costs", job, settings.seed, settings.method == "exact")
+        is_exact = settings.method == "exact"
+        data = prepare_costs(costs, "costs", job, settings.seed, is_exact, inputs.reviewed)
+        return replace(data, names=input_names(costs=inputs.unlabeled, reviewed=inputs.reviewed))
     method = METHODS[settings.method]
-    return prepare_features(
+    data = prepare_features(
         inputs,
         job,
         settings.metric,
@@ -95,6 +124,14 @@ def prepare(inputs: Inputs, settings: Settings, job: Job) -> DataSet:
         takes_sparse=method.takes_sparse,
         large_reserve=method.solves_by_levels,
     )
+    # A plain transport of raw columns is asked for as it is.
+    is_scaled_table = is_table(inputs.unlabeled) and data.scaling.kind is not None
+    if method.shares_features and (settings.refine or is_scaled_table):
+        data = _without_giveaways(data, settings, job.runner)
+    names = input_names(
+        unlabeled=inputs.unlabeled, positives=inputs.positives, reviewed=inputs.reviewed
+    )
+    return replace(data, names=names)
 
 
 def prepare_features(
@@ -116,7 +153,7 @@ def prepare_features(
         inputs.columns or Columns(),
         shared_features=shares_features,
         workdir=job.workdir,
-        compute=runner.compute,
+        runner=runner,
     )
     for line in table.layout.describe():
         log.info("%s", line)
@@ -127,33 +164,40 @@ def prepare_features(
     known = open_matrix(marked.features, "positives")
     keep_sparse = takes_sparse and _stays_sparse(matrix, scale, metric)
     _check_sizes(matrix, known, job, shares_features, keep_sparse)
-    known = gather_rows(known, "Reading positives", runner)
-    known = check_values(sparse(known) if keep_sparse else dense(known), "positives")
+    convert = sparse if keep_sparse else dense
+    known = check_values(convert(gather_rows(known, "Reading positives", runner)), "positives")
+    known_ids, review = None if marked.ids is None else np.asarray(marked.ids), None
+    table = replace(table, features=job.within_reach(matrix, "unlabeled"))
+    if inputs.reviewed is not None:
+        review = find_reviewed(inputs.reviewed, table, known, known_ids, convert, runner)
+        table = leave_out(table, review.rows, runner)
+        original = np.delete(np.arange(known.shape[0]), review.known)
+        known, known_ids = known[original], None if known_ids is None else known_ids[original]
     rows = survey(
-        job.within_reach(matrix, "unlabeled"),
+        table.features,
         "unlabeled",
         runner,
         seed=seed,
         ids=table.ids,
         fingerprints=job.out is not None,
-        moments=scale in scaling.NEED_MOMENTS and not keep_sparse,
+        moments=scale in NEED_MOMENTS and not keep_sparse,
         large_reserve=large_reserve,
         keep_sparse=keep_sparse,
     )
-    if keep_sparse and scale in scaling.NEED_MOMENTS:  # block by block, wide rows would cost more
+    if keep_sparse and scale in NEED_MOMENTS:  # block by block, wide rows would cost more
         rows = replace(rows, moments=Moments.of(sparse(matrix)))
 
-    departures = {}
     may_drown = scale is None and metric is not None and is_table(inputs.unlabeled)
-    if may_drown and scaling.needs_scaling(rows, table.layout, runner):
-        departures["scale"] = scale = "auto"
+    if is_drowning := may_drown and needs_scaling(rows, table.layout, runner):
+        scale = "auto"
     if shares_features:
-        ours = theirs = scaling.fit_scaling(scale, rows, known, table.layout, runner)
+        ours = theirs = fit_scaling(scale, rows, known, table.layout, runner)
     else:
-        ours = scaling.fit_scaling(scale, rows, None, table.layout, runner)
-        theirs = scaling.fit_scaling(scale, None, known, marked.layout, runner)
-    known_ids = None if marked.ids is None else np.asarray(marked.ids)
-    return DataSet(rows, table, known, known_ids, metric, ours, theirs, departures)
+        ours = fit_scaling(scale, rows, None, table.layout, runner)
+        theirs = fit_scaling(scale, None, known, marked.layout, runner)
+    return DataSet(
+        rows, table, known, known_ids, metric, ours, theirs, is_drowning, reviewed=review
+    )
 
 
 def open_costs(source: Any, name: str) -> Matrix:
@@ -165,17 +209,22 @@ def open_costs(source: Any, name: str) -> Matrix:
     return recognise(source) or open_matrix(source, name, zeros_count=True)
 
 
-def prepare_costs(matrix: Matrix, name: str, job: Job, seed: int, is_exact: bool) -> DataSet:
+def prepare_costs(
+    matrix: Matrix, name: str, job: Job, seed: int, is_exact: bool, reviewed: Any = None
+) -> DataSet:
     """Only the exact method takes forbidden pairs, and only it gains from a large reserve."""
     if is_sparse(matrix) and not is_exact:
         raise InputError(f"{name} is sparse, so it forbids pairs, which needs the exact method")
     check_limits(positives=matrix.shape[1])
     check_workers(job, matrix, positives=matrix.shape[1], keep_sparse=is_sparse(matrix))
-    table = Table(matrix, Layout(None))
+    table, review = Table(job.within_reach(matrix, name), Layout(None)), None
     if isinstance(matrix, CostStore) and matrix.id_name is not None:
         table = replace(table, ids=matrix.ids(), id_name=matrix.id_name)
+    if reviewed is not None:
+        review = find_reviewed(reviewed, table, None, None, _no_features, job.runner)
+        table = leave_out(table, review.rows, job.runner)
     rows = survey(
-        job.within_reach(matrix, name),
+        table.features,
         name,
         job.runner,
         seed=seed,
@@ -185,7 +234,40 @@ def prepare_costs(matrix: Matrix, name: str, job: Job, seed: int, is_exact: bool
         keep_sparse=True,
         allow_inf=is_exact,
     )
-    return DataSet(rows, table)
+    return DataSet(rows, table, reviewed=review)
+
+
+def column_title(names: Sequence[str] | None, place: int) -> str:
+    return names[place] if names else f"column {place}"
+
+
+def _no_features(costs: Any) -> Array:
+    return np.empty((costs.shape[0], 0))
+
+
+def _without_giveaways(data: DataSet, settings: Settings, runner: Runner) -> DataSet:
+    rows, (names, owners) = data.rows, data.table.layout.origins(data.rows.width)
+    prior = None
+    if isinstance(settings.prior, float):
+        prior = data.verdicts.remaining_prior(settings.prior, len(rows))
+    found = giveaway_columns(
+        rows.nearby.values,
+        data.positives,
+        owners,
+        rows=len(rows),
+        prior=prior,
+        count=settings.count,
+        total=lambda counts: runner.fold("Checking columns", rows.values.map(counts)),
+    )
+    if not found:
+        return data
+    dropped = [column_title(names, place) for place in found]
+    log.warning(
+        "Leaving out %s: the known positives have values there that next to no unlabeled row has",
+        ", ".join(map(repr, dropped)),
+    )
+    scaling = data.scaling.without(np.isin(owners, found))
+    return replace(data, scaling=scaling, positive_scaling=scaling, dropped_columns=dropped)
 
 
 def check_workers(
@@ -211,13 +293,13 @@ def _stays_sparse(matrix: Matrix, scale: str | None, metric: str | None) -> bool
         return False
     if matrix.shape[1] <= min(cells_per_row(matrix), MAX_COLUMNS):  # dense rows take no more memory
         return False
-    if not (keeps_zeros := scaling.keeps_zeros(scale, metric)) and matrix.shape[1] > MAX_COLUMNS:
+    if not (stays := keeps_zeros(scale, metric)) and matrix.shape[1] > MAX_COLUMNS:
         cause = "" if scale == "rank" else " under the cosine metric"
         raise InputError(
             f'scale="{scale}"{cause} makes sparse features dense, for which the limit is '
             f'{MAX_COLUMNS:,} columns and not {matrix.shape[1]:,}; use scale="auto" or none'
         )
-    return keeps_zeros
+    return stays
 
 
 def _check_sizes(

@@ -3,7 +3,7 @@
 from scalable_pot._job import Job
 from scalable_pot._pipeline.prepare import Inputs, prepare
 from scalable_pot._pipeline.score import score_by_learning, score_by_transport
-from scalable_pot._pipeline.select import select_best
+from scalable_pot._pipeline.select import select_best, select_cover
 from scalable_pot._pipeline.settings import Settings
 from scalable_pot._pipeline.target import choose_target
 from scalable_pot._pipeline.write import write_result
@@ -28,7 +28,10 @@ def run(inputs: Inputs, settings: Settings, job: Job) -> Result:
     # To refine, learn from that selection to score better, and select again.
     if settings.refine:
         ranking = score_by_learning(selection.ranking, selection.cut, data, target, runner)
-        selections = {"": select_best(ranking, data, target, runner), TRANSPORT: selection}
+        if settings.cover:
+            selections = {"": select_cover(ranking, data, target, settings, runner)}
+        else:
+            selections = {"": select_best(ranking, data, target, runner), TRANSPORT: selection}
 
     # Write each row's values, the model for new rows and the summary.
     return write_result(selections, data, target, settings, job)

@@ -1,5 +1,6 @@
 """The second step: a score for every row, and the function that gives new rows theirs."""
 
+import math
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -7,15 +8,19 @@ import numpy as np
 
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
-from scalable_pot._learning.quality import HeldOut
-from scalable_pot._learning.refine import refine_scores
-from scalable_pot._pipeline.prepare import DataSet
+from scalable_pot._learning.evidence import Evidence
+from scalable_pot._learning.refine import ReviewedRows, refine_scores
+from scalable_pot._pipeline.prepare import DataSet, column_title
+from scalable_pot._pipeline.reviewed import Review
 from scalable_pot._pipeline.settings import Settings
 from scalable_pot._pipeline.target import Target
 from scalable_pot._solvers.labels import Cut
+from scalable_pot._solvers.margins import MarginScorer
 from scalable_pot._solvers.problem import Problem, Scorer, Solution
 from scalable_pot._solvers.registry import METHODS
 from scalable_pot._types import Floats
+
+_MOST_SKIPPED = 2_000  # reviewed rows without an outcome, whose scores the quality allows for
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Ranking:
     scorer: Scorer  # for new rows
     problem: Problem  # the transport behind it,
     solution: Solution  # whose plan and certificate the result carries
-    held_out: HeldOut | None = None  # these two where it was learned
+    evidence: Evidence | None = None  # these two where it was learned
     importances: Floats | None = None
 
 
@@ -37,7 +42,10 @@ def score_by_transport(
         data.rows, data.costs, (1 - noise) / n, column_weights, target.mass, data.features
     )
     solution = METHODS[settings.method].solve(problem, settings.options, runner)
-    return Ranking(solution.answers.map(attrgetter("scores")), solution.scorer, problem, solution)
+    scorer = solution.scorer
+    if data.has_row_costs and isinstance(scorer, MarginScorer):
+        scorer = scorer._replace(has_row_costs=True)
+    return Ranking(solution.answers.map(attrgetter("scores")), scorer, problem, solution)
 
 
 def score_by_learning(
@@ -45,10 +53,40 @@ def score_by_learning(
 ) -> Ranking:
     """The rows above the transport's `cut` are the likely ones, of which learners see more."""
     assert data.features is not None
-    groups = data.table.layout.origins(data.rows.width)[1]
+    reviewed, layout = data.reviewed, data.table.layout
+    names, owners = layout.origins(data.rows.width)
     scores, scorer, held_out, importances = refine_scores(
-        data.rows, data.features, transport.scores, cut, target.mass, runner, groups
+        data.rows,
+        data.features,
+        transport.scores,
+        cut,
+        target.mass,
+        runner,
+        owners,
+        prior=target.remaining_prior,
+        known_ids=data.positive_ids,
+        reviewed=_judged(reviewed) if reviewed else None,
+    )
+    skipped_scores = None
+    if reviewed and len(skipped := np.flatnonzero(reviewed.outcomes < 0)):
+        some = skipped[:: math.ceil(len(skipped) / _MOST_SKIPPED)]
+        skipped_scores = scorer(data.scaling(reviewed.values[some]))
+    evidence = Evidence.of(
+        held_out,
+        target.prior,
+        skipped=data.verdicts.skipped,
+        skipped_scores=skipped_scores,
+        left_out=data.dropped_columns,
+        importances={
+            column_title(names, at): importances[at] for at in np.flatnonzero(importances).tolist()
+        },
     )
     return replace(
-        transport, scores=scores, scorer=scorer, held_out=held_out, importances=importances
+        transport, scores=scores, scorer=scorer, evidence=evidence, importances=importances
     )
+
+
+def _judged(reviewed: Review) -> ReviewedRows | None:
+    judged = np.flatnonzero(reviewed.outcomes >= 0)
+    values, outcomes, ids = reviewed.values[judged], reviewed.outcomes[judged], reviewed.ids[judged]
+    return ReviewedRows(values, outcomes == 1, ids) if len(judged) else None

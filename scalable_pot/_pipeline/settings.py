@@ -14,13 +14,14 @@ from scalable_pot._solvers.registry import METHODS, Options, choose_method
 class Settings:
     method: str
     options: Options
-    prior: float | str | None  # a share, "auto", or None beside a count
+    prior: float | str | None  # a share, "auto", or None beside a count alone
     count: int | None
     noise: float
     seed: int
     metric: str | None  # None where the costs are stored
     scale: str | None
     refine: bool
+    cover: bool
 
     @staticmethod
     def checked(
@@ -33,14 +34,16 @@ class Settings:
         metric: str | None = None,
         scale: str | None = None,
         refine: object = False,
+        cover: object = False,
     ) -> "Settings":
-        if (prior is None) == (count is None):
+        if prior is None and count is None:
             raise InputError(
-                "give either a prior (the share of the unlabeled rows that is positive) or a "
-                "count (how many rows to label)" + ("" if count is None else ", not both")
+                "give a prior (the share of the unlabeled rows that is positive), a count (how "
+                "many rows to label), or both"
             )
-        if not isinstance(refine, bool | np.bool_):
-            raise InputError(f"refine must be True or False, not {refine!r}")
+        for name, value in ("refine", refine), ("cover", cover):
+            if not isinstance(value, bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {value!r}")
         settings = Settings(
             *choose_method(method),
             prior=_checked_prior(prior),
@@ -49,9 +52,10 @@ class Settings:
             seed=check_count("seed", seed, 0),
             metric=metric,
             scale=scale,
-            refine=bool(refine),
+            refine=bool(refine or cover),
+            cover=bool(cover),
         )
-        if isinstance(settings.prior, float):
+        if isinstance(settings.prior, float) and settings.count is None:
             settings.check_noise(settings.prior)
         settings._check_learning()
         return settings
@@ -59,10 +63,8 @@ class Settings:
     @property
     def identity(self) -> dict[str, Any]:
         """A finished store is recognised by this, so a new setting is absent unless it is used."""
-        identity = asdict(self)
-        if self.count is None:
-            del identity["count"]
-        return identity
+        unused = {"count": None, "cover": False}.items()
+        return {name: value for name, value in asdict(self).items() if (name, value) not in unused}
 
     def check_noise(self, mass: float) -> None:
         if mass + self.noise > 1 + 1e-12 or self.noise == 1:
@@ -72,6 +74,8 @@ class Settings:
     def _check_learning(self) -> None:
         if not (self.refine or self.prior == "auto"):
             return
+        if self.cover and self.method != "exact":
+            raise InputError(f"cover needs the exact method, not {self.method!r}")
         needs = ("refine" if self.refine else 'prior="auto"') + " learns from features that both "
         if self.metric is None:
             raise InputError(f"{needs}inputs share, and stored costs have none")

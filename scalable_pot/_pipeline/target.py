@@ -6,6 +6,7 @@ from scalable_pot._checks import warn_caller
 from scalable_pot._errors import InputError
 from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
+from scalable_pot._learning.cover import MAX_COVER_ROWS
 from scalable_pot._learning.sampling import sample_size
 from scalable_pot._pipeline.prepare import DataSet
 from scalable_pot._pipeline.settings import Settings
@@ -51,29 +52,34 @@ class Target:
 
     labelled: int
     mass: float  # that the transport moves
-    prior: float | None  # None beside a count alone
+    prior: float | None  # of the whole table, reviewed rows included; None beside a count alone
+    remaining_prior: float | None  # of the rows that are not reviewed
     estimate: PriorEstimate | None = None  # where the prior is one
 
 
 def choose_target(data: DataSet, settings: Settings, runner: Runner) -> Target:
-    rows, count, prior, estimate = len(data.rows), settings.count, settings.prior, None
+    rows, count, prior, verdicts = len(data.rows), settings.count, settings.prior, data.verdicts
     if count is not None and count > rows:
-        raise InputError(f"count is {count:,}, but only {rows:,} rows are unlabeled")
+        state = "unlabeled and not reviewed" if any(verdicts) else "unlabeled"
+        raise InputError(f"count is {count:,}, but only {rows:,} rows are {state}")
+    estimate = None
     if isinstance(prior, str):
-        estimate = bound_prior(data, runner)
-        if round((prior := estimate.prior) * rows) == 0:
-            raise InputError(
-                'prior="auto" finds no unlabeled row that resembles the known positives, which '
-                "happens if they are not a random sample of all positives; give the prior as a "
-                "number, or a count"
-            )
-        announce(estimate)
+        prior = (estimate := _estimate_of_whole_table(data, runner)).prior
+    remaining = None if prior is None else verdicts.remaining_prior(prior, rows)
     if count is not None:
-        target = Target(count, count / rows, prior, estimate)
+        target = Target(count, count / rows, prior, remaining, estimate)
+    elif remaining:
+        target = Target(round(remaining * rows), remaining, prior, remaining, estimate)
     else:
-        assert prior is not None
-        target = Target(round(prior * rows), prior, prior, estimate)
+        raise InputError(
+            f"{verdicts.confirmed:,} rows are confirmed, which is all that a prior of {prior:g} "
+            "allows the whole table; give a larger prior, or a count"
+        )
     settings.check_noise(target.mass)
+    if settings.cover and not 0 < target.labelled <= MAX_COVER_ROWS:
+        raise InputError(
+            f"a cover has from 1 to {MAX_COVER_ROWS:,} rows, not {target.labelled:,}; give a count"
+        )
     if target.labelled == 0:
         message = (
             f"a prior of {target.mass:g} labels no row out of {rows:,}; "
@@ -83,6 +89,23 @@ def choose_target(data: DataSet, settings: Settings, runner: Runner) -> Target:
             raise InputError(message)
         warn_caller(message)
     return target
+
+
+def _estimate_of_whole_table(data: DataSet, runner: Runner) -> PriorEstimate:
+    estimate, rows, verdicts = bound_prior(data, runner), len(data.rows), data.verdicts
+    if round(estimate.prior * rows) == 0:
+        raise InputError(
+            'prior="auto" finds no unlabeled row that resembles the known positives, which '
+            "happens if they are not a random sample of all positives; give the prior as a "
+            "number, or a count"
+        )
+    if any(verdicts):
+        unjudged, total = rows + verdicts.skipped, rows + sum(verdicts)
+        shares = estimate.prior, *estimate.interval
+        prior, low, high = ((share * unjudged + verdicts.confirmed) / total for share in shares)
+        estimate = PriorEstimate(prior, (low, high), estimate.caveat)
+    announce(estimate)
+    return estimate
 
 
 def bound_prior(data: DataSet, runner: Runner) -> PriorEstimate:

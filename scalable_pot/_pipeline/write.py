@@ -1,25 +1,26 @@
 """The last step: one pass in which each row's values go to the caller, or into a store."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from scalable_pot._costs import Costs
 from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
 from scalable_pot._job import Job
-from scalable_pot._learning.calibration import calibrate
 from scalable_pot._pipeline.delivery import Chunks, Outline, deliver, finish
 from scalable_pot._pipeline.prepare import DataSet
 from scalable_pot._pipeline.select import Selection
 from scalable_pot._pipeline.settings import Settings
 from scalable_pot._pipeline.target import Target
 from scalable_pot._results.fields import Fields, under
-from scalable_pot._results.model import Model, scored_arrays
+from scalable_pot._results.model import Model
 from scalable_pot._results.result import Result
-from scalable_pot._results.sample import Draw, draws
-from scalable_pot._results.summary import Summary
+from scalable_pot._results.sample import Draw, draw_rows
+from scalable_pot._results.summary import Summary, now
 from scalable_pot._solvers.problem import Answer, moved_share
 from scalable_pot._types import Array, Floats
 from scalable_pot._version import __version__
@@ -29,42 +30,36 @@ def write_result(
     selections: Mapping[str, Selection], data: DataSet, target: Target, settings: Settings, job: Job
 ) -> Result:
     """`selections` are by their path in the result, which is "" for the one that gives `labels`."""
-    rows, spans, ranking = data.rows, Blocks.of(data.rows.spans), selections[""].ranking
-    solution, row_weight = ranking.solution, ranking.problem.row_weights
-    chunks = solution.answers.map(_transport_chunks, spans, row_weight, rows.ids)
-    dtypes: dict[str, Any] = {"mass": np.float64, "match": np.int32}
-    if data.table.ids is not None:
-        dtypes["ids"] = data.table.ids.dtype
-
+    rows, spans, solution = data.rows, Blocks.of(data.rows.spans), selections[""].ranking.solution
+    chunks, dtypes = _transport_arrays(selections[""], data, job.runner)
     models, observations = {}, []
     for path, selection in selections.items():
-        models[path] = model = _model(selection, data, target)
+        models[path] = model = _model(selection, data)
         scores = selection.ranking.scores
         labels = scores.map(selection.cut.labels, spans)
-        chunks = chunks.map(_add_chunks, path, scores.map(scored_arrays, labels, model.calibration))
-        dtypes |= under(path, model.dtypes)
-        drawn = draws(rows, data.features, scores, labels, target.labelled)
+        chunks = chunks.map(_add_chunks, path, scores.map(model.per_row.arrays, labels))
+        dtypes |= under(path, model.per_row.dtypes)
+        drawn = draw_rows(rows, scores, labels, target.labelled, are_costs=data.features is None)
         observations.append(selection.scores_as_new.map(_Observed.of, model.cut, drawn))
     outline = Outline(rows.spans, dtypes, solution.longest_plan)
     together = observations[0].map(_tuple, *observations[1:])
     collected, observed = deliver(chunks, outline, together, _merge_each, job)
 
-    fields: dict[str, Any] = {
-        "certificate/prices": solution.prices,
-        "positive_ids": data.positive_ids,
-    }
+    fields: dict[str, Any] = {"certificate/prices": solution.prices}
+    fields["positive_ids"] = data.positive_ids
     for (path, selection), seen in zip(selections.items(), observed, strict=True):
-        models[path] = model = replace(models[path], tie_share=seen.tie_share(target.labelled))
+        model = replace(models[path], tie_share=seen.tie_share(target.labelled))
         fields |= under(f"{path}model/", model.fields())
-        fields |= under(f"{path}sample/", seen.draw.sample(data.features)._asdict())
-        fields |= under(path, _findings(selection, model, data, target))
+        fields |= under(path, seen.draw.fields(rows, data.features, data.table.layout))
+        fields |= under(path, _findings(selection, seen.draw, data, target))
         fields[f"{path}summary/cut"] = selection.cut.score
+    fields |= under("origin/", data.table.origin.fields() if data.table.origin else {})
     fields |= under("summary/", _summary(selections[""], data, target, settings, job).fields())
-    return Result(finish(collected, fields, job), model=models[""])
+    return Result(finish(collected, fields, job))
 
 
-def _model(selection: Selection, data: DataSet, target: Target) -> Model:
-    rows, held_out = data.rows, selection.ranking.held_out
+def _model(selection: Selection, data: DataSet) -> Model:
+    rows, evidence = data.rows, selection.ranking.evidence
     return Model(
         width=rows.width,
         layout=data.table.layout,
@@ -72,20 +67,24 @@ def _model(selection: Selection, data: DataSet, target: Target) -> Model:
         scaling=data.scaling,
         scorer=selection.ranking.scorer,
         cut=selection.cut_for_new,
-        calibration=calibrate(held_out, target.prior) if held_out and target.prior else None,
-        id_name=None if data.table.ids is None else data.table.id_name,
-        seed=rows.seed,
+        calibration=evidence.calibration if evidence else None,
+        cover=selection.cover,
     )
 
 
-def _findings(selection: Selection, model: Model, data: DataSet, target: Target) -> Fields:
-    if (held_out := selection.ranking.held_out) is None:
+def _findings(selection: Selection, draw: Draw, data: DataSet, target: Target) -> Fields:
+    """What a learned ranking knows of its list, and of any other that is cut from it later."""
+    if (evidence := selection.ranking.evidence) is None:
         return {}
-    chances = model.calibration(held_out.unlabeled) if model.calibration else None
-    quality = held_out.quality(model.cut, target.labelled, target.prior, chances)
+    if selection.cover is None:
+        quality = evidence.quality(target.labelled, selection.cut.score)
+    else:
+        learned = draw.scores[draw.labels == 1] - selection.cover.bonus
+        quality = evidence.quality_of(learned, target.labelled)
     names = data.table.layout.origins(data.rows.width)[0]
     return {
         "quality": quality and quality.to_json(),
+        **under("evidence/", evidence.fields()),
         "importances/values": selection.ranking.importances,
         "importances/columns": names and list(names),
     }
@@ -102,8 +101,12 @@ def _summary(
         metric=settings.metric,
         scale=data.scaling.kind,
         refine=settings.refine,
+        cover=settings.cover,
         seed=settings.seed,
         version=__version__,
+        date=now(),
+        inputs=data.names,
+        count=settings.count,
         prior=target.prior,
         prior_interval=list(estimate.interval) if estimate else None,
         prior_caveat=estimate.caveat if estimate else None,
@@ -113,6 +116,11 @@ def _summary(
         cut=selection.cut.score,
         id_name=data.table.id_name,
         has_ids=data.table.ids is not None,
+        dropped_columns=list(data.dropped_columns),
+        confirmed=data.verdicts.confirmed,
+        rejected=data.verdicts.rejected,
+        undecided=data.verdicts.skipped,
+        unknown_ids=data.reviewed.unknown if data.reviewed else 0,
         cost=solution.cost,
         lower_bound=solution.lower_bound,
         gap=solution.gap,
@@ -146,6 +154,38 @@ def _tuple(*observed: _Observed) -> tuple[_Observed, ...]:
 
 def _merge_each(one: tuple[_Observed, ...], other: tuple[_Observed, ...]) -> tuple[_Observed, ...]:
     return tuple(map(_Observed.merge, one, other))
+
+
+def _transport_arrays(
+    selection: Selection, data: DataSet, runner: Runner
+) -> tuple[Blocks[Chunks], dict[str, Any]]:
+    """The arrays that do not depend on a ranking, and the types of those with a value per row."""
+    rows, ranking, spans = data.rows, selection.ranking, Blocks.of(data.rows.spans)
+    chunks = ranking.solution.answers.map(
+        _transport_chunks, spans, ranking.problem.row_weights, rows.ids
+    )
+    dtypes: dict[str, Any] = {"mass": np.float64, "match": np.int32}
+    if data.table.ids is not None:
+        dtypes["ids"] = data.table.ids.dtype
+    if selection.row_costs is not None:
+        chunks = chunks.map(_add_array, "row_costs", selection.row_costs)
+        dtypes["row_costs"] = np.float64
+    elif ranking.evidence is not None:
+        labels = ranking.scores.map(selection.cut.labels, spans)
+        chunks = chunks.map(_match_picks, labels, rows.values.deferred(), runner.share(data.costs))
+    return chunks, dtypes
+
+
+def _match_picks(chunks: Chunks, labels: Array, read: Callable[[], Array], costs: Costs) -> Chunks:
+    """A learned pick that the transport did not move gets its nearest known positive."""
+    match = chunks["match"].copy()
+    if len(unmatched := np.flatnonzero((labels == 1) & (match < 0))):
+        match[unmatched] = costs.best(read()[unmatched], np.zeros(len(costs))).column
+    return _add_array(chunks, "match", match)
+
+
+def _add_array(chunks: Chunks, name: str, values: Array) -> Chunks:
+    return {**chunks, name: values}
 
 
 def _transport_chunks(answer: Answer, span: range, row_weight: float, ids: Array | None) -> Chunks:

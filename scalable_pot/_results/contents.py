@@ -51,9 +51,9 @@ class StoredContents:
     attributes: Mapping[str, Any]
 
     @staticmethod
-    def open(path: Any) -> "StoredContents":
+    def open(path: Any, format: str | tuple[str, ...] = store.FORMAT) -> "StoredContents":
         url = absolute(path)
-        attributes = read_attributes(url, store.FORMAT)
+        attributes = read_attributes(url, format)
         store.verify(url, attributes["stored_bytes"])
         return StoredContents(url, attributes)
 

@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
+import numpy as np
 import scipy.sparse
 
 from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
+from scalable_pot._learning.cover import coverage
 from scalable_pot._learning.quality import Quality
-from scalable_pot._learning.refine import load_scorer
 from scalable_pot._results.contents import Contents, StoredContents
 from scalable_pot._results.frame import frame_of
 from scalable_pot._results.model import Model
@@ -43,18 +44,16 @@ class Result:
         What `prices` prove about the optimum, and how far `cost` is above that, relative to the
         larger of the two. None where the method has no certificate.
     prior : float or None
-        The prior that was used; an upper bound if it was estimated. None if a count was given.
+        The prior that was used; an upper bound if it was estimated. None beside a count alone.
     """
 
-    def __init__(self, contents: Contents, *, model: Model | None = None, path: str = "") -> None:
+    def __init__(self, contents: Contents, *, path: str = "") -> None:
         self._contents = contents
         self._path = path  # of the ranking within the contents
         fields = contents.fields("summary/")
         if path:
             fields |= {**contents.fields(f"{path}summary/"), "refine": False}
         self._summary = Summary.from_fields(fields)
-        if model is not None:
-            self._model = model
         self.cost = self._summary.cost
         self.lower_bound = self._summary.lower_bound
         self.gap = self._summary.gap
@@ -87,8 +86,35 @@ class Result:
 
     @cached_property
     def match(self) -> Array | da.Array | None:
-        """The known positive, counted from 0, that takes most of each row's mass; -1 if none."""
-        return self._optional("match")
+        """The known positive, counted from 0, that takes most of each row's mass.
+
+        A refined pick that moved no mass has its nearest known positive, and any other row -1.
+        """
+        match = self._optional("match")
+        return (
+            np.where(self.mass > 0, match, np.int32(-1))
+            if self._path and match is not None
+            else match
+        )
+
+    @cached_property
+    def row_costs(self) -> Array | da.Array | None:
+        """On a cover, what each row adds to all its costs. The certificate is for those sums."""
+        return self._optional("row_costs")
+
+    @cached_property
+    def coverage(self) -> float | None:
+        """How evenly the list serves the known positives: the share that have a pick near them.
+
+        A pick is near a known positive if it is as near as that one's known neighbours are. A list
+        that is spread as the known positives are gets about 0.95 or more, whatever its length.
+        None without a metric that both inputs share.
+        """
+        metric = self._summary.metric
+        if metric is None or not METHODS[self._summary.method].shares_features:
+            return None
+        sample = self._sample
+        return coverage(sample.values[np.flatnonzero(sample.labels)], sample.positives, metric)
 
     @cached_property
     def quality(self) -> Quality | None:
@@ -112,8 +138,12 @@ class Result:
 
     @cached_property
     def transport(self) -> Result | None:
-        """On a refined result, the unrefined one. The two share their plan and certificate."""
-        return Result(self._contents, path=TRANSPORT) if self._summary.refine else None
+        """On a refined result, the unrefined one. The two share their plan and certificate.
+
+        None for a cover, which is a transport itself.
+        """
+        has_one = self._summary.refine and not self._summary.cover
+        return Result(self._contents, path=TRANSPORT) if has_one else None
 
     def plan(self) -> scipy.sparse.csr_array:
         """The plan T as a sparse n x m array, in this process's memory."""
@@ -173,7 +203,7 @@ class Result:
     def __repr__(self) -> str:
         summary = self._summary
         gap = "" if self.gap is None else f", gap {self.gap:.1e}"
-        refined = ", refined" if summary.refine else ""
+        refined = ", covering" if summary.cover else ", refined" * summary.refine
         return (
             f"<Result: {summary.labelled:,} of {summary.rows:,} rows positive, "
             f"method {summary.method}{refined}, cost {self.cost:.6g}{gap}>"
@@ -187,11 +217,7 @@ class Result:
 
     @cached_property
     def _model(self) -> Model:
-        fields = self._contents.fields(f"{self._path}model/")
-        fields.setdefault("takes", "dense" if self._summary.metric else "costs")  # an older store
-        scorer = load_scorer if self._summary.refine else METHODS[self._summary.method].scorer
-        id_name = self._summary.id_name if self._summary.has_ids else None
-        return Model.from_fields(fields, scorer, id_name, self._summary.seed)
+        return Model.load(self._contents, self._path)
 
     @property
     def _layout(self) -> Layout:

@@ -40,8 +40,7 @@ def test_a_count_gives_the_labels_of_its_share(count):
 @pytest.mark.parametrize(
     ("amount", "message"),
     [
-        ({}, "either a prior"),
-        ({"prior": 0.2, "count": 60}, "not both"),
+        ({}, "give a prior"),
         ({"count": 0}, "count must be"),
         ({"count": 0.2}, "count must be"),
         ({"count": 301}, "only 300 rows"),

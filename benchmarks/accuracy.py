@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score
 from benchmarks import draws, peers, table_draws
 from benchmarks.harness import Report, arguments, verdict
 from scalable_pot import Result, estimate_prior, solve_pu
-from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, Sample, fit_refiner
+from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, TrainingRows, fit_refiner
 
 MOST_BEHIND, MOST_PRECISION_ERROR, LEAST_COVERED, MOST_PROBABILITY_ERROR = 0.03, 0.04, 0.9, 0.02
 # The mean accuracy of version 0.1, over 10 seeds and one, less the 0.2 points that may be lost.
@@ -29,7 +29,7 @@ def refined(draw: draws.Draw, seed: int) -> Result:
 def rankings(draw: draws.Draw, seed: int, rivals: Sequence[str]) -> Figures:
     """Average precisions. These draws are no larger than the sample that `refine` trains on."""
     result = refined(draw, seed)
-    sample = Sample(draw.unlabeled, np.ones(len(draw.truth)), draw.positives)
+    sample = TrainingRows(draw.unlabeled, np.ones(len(draw.truth)), draw.positives)
     _, plain = fit_refiner(sample, draw.prior, seed, learners=WITHOUT_TRANSPORT)
     scores = {
         "refined": result.scores,

@@ -6,13 +6,14 @@ import numpy as np
 import scipy.sparse
 
 from scalable_pot._data.matrices import dense, sparse
+from scalable_pot._numerics.jit import kernel
 from scalable_pot._types import Array, Bools, Floats, Ints
 
-# Dense coordinates are whole numbers of at most this size, so float32 holds them, and float64 sums
-# their products without rounding. A row's distances are then the same in any block.
-_REACH = 2.0**18
-_RANK_STEPS = 2.0**14
-_KNOTS = 129
+# Dense coordinates are whole numbers, so that float64 sums their products without rounding.
+_REACH = 2.0**18  # the largest plain value
+_RANK_STEPS = 2.0**14  # from the lowest rank to the highest
+_KNOTS = 129  # a power of two of intervals, for bisection
+_TILE_ROWS = 64
 _TREE_COLUMNS = 512  # of a sparse matrix
 _SPARSE_STEPS, _SPARSE_REACH = 1024, 15
 
@@ -48,15 +49,10 @@ class DenseEmbedding(NamedTuple):
         return DenseEmbedding(columns, knots, centre, float(unit), np.ones(2 * len(columns)))
 
     def __call__(self, features: Any) -> Points:
-        by_column = dense(features).T[self.columns].astype(np.float64, copy=False)
-        ranks = np.empty(by_column.shape, np.int16)
-        for index, (values, knots) in enumerate(zip(by_column, self.knots, strict=True)):
-            ranks[index] = np.rint(np.interp(values, *knots))
-        with np.errstate(over="ignore"):
-            plain = np.clip((by_column.T - self.centre) / self.unit, -_REACH, _REACH)
-        coordinates = np.empty((len(plain), len(self.stretch)))
-        np.multiply(np.hstack([ranks.T, plain]), self.stretch, out=coordinates)
-        return Points(ranks.T, np.rint(coordinates, out=coordinates))
+        rows = np.require(dense(features), np.float64, ["C", "W"])
+        ranks = _ranks(rows, self.columns, self.knots)
+        fields = self.columns, self.centre, self.unit, self.stretch
+        return Points(ranks.T, _coordinates(rows, ranks, *fields))
 
     def stretched(self, points: Points, gains: Floats, trust: float) -> "DenseEmbedding":
         """Give a part `trust` of the squared distances to the columns by their `gains`."""
@@ -120,6 +116,48 @@ def _knots(column: Floats) -> Floats:
     values = ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)]
     below, up_to = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
     return np.array([values, _RANK_STEPS * ((below + up_to) / (2 * len(ordered)) - 0.5)])
+
+
+@kernel
+def _ranks(rows: Floats, columns: Ints, knots: Floats) -> Array:
+    """`np.interp`, rounded, by column. Many rows bisect in step, so that none waits on a branch."""
+    ranks, last = np.empty((len(columns), len(rows)), np.int16), knots.shape[2] - 1
+    values, places = np.empty(_TILE_ROWS), np.empty(_TILE_ROWS, np.uint64)
+    for start in range(0, len(rows), _TILE_ROWS):
+        count = min(_TILE_ROWS, len(rows) - start)
+        for k in range(len(columns)):
+            x, y, own = knots[k, 0], knots[k, 1], ranks[k, start:]
+            for i in range(count):
+                values[i], places[i] = min(max(rows[start + i, columns[k]], x[0]), x[last]), 0
+            half = np.uint64(last // 2)
+            while half:
+                for i in range(count):
+                    places[i] += half * np.uint64(x[places[i] + half] <= values[i])
+                half >>= np.uint64(1)
+            for i in range(count):
+                j, above = places[i], places[i] + np.uint64(1)
+                between = (y[above] - y[j]) / (x[above] - x[j]) * (values[i] - x[j]) + y[j]
+                between = y[j] if values[i] == x[j] else between
+                own[i] = np.rint(y[last] if values[i] == x[last] else between)
+    return ranks
+
+
+@kernel
+def _coordinates(
+    rows: Floats, ranks: Array, columns: Ints, centre: Floats, unit: float, stretch: Floats
+) -> Floats:
+    width = len(columns)
+    coordinates = np.empty((len(rows), 2 * width))
+    for i in range(len(rows)):
+        row, own = rows[i], coordinates[i]
+        for k in range(width):
+            own[k], own[width + k] = ranks[k, i], row[np.uint64(columns[k])]
+        plain = own[width:]
+        for k in range(width):
+            plain[k] = min(max((plain[k] - centre[k]) / unit, -_REACH), _REACH)
+        for k in range(2 * width):
+            own[k] = np.rint(own[k] * stretch[k])
+    return coordinates
 
 
 def _typical_length(offsets: Floats) -> float:

@@ -1,5 +1,6 @@
 """Refining a run: train on a bounded sample, then score every block on the workers."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
-from scalable_pot._learning.importances import importances
+from scalable_pot._learning.explain import importances
 from scalable_pot._learning.quality import HeldOut
-from scalable_pot._learning.refiner import Refiner, TrainingRows, fit_refiner
+from scalable_pot._learning.refiner import Refiner, fit_refiner, implied_prior
 from scalable_pot._learning.sampling import sample_size
-from scalable_pot._learning.storage import unflatten
+from scalable_pot._learning.storage import train_again, unflatten
+from scalable_pot._learning.training import TrainingRows
 from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.labels import Cut
 from scalable_pot._solvers.problem import Features
@@ -45,36 +47,50 @@ def refine_scores(
     cut: Cut,
     share: float,
     runner: Runner,
-    groups: Ints | None = None,
+    origins: Ints,
     *,
     prior: float | None = None,
     known_ids: Array | None = None,
     reviewed: ReviewedRows | None = None,
 ) -> Refinement:
-    """New scores for all rows, given the transport's scores and their cut at the top `share`."""
+    """New scores for all rows, given the transport's scores and their cut at the top `share`.
+
+    `prior` is the share of the rows that is positive, if known. Else it follows from the
+    verdicts, or the list's share stands in. `origins` gives the user's column behind each feature.
+    """
     part, weights = _draw_sample(rows, scores, cut, share, runner)
+    sample = TrainingRows(features.scaling(part.values), weights, features.positives)
+    ids = [
+        (_ids_at(part.index, rows, runner), len(weights)),
+        (known_ids, sample.positives.shape[0]),
+    ]
+    if reviewed is not None and len(confirmed := np.asarray(reviewed.confirmed, bool)):
+        sample = sample._replace(reviewed=features.scaling(reviewed.values), confirmed=confirmed)
+        ids.append((reviewed.ids, len(confirmed)))
+    sample = sample._replace(ids=_joined_ids(ids))
+
     with runner.progress.stage("Training"):
-        sample = TrainingRows(features.scaling(part.values), weights, features.positives)
-        refiner, held_out = fit_refiner(
-            sample, prior or share, rows.seed, features.metric == "cosine"
+        by_direction = features.metric == "cosine"
+        if prior is None and sample.reviewed is not None:
+            prior = implied_prior(sample, share, rows.seed, by_direction)
+        refiner, held_out = fit_refiner(sample, prior or share, rows.seed, by_direction)
+        shares = importances(
+            refiner, sample.unlabeled, held_out.unlabeled, weights, share, origins, rows.seed
         )
-        reasons = importances(refiner, sample.unlabeled, held_out, share, groups, rows.seed)
     seen = runner.share(_Seen(part.index, held_out.unlabeled))
     scored = rows.values.map(
         _score, Blocks.of(rows.spans), runner.share(refiner), seen, features.scaling
     )
     # A resumed run may fit another model, say after an upgrade, and must not mix the two.
     saved = runner.saved(scored, f"refined-{digest(held_out.unlabeled)}", _Scored)
-    return Refinement(runner.run("Refining", saved).map(_Scored.unwrap), refiner, held_out, reasons)
+    return Refinement(runner.run("Refining", saved).map(_Scored.unwrap), refiner, held_out, shares)
 
 
 def load_scorer(**fields: Any) -> Refiner:
-    """Rebuild a scorer from the fields that this version, or the first, has stored."""
-    if "features" not in fields:
-        return Refiner(**unflatten(fields))
-    from scalable_pot._learning.first_release import train_again  # scikit-learn is slow to import
-
-    return train_again(**fields)
+    """Rebuild a scorer from the fields that any release has stored."""
+    if "features" in fields:
+        return Refiner(by_direction=False, **train_again(**fields))
+    return Refiner(**unflatten(fields))
 
 
 def _draw_sample(
@@ -103,6 +119,26 @@ def _draw(values: Array, scores: Floats, span: range, cut: Cut, rates: Floats) -
     index, labels = np.arange(span.start, span.stop), cut.labels(scores, span)
     drawn = np.flatnonzero(lottery(index, cut.seed, _STREAM) < rates[labels])
     return Part(index[drawn], values[drawn]), labels[drawn]
+
+
+def _ids_at(index: Ints, rows: Rows, runner: Runner) -> Array | None:
+    if rows.ids is None:
+        return None
+    picked = rows.ids.map(_pick_ids, Blocks.of(rows.spans), runner.share(index))
+    return np.concatenate(runner.gather("Sampling", picked))
+
+
+def _pick_ids(ids: Array, span: range, index: Ints) -> Array:
+    own = slice(*index.searchsorted([span.start, span.stop]))
+    return ids[index[own] - span.start]
+
+
+def _joined_ids(parts: list[tuple[Array | None, int]]) -> Array | None:
+    """From each kind of row's ids and number. They are compared as text, whatever their types."""
+    if all(ids is None for ids, _ in parts):
+        return None
+    listed = ([None] * count if ids is None else ids.tolist() for ids, count in parts)
+    return np.array([None if id in (None, "") else str(id) for id in chain(*listed)], object)
 
 
 class _Seen(NamedTuple):

@@ -1,27 +1,42 @@
-"""The learned second stage: several learners, blended by their record on held-out positives."""
+"""The learned second stage: several learners, blended by their record on held-out positives.
 
-from collections.abc import Collection, Iterable
+With z the weighted sum of their scores, a background row is taken to be positive with chance
+sigmoid(z). The odds that a training row is one of the m positives, and not one of the n others, are
+then sigmoid(z) m / (share n) (Ward et al., "Presence-only data and the EM algorithm", Biometrics
+2009). The weights maximise that likelihood under a Dirichlet prior, which decides where the
+positives are too few to.
+"""
+
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.sparse import issparse
+from scipy.special import expit
 
-from scalable_pot._data.matrices import cells_per_row, dense, sparse
+from scalable_pot._data.matrices import dense, sparse
 from scalable_pot._execute.blas import one_blas_thread
-from scalable_pot._learning.blend import blend_weights
-from scalable_pot._learning.embedding import DenseEmbedding, Embedding, SparseEmbedding, unit_rows
+from scalable_pot._learning.boosting import FOLDS, fit_boosted
+from scalable_pot._learning.calibration import STRAYS
+from scalable_pot._learning.embedding import (
+    DenseEmbedding,
+    Embedding,
+    Points,
+    SparseEmbedding,
+    unit_rows,
+)
 from scalable_pot._learning.explain import typical_rows
-from scalable_pot._learning.learners.boosting import FOLDS, fit_boosted
-from scalable_pot._learning.learners.kernel import Ridge, fit_kernels
-from scalable_pot._learning.learners.linear import fit_linear
-from scalable_pot._learning.learners.training import Fit, Model, Training
-from scalable_pot._learning.learners.transport import fit_entropic, fit_tree_slices
+from scalable_pot._learning.kernel import fit_by_distance
+from scalable_pot._learning.landmarks import Radial, tiles
+from scalable_pot._learning.linear import fit_linear
 from scalable_pot._learning.quality import HeldOut
-from scalable_pot._learning.repeats import common_rows, row_groups, with_ties, without_repeats
-from scalable_pot._learning.sampling import affordable_rows, at_most, one_table, sample_size
+from scalable_pot._learning.repeats import common_rows, row_groups, with_ties
+from scalable_pot._learning.sampling import affordable_rows, one_table
 from scalable_pot._learning.storage import flatten
-from scalable_pot._types import Array, Bools, Floats
+from scalable_pot._learning.training import Fit, Training, TrainingRows, arrange
+from scalable_pot._types import Floats
 
 # Each learner's share of the blend before the held-out positives have had their say.
 EXPECTED_WEIGHTS = {
@@ -30,23 +45,14 @@ EXPECTED_WEIGHTS = {
     "linear": 0.15,
     "kernel": 0.35,
     "relabelled kernel": 0.1,
-    "entropic transport": 0.1,
-    "tree-sliced transport": 0.05,
+    "entropic transport": 0.15,
 }
+_PRIOR_STRENGTH = 10.0
+_LEAST_WEIGHT = 0.025  # below which a learner is not worth its time
+_NO_SPREAD = 1e-9
+_TOP_POSITIVES = 0.25  # the part of the known ones from which a lift is measured
 _DEEP, _SHALLOW = 5, 2
-_SCORED_ROWS = 8_192
-
-
-class TrainingRows(NamedTuple):
-    """Scaled rows to learn from, dense or CSR."""
-
-    unlabeled: Any
-    weights: Floats  # how many rows of the input each unlabeled row stands for
-    positives: Any
-    reviewed: Any = None
-    confirmed: Bools | None = None  # the verdict on each reviewed row
-    ids: Array | None = None  # of the unlabeled rows, the positives and the reviewed rows in turn
-
+_DENSE_BATCH, _SPARSE_BATCH = 2_048, 8_192  # rows that are scored at once
 
 Sample = TrainingRows
 
@@ -57,16 +63,16 @@ class Refiner:
 
     by_direction: bool  # the lengths of rows do not count
     embedding: Embedding
-    models: tuple[Model, ...]
+    models: tuple[Callable[[Points], Floats], ...]
     weights: Floats
     typical: Any = None  # scaled rows, against which reasons are given; earlier releases kept none
 
     def __call__(self, rows: Any) -> Floats:
         is_sparse = isinstance(self.embedding, SparseEmbedding)
         rows = sparse(rows) if is_sparse or issparse(rows) else dense(rows)
-        step = _SCORED_ROWS if is_sparse else affordable_rows(8 * rows.shape[1], _SCORED_ROWS)
+        step = _SPARSE_BATCH if is_sparse else affordable_rows(8 * rows.shape[1], _DENSE_BATCH)
         scores = np.zeros(rows.shape[0])
-        for batch in (slice(start, start + step) for start in range(0, len(scores), step)):
+        for batch in tiles(len(scores), step):
             points = self.embedding(unit_rows(rows[batch]) if self.by_direction else rows[batch])
             for model, weight in zip(self.models, self.weights, strict=True):
                 scores[batch] += weight * model(points)
@@ -77,77 +83,121 @@ class Refiner:
 
 
 def fit_refiner(
-    sample: TrainingRows,
-    share: float,
+    rows: TrainingRows,
+    prior: float,
     seed: int,
     by_direction: bool = False,
     learners: Collection[str] = EXPECTED_WEIGHTS,
 ) -> tuple[Refiner, HeldOut]:
-    """Learn to find the best `share` of the rows. The same arguments give the same model."""
-    rng = np.random.default_rng(seed)
-    size = sample_size(sample.positives.shape[1], cells_per_row(sample.positives))
-    positives = at_most(size // 2, sample.positives, rng)
-    n = len(sample.weights)
-    table = without_repeats(one_table(sample.unlabeled, positives), n)
-    table = unit_rows(table) if by_direction else table
-    m = table.shape[0] - n
-    known = np.arange(n + m) >= n
-    embedding = SparseEmbedding.fit(table, known) if issparse(table) else DenseEmbedding.fit(table)
-    training = Training(
-        embedding(table),
-        known,
-        np.concatenate([sample.weights / sample.weights.mean(), np.ones(m)]),
-        np.concatenate([rng.permutation(n), rng.permutation(m)]),
-        share,
-    )
-
+    """Learn to find the positives, a share `prior` of the rows. The seed fixes the model."""
+    rng, n = np.random.default_rng(seed), len(rows.weights)
     with one_blas_thread:
-        embedding, fits = _fit_learners(training, embedding, table, learners, rng)
+        table, training = arrange(rows, prior, by_direction, rng)
+        embedding, fits = _fit_learners(table, training, rng)
+        fits = {name: fit for name, fit in fits.items() if name in learners}
         scores = np.column_stack([fit.held_out for fit in fits.values()])
         expected = np.array([EXPECTED_WEIGHTS[name] for name in fits])
         weights = blend_weights(scores, expected, training)
     blended = np.einsum("ij,j->i", scores, weights)
-    typical = typical_rows(sample.unlabeled, blended[:n], sample.weights)
+    typical = typical_rows(rows.unlabeled, blended[:n], rows.weights)
     refiner = Refiner(by_direction, embedding, *_terms(fits.values(), weights), typical)
-    held_out, groups = HeldOut(blended[:n], sample.weights, blended[n:]), row_groups(table)
-    if len(common := common_rows(groups[:n])):
-        held_out = with_ties(held_out, groups, common, refiner(sample.unlabeled[common]), rng)
+
+    original = np.flatnonzero(training.known & (training.verdicts == 0))
+    reviewed = blended[n : n + len(rows.confirmed)]
+    held_out = HeldOut(
+        blended[:n],
+        rows.weights,
+        blended[original],
+        reviewed,
+        rows.confirmed,
+        training.groups[original],
+    )
+    copies = row_groups(table)[np.r_[:n, original]]
+    if len(common := common_rows(copies[:n])):
+        held_out = with_ties(held_out, copies, common, refiner(rows.unlabeled[common]), rng)
     return refiner, held_out
 
 
+def implied_prior(rows: TrainingRows, share: float, seed: int, by_direction: bool) -> float:
+    """A rough prior from the verdicts, and at least `share`: precision over lift, near the top.
+
+    The lift is that of a model which knows nothing of the verdicts.
+    """
+    n, reviews = len(rows.weights), len(rows.confirmed)
+    ids = rows.ids
+    if ids is not None:
+        ids = np.concatenate([ids[:n], ids[-reviews:], ids[n:-reviews]])
+    everyone, weights = one_table(rows.unlabeled, rows.reviewed), np.r_[rows.weights, [1] * reviews]
+    blind = TrainingRows(everyone, weights, rows.positives, ids=ids)
+    _, held_out = fit_refiner(blind, share, seed, by_direction)
+    cut = np.quantile(held_out.positives, 1 - _TOP_POSITIVES, method="lower")
+    is_top = held_out.unlabeled >= cut
+    # One more verdict, as good as the average one, steadies the precision of a few.
+    verdicts = np.r_[rows.confirmed[is_top[n:]], rows.confirmed.mean()]
+    positives = verdicts.mean() * weights[is_top].sum() / np.mean(held_out.positives >= cut)
+    return float(np.clip((positives - rows.confirmed.sum()) / rows.weights.sum(), share, 1))
+
+
 def _fit_learners(
-    training: Training,
-    embedding: Embedding,
-    table: Any,
-    learners: Collection[str],
-    rng: np.random.Generator,
+    table: Any, training: Training, rng: np.random.Generator
 ) -> tuple[Embedding, dict[str, Fit]]:
     """The trees go first, since the columns that they find useful set the others' metric."""
-    fits, m = {}, int(training.known.sum())
-    if min(m, len(training.known) - m) >= FOLDS:
+    fits, known = {}, training.known
+    embedding = SparseEmbedding.fit(table, known) if issparse(table) else DenseEmbedding.fit(table)
+    training = training._replace(points=embedding(table))
+    if training.can_fill(FOLDS):
         deep, shallow = (fit_boosted(training, depth, rng) for depth in (_DEEP, _SHALLOW))
         fits = {"deep trees": deep, "shallow trees": shallow, "linear": fit_linear(training)}
         if isinstance(embedding, DenseEmbedding):
-            width = len(embedding.columns)
+            m, width = int(known.sum()), len(embedding.columns)
             gains = deep.model.gain_by_column(width) + shallow.model.gain_by_column(width)
             embedding = embedding.stretched(training.points, gains, trust=m / (m + width))
             training = training._replace(points=embedding(table))
             linear = fits["linear"].model.on_stretched(embedding.stretch)
             fits["linear"] = fits["linear"]._replace(model=linear)
-        if "tree-sliced transport" in learners:
-            fits["tree-sliced transport"] = fit_tree_slices(training, rng)
-    fits["kernel"], fits["relabelled kernel"] = fit_kernels(training, rng)
-    fits["entropic transport"] = fit_entropic(training, rng)
-    return embedding, {name: fit for name, fit in fits.items() if name in learners}
+    names = "kernel", "relabelled kernel", "entropic transport"
+    return embedding, fits | dict(zip(names, fit_by_distance(training, rng), strict=True))
 
 
-def _terms(fits: Iterable[Fit], weights: Floats) -> tuple[tuple[Model, ...], Floats]:
-    """The models that have weight, with the kernel models, which share landmarks, as one."""
+def _terms(fits: Iterable[Fit], weights: Floats) -> tuple[tuple[Any, ...], Floats]:
+    """The models that have weight, with those that share landmarks as one."""
     terms = [(fit.model, weight) for fit, weight in zip(fits, weights, strict=True) if weight]
-    ridges = [(model, weight) for model, weight in terms if isinstance(model, Ridge)]
-    terms = [(model, weight) for model, weight in terms if not isinstance(model, Ridge)]
-    if ridges:
-        total = np.sum([weight * ridge.weights for ridge, weight in ridges], axis=0)
-        terms.append((ridges[0][0]._replace(weights=total), 1.0))
+    radial = [term for term in terms if isinstance(term[0], Radial)]
+    terms = [term for term in terms if not isinstance(term[0], Radial)]
+    if radial:
+        models, factors = zip(*radial, strict=True)
+        terms.append((Radial.combined(list(models), np.array(factors)), 1.0))
     models, factors = zip(*terms, strict=True)
     return models, np.array(factors)
+
+
+def blend_weights(held_out: Floats, expected: Floats, training: Training) -> Floats:
+    """Return a factor for each column of scores. `expected` is the mean of the prior."""
+    unlabeled, positives = held_out[~training.known], held_out[training.known]
+    centre = unlabeled.mean(axis=0)
+    gap = positives.mean(axis=0) - centre
+    # Both kinds of row set the scale, or rare positives would lie far out on it.
+    spread = np.sqrt(unlabeled.var(axis=0) + positives.var(axis=0) + gap**2 / 2) / 2
+    spread[spread < _NO_SPREAD] = 1
+    expected = expected / expected.sum()
+    arguments = (held_out - centre) / spread, expected, training
+    start, bounds = np.append(np.log(expected), -1), [(-20, 4)] * len(expected) + [(None, None)]
+    found = minimize(_loss, start, arguments, jac=True, bounds=bounds, options={"ftol": 1e-6})
+    weights = np.exp(found.x[:-1]) / np.exp(found.x[:-1]).sum()
+    return np.asarray(np.where(weights < _LEAST_WEIGHT, 0, weights) / spread)
+
+
+def _loss(
+    parameters: Floats, scores: Floats, expected: Floats, training: Training
+) -> tuple[float, Floats]:
+    """The parameters are the logarithms of the weights, and then an intercept."""
+    known, weights = training.known, np.exp(parameters[:-1])
+    chance = expit(scores @ weights + parameters[-1])
+    ratio = chance / training.share + STRAYS
+    odds = ratio * known.sum() / training.weights[~known].sum()
+    shares = weights / weights.sum()
+    loss = training.log_loss(np.log(odds), training.weights)
+    loss -= _PRIOR_STRENGTH * expected @ np.log(shares)
+    slopes = training.weights * (odds / (1 + odds) - known) * (1 - chance) * (1 - STRAYS / ratio)
+    by_weight = (slopes @ scores) * weights - _PRIOR_STRENGTH * (expected - shares)
+    return float(loss), np.append(by_weight, slopes.sum())

@@ -10,7 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from scalable_pot._errors import InputError
 from scalable_pot._learning.refine import load_scorer
-from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, Sample, fit_refiner
+from scalable_pot._learning.refiner import (
+    EXPECTED_WEIGHTS,
+    TrainingRows,
+    fit_refiner,
+    implied_prior,
+)
 from scalable_pot._learning.sampling import sample_size
 
 PRIOR = 0.4
@@ -34,7 +39,7 @@ def texts(n, seed, prior=PRIOR):
 
 
 def fit(unlabeled, positives, share=PRIOR, **options):
-    sample = Sample(unlabeled, np.ones(unlabeled.shape[0]), positives)
+    sample = TrainingRows(unlabeled, np.ones(unlabeled.shape[0]), positives)
     return fit_refiner(sample, share, seed=0, **options)
 
 
@@ -106,7 +111,9 @@ def test_weights_undo_a_biased_sample():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(300, 1)) + np.repeat([[0], [10]], 150, axis=0)
     positives = rng.normal(size=(90, 1)) + np.repeat([[0], [10]], [60, 30], axis=0)
-    refiner, _ = fit_refiner(Sample(rows, np.repeat([20.0, 1.0], 150), positives), 0.05, seed=0)
+    refiner, _ = fit_refiner(
+        TrainingRows(rows, np.repeat([20.0, 1.0], 150), positives), 0.05, seed=0
+    )
     assert np.diff(refiner(np.array([[0.0], [10.0]]))) > 0
 
 
@@ -191,3 +198,72 @@ def test_repeats_of_continuous_rows_are_dropped_beside_natural_ones():
     listed = np.vstack([rng.normal(size=(8, 2)), rng.integers(2, size=(12, 2))])
     positives = np.vstack([listed, listed, rng.normal(size=(1, 2))])
     assert len(fit(unlabeled, positives)[1].positives) == 8 + 2 * 12 + 1
+
+
+def two_crowds(seed):
+    """Two crowds of rows, with as many known positives in each, beside plain negatives."""
+    rng = np.random.default_rng(seed)
+    crowd = np.repeat([0, -1, 1], [800, 100, 100])
+    centres = np.column_stack([4 * np.abs(crowd), crowd, 0 * crowd])
+    spread = [1, 0.4, 1]
+    return rng.normal(centres, spread), crowd, rng.normal(centres[800::10], spread)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("outcome", [False, True])
+def test_each_kind_of_verdict_moves_the_scores_of_rows_like_it(side, outcome):
+    rows, crowd, positives = two_crowds(0)
+    judged = np.flatnonzero(crowd == side)[:30]
+    rest, crowd = np.delete(rows, judged, 0), np.delete(crowd, judged)
+    verdicts = rows[judged], np.full(30, outcome)
+    refiner, held_out = fit_refiner(TrainingRows(rest, np.ones(970), positives, *verdicts), 0.1, 0)
+    for scores in held_out.unlabeled, refiner(rest):
+        lead = mannwhitneyu(scores[crowd == side], scores[crowd == -side]).statistic / 7000
+        assert lead > 0.8 if outcome else lead < 0.2
+    assert (len(held_out.positives), len(held_out.reviewed)) == (20, 30)
+
+
+@pytest.mark.parametrize("prior", [0.05, 0.3])
+def test_verdicts_imply_a_prior(prior):
+    (rows, truth), (positives, _) = blobs(1500, 0, 2.5, prior), blobs(120, 1, 2.5, prior=1)
+    judged, rest = np.split(np.argsort(-rows[:, 0]), [40])
+    sample = TrainingRows(rows[rest], np.ones(1460), positives, rows[judged], truth[judged])
+    hidden = 1460 * implied_prior(sample, 0.001, 0, False)
+    assert 0.5 < (hidden + truth[judged].sum()) / truth.sum() < 2
+
+
+def test_verdicts_that_are_noise_are_held_out_as_noise():
+    rng = np.random.default_rng(0)
+    rows, confirmed = rng.normal(size=(700, 20)), rng.random(200) < 0.5
+    sample = TrainingRows(rows[:450], np.ones(450), rows[450:500], rows[500:], confirmed)
+    scores = fit_refiner(sample, 0.5, seed=0)[1].reviewed
+    assert mannwhitneyu(scores[confirmed], scores[~confirmed], alternative="greater").pvalue > 0.01
+
+
+@pytest.mark.parametrize("learner", EXPECTED_WEIGHTS)
+def test_rows_of_one_id_are_held_out_together(learner):
+    rng = np.random.default_rng(0)
+    ids = np.repeat(np.arange(140), 5)
+    rows = rng.normal(size=(140, 30))[ids] + 0.4 * rng.normal(size=(700, 30))
+
+    def share_of_pairs_in_order(ids):
+        sample = TrainingRows(rows[:500], np.ones(500), rows[500:], ids=ids)
+        _, held_out = fit_refiner(sample, 0.1, seed=0, learners=[learner])
+        return np.mean(held_out.positives[:, None] > held_out.unlabeled)
+
+    assert share_of_pairs_in_order(ids) < 0.65
+    assert share_of_pairs_in_order(None) > 0.7
+
+
+def test_an_id_that_most_rows_share_is_no_reason_to_hold_them_out():
+    (rows, truth), (positives, _) = blobs(200, seed=0), blobs(80, seed=1, prior=1)
+    sample = TrainingRows(rows, np.ones(200), positives, ids=np.full(280, "unknown"))
+    assert accuracy(fit_refiner(sample, PRIOR, seed=0)[1].unlabeled, truth) > 0.94
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("ids", [np.zeros(70, int), np.repeat([1, 0], [50, 20])])
+def test_a_small_table_of_one_or_two_ids_gets_finite_scores(ids):
+    rows, positives = blobs(50, seed=0)[0], blobs(20, seed=1, prior=1)[0]
+    refiner, held_out = fit_refiner(TrainingRows(rows, np.ones(50), positives, ids=ids), PRIOR, 0)
+    assert np.isfinite([*refiner(rows), *held_out.unlabeled, *held_out.positives]).all()

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.sparse import issparse
 
 from scalable_pot._learning.embedding import Points
-from scalable_pot._learning.learners.training import Fit, Training, own_fold
+from scalable_pot._learning.training import Fit, Training, own_fold
 from scalable_pot._types import Array, Floats
 
 _FOLDS = 10

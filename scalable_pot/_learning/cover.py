@@ -27,7 +27,7 @@ from scalable_pot._types import Array, Floats, Ints
 
 MAX_COVER_ROWS = 1_000_000  # the coordinator tells the copies of that many rows apart
 
-_SCORE_WEIGHT = 3.0  # of a row's rank by score, against its rank by distance from a positive
+_SCORE_WEIGHT = 2.5  # of a row's rank by score, against its rank by distance from a positive
 _SURE_SHARE = 0.1  # of the known positives: rows that outrank so many are all about as likely
 _KNOTS = 256
 _PROBED_POSITIVES, _PROBED_RANKS = 128, 8

@@ -4,7 +4,6 @@ import scipy.sparse
 from scipy.spatial.distance import cdist
 
 from scalable_pot import InputError, TreeSliced, open_result, solve_pu, solve_pu_from_costs
-from scalable_pot._solvers.tree_sliced import fit_trees
 from scalable_pot._solvers.tree_sliced.forest import TrainingSet
 from scalable_pot._solvers.tree_sliced.transport import match_greedily, moved_shares
 from tests.oracles import assert_feasible, lp_cost, pu_weights
@@ -107,15 +106,6 @@ def test_trees_part_interleaved_clusters():
     assert len(np.unique(result.scores)) > 2990
 
 
-def test_trees_fitted_in_memory_score_new_rows():
-    unlabeled, positives = points()
-    scorer = fit_trees(
-        np.r_[unlabeled, positives + 3.1], positives + 3, 0.1, np.random.default_rng(0), 4
-    )
-    near, far = scorer(np.array([[4.0, 4, 4], [0, 0, 0]]))
-    assert near > 0.5 > far
-
-
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
 def test_predictions_for_the_same_rows_are_the_labels(metric, tmp_path):
@@ -175,7 +165,7 @@ def test_new_rows_get_the_same_share_at_a_rare_prior(tmp_path, form, n):
 
 def test_a_scorer_that_was_stored_without_the_correction_scores_all_rows_alike():
     unlabeled, positives = points()
-    scorer = fit_trees(unlabeled, positives, 0.3, np.random.default_rng(0), 4)
+    scorer = solve_pu(unlabeled, positives, 0.3, method=SMALL)._model.scorer
     fields = scorer._asdict()
     del fields["sampled"], fields["handicap"]
     np.testing.assert_allclose(type(scorer)(**fields)(unlabeled + 1e-7), scorer(unlabeled), 1e-4)

@@ -104,22 +104,6 @@ def solve_tree_sliced(problem: Problem, options: TreeSliced, runner: Runner) -> 
     return build_plan(problem, scored, len(tree), line_up, scorer, runner)
 
 
-def fit_trees(
-    unlabeled: Any,
-    positives: Any,
-    prior: float,
-    rng: np.random.Generator,
-    trees: int,
-    metric: str = "euclidean",
-) -> TreeScorer:
-    """The whole method in this process, for scaled rows that are in memory."""
-    training = TrainingSet.of(unlabeled, positives, metric, prior)
-    forest = training.forest([training.grow(rng) for _ in range(trees)])
-    rows, known = (forest.occupancy(forest.route(some).leaves) for some in (unlabeled, positives))
-    mass = prior * unlabeled.shape[0]
-    return TreeScorer.solve(forest, rows, known * (mass / positives.shape[0]), mass, unlabeled)
-
-
 def _draw_samples(problem: Problem, features: Features, runner: Runner) -> tuple[Any, Any]:
     """The scaled rows and positives that the trees are grown on."""
     most = max(_SAMPLE_CELLS // problem.rows.cells, _LEAST_SAMPLE)

@@ -4,16 +4,18 @@
 column its role and `formats` its kind. In `staging`, the workers turn `cells` into pieces of
 numbers, which a `layout` encodes block by block. `read` puts these steps together for one table,
 and `pair` for both inputs of a run. `ids` and `verdicts` find rows by name, and an `origin` leads
-from them back to the user's own columns.
+from them back to the input, for `excerpts` of the user's own columns.
 """
 
-from scalable_pot._data.tables.ids import Located, locate
+from scalable_pot._data.tables.excerpts import Excerpt
+from scalable_pot._data.tables.ids import Located, locate, warn_of_unknown
 from scalable_pot._data.tables.layout import Layout
 from scalable_pot._data.tables.options import Columns, as_flags
-from scalable_pot._data.tables.origin import Excerpt, Origin
+from scalable_pot._data.tables.origin import Origin
 from scalable_pot._data.tables.pair import read_pair
 from scalable_pot._data.tables.read import Table, read_table
 from scalable_pot._data.tables.readers import input_files, is_table
+from scalable_pot._data.tables.selection import name_key
 from scalable_pot._data.tables.verdicts import Reviewed, read_verdicts
 
 __all__ = [
@@ -28,7 +30,9 @@ __all__ = [
     "input_files",
     "is_table",
     "locate",
+    "name_key",
     "read_pair",
     "read_table",
     "read_verdicts",
+    "warn_of_unknown",
 ]

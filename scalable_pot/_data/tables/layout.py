@@ -2,21 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scalable_pot._data.blocking import spans_of, split
-from scalable_pot._data.matrices import BlockedArray
+from scalable_pot._data.matrices import BlockedArray, dense
 from scalable_pot._data.tables.dates import DAY
 from scalable_pot._data.tables.levels import TALLIED_LEVELS, Tally, level_codes
 from scalable_pot._data.tables.part import Format, rows_per_piece
 from scalable_pot._errors import InputError
 from scalable_pot._execute.runner import Runner
-from scalable_pot._types import Array, Ints
+from scalable_pot._types import Array, Floats, Ints
 
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
 MAX_LEVELS = 64
@@ -118,6 +118,33 @@ class Layout:
                 start += width
         return features
 
+    def decode(self, features: Any, places: Ints) -> Iterator[Floats]:
+        """Undo `encode` for the columns at these places: numbers, seconds, and NaN for gaps.
+
+        A category gives places in its levels, and one past the last for any other level.
+        """
+        if not self.encodings:
+            for place, values in zip(places, dense(features[:, places]).T, strict=True):
+                yield self._with_gaps(values, place)
+            return
+        for place in places:
+            encoding, own = self.encodings[place], np.flatnonzero(self._owners == place)
+            found = dense(features[:, own])
+            if encoding.kind == "category":
+                # With no indicator set, a cell is a gap if rare levels have one, and else unknown.
+                known = found[:, : len(encoding.levels) + encoding.rare]
+                unmarked = np.nan if encoding.rare else len(encoding.levels)
+                values = np.where(known.any(axis=1), known @ np.arange(known.shape[1]), unmarked)
+            else:
+                values = self._with_gaps(found[:, 0], place)
+            yield np.where(found[:, -1], np.nan, values) if encoding.marks_gaps else values
+
+    def without_levels(self, place: int) -> "Layout":
+        """With all levels of this category as one."""
+        encodings = list(self.encodings)
+        encodings[place] = replace(encodings[place], levels=(), rare=True)
+        return replace(self, encodings=tuple(encodings))
+
     def width(self, columns: int) -> int:
         """The number of features that this many columns make."""
         return len(self._owners) if self.encodings else columns
@@ -166,6 +193,13 @@ class Layout:
             for one in fields.get("encodings") or ()
         )
         return Layout(fields["names"] and tuple(fields["names"]), fields["fill"], encodings)
+
+    def _with_gaps(self, values: Array, place: int) -> Floats:
+        """A gap was filled with the column's mean, which no cell holds unless it is round."""
+        mean = 0.0 if self.fill is None else float(self.fill[place])
+        if mean in (round(mean), float(f"{mean:.2g}")):
+            return np.asarray(values, np.float64)
+        return np.where(values == values.dtype.type(mean), np.nan, values.astype(np.float64))
 
     @cached_property
     def _valued(self) -> Ints:

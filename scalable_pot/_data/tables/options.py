@@ -116,7 +116,7 @@ def as_flags(message: str) -> str:
             return match[0]
         return f"--{match[2].replace('_', '-')} {match[3] or ''}".rstrip()
 
-    return _ARGUMENT.sub(flag, message)
+    return _ARGUMENT.sub(flag, message.replace("Columns(skip_known=False)", "--keep-known"))
 
 
 def _as_names(names: Sequence[str]) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Array, Bools, Ints
 
 _NO_ROWS = np.empty(0, np.int64)
+_NEXT_TO_NONE = 0.05
 
 
 class _IdList(NamedTuple):
@@ -85,9 +86,29 @@ def _from_two(
     known = _stage_positives(second, theirs, workdir, is_first=not shared_features)
     rows = reading.stage(workdir)
     rows = _leave_out(rows, _repeats(rows, known))
-    layout = rows.layout()
+    layout = _without_unshared(rows.layout(), rows, known) if shared_features else rows.layout()
     known_layout = known.layout(layout if shared_features else None)
     return rows.encoded(layout), _as_positives(known, known_layout, numbered=rows.ids is None)
+
+
+def _without_unshared(layout: Layout, rows: StagedTable, known: StagedTable) -> Layout:
+    """Leave out a category whose levels the two tables spell in different ways.
+
+    That only matters where rare levels share a feature: the positives would seem to be like those.
+    """
+    for place, theirs in known.tallies.items():
+        encoding, ours = layout.encodings[place], rows.tallies[place]
+        is_whole = sum(ours.counts.values()) == ours.cells  # A tally drops some of many levels.
+        shared = sum(count for name, count in theirs.counts.items() if name in ours.counts)
+        if encoding.rare and encoding.levels and is_whole and shared < _NEXT_TO_NONE * theirs.cells:
+            log.warning(
+                "Column %r is left out: the known positives share next to no level with the "
+                "unlabeled rows, which have levels such as %r",
+                rows.reading.column(place),
+                encoding.levels[0][:40],
+            )
+            layout = layout.without_levels(place)
+    return layout
 
 
 def _from_marks(whole: StagedTable) -> tuple[Table, Table]:
@@ -187,8 +208,14 @@ def _repeats(rows: StagedTable, known: StagedTable, marked: Ints = _NO_ROWS) -> 
                 others,
             )
         found = np.setdiff1d(found, marked)
-    if len(found):
+    if len(found) and skip_known:
         log.info("Leaving out %d unlabeled rows that are known positives", len(found))
+    elif len(found):  # Nobody asked for it, and the result is shorter than the table.
+        log.warning(
+            "Leaving out %d unlabeled rows that have the id and the values of a known positive; "
+            "pass Columns(skip_known=False) to keep them",
+            len(found),
+        )
     return found
 
 
@@ -251,10 +278,11 @@ def _listed_ids(
     features = select(first.header, Request(columns, ids_optional=True)).features
     is_single = len(own) <= 1 and not any(column.length for column in own)
     if not header.named:
-        may_be_features = len(own) - len(features) in (0, 1) or any(c.length for c in own)
-        if may_be_features or not (is_single or shared_features):
+        if is_single:
+            return None if len(features) == 1 else _ids_in_lines(second)
+        if not shared_features or names.all(columns.id_column):
             return None
-        return _ids_in_lines(second, one_line=not is_single)
+        return _ids_in_one_row(second, [column.name for column in own], len(features))
     if any(names.all(first.header.columns[at].name) for at in features):
         return None
     # Without names to match, or for "gromov", any further column is a feature.
@@ -278,20 +306,35 @@ def _ids_in_column(source: Source, name: str) -> _IdList:
     return _IdList(ids_of((batch[0] for batch in batches), source.name), source.name)
 
 
-def _ids_in_lines(source: Source, *, one_line: bool = False) -> _IdList | None:
+def _ids_in_lines(source: Source) -> _IdList:
     """An id in each line of a text file, or all of them in its only line."""
     lines = Source(source.files, replace(source.options, header=0, delimiter=","), source.runner)
     ids = _ids_in_column(lines, "1").ids
     if len(ids) == 1:
         names = [column.name for column in lines.header.columns]
         (line,) = read_whole(lines, names, POSITIVES, MAX_POSITIVES)
-        cells = [cell for text in line.to_pylist()[0].values() for cell in re.split("[;\t|]", text)]
+        cells = re.split("[,;\t|]", ",".join(line.to_pylist()[0].values()))
         if len(cells) == 1 and all(re.search(r"\d", word) for word in cells[0].split()):
-            cells = cells[0].split()
+            cells = cells[0].split()  # as opposed to a name, such as "Ann Lee"
         ids = np.array(cells, object)
-    elif one_line:
-        return None
     return _IdList(ids, source.name, may_have_header=True)
+
+
+def _ids_in_one_row(source: Source, names: Sequence[str], features: int) -> _IdList | None:
+    """The cells of a file without a header, if they are one row of whole numbers."""
+    batches = read_whole(source, names[:1], POSITIVES, MAX_POSITIVES)
+    if sum(map(len, batches)) > 1:
+        return None
+    (row,) = read_whole(source, names, POSITIVES, MAX_POSITIVES)
+    cells = [cell.strip() for cell in row.to_pylist()[0].values()]
+    if not all(map(str.isdecimal, cells)):
+        return None
+    if len(cells) == features:
+        raise InputError(
+            f"the one line of {source.name} could be {features} ids or the features of one row; "
+            "put each id on a line of its own, or add a header"
+        )
+    return _IdList(np.array(cells, object), source.name)
 
 
 def _frame_of_ids(ids: Any, name: str | None) -> Any:

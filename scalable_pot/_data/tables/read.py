@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
+import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
 from scalable_pot._data.blocking import block_rows, spans_of, split
 from scalable_pot._data.limits import check_limits
-from scalable_pot._data.matrices import BlockedArray
+from scalable_pot._data.matrices import BlockedArray, Matrix
 from scalable_pot._data.tables.cells import refuse
 from scalable_pot._data.tables.formats import declared_categories, infer_formats, match_formats
 from scalable_pot._data.tables.layout import Layout, column_name, fit_layout
@@ -36,12 +37,12 @@ _ID_NAME = re.compile(r"(?i:^(index|row[ _]?(number)?)$|(^|[ _.])id$)|[a-z]I[Dd]
 class Table:
     """Finite features in input order, and what identifies their rows and columns.
 
-    The arrays are in memory if the input is, and are otherwise read from the scratch folder.
+    A table's arrays are in memory if the input is, and are otherwise read from the scratch folder.
     """
 
-    features: Array | BlockedArray
+    features: Matrix
     layout: Layout
-    ids: Array | BlockedArray | None = None  # int64 or str objects; None for 0, 1, 2 and so on.
+    ids: Array | da.Array | BlockedArray | None = None  # int64 or str; None for 0, 1, 2 and so on.
     id_name: str = "row"
     origin: Origin | None = None  # None for an array.
 
@@ -135,14 +136,13 @@ class Reading:
         if not whole.rows:
             raise InputError(f"{source.name} has no rows of data")
 
-        numbering = Numbering(np.empty(0, np.int64), np.array(whole.skipped, np.int64))
         return StagedTable(
             self,
             joined(whole.values),
             joined(whole.ids) if whole.ids else None,
             whole.tallies,
             np.array(whole.marked, np.int64),
-            Origin.of(source, stager, parts, sums, numbering),
+            Origin.of(source, stager, parts, sums, whole.skipped),
         )
 
     def column(self, place: int) -> str:

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -124,25 +125,20 @@ class Source:
             return None
         first, own = present[0], [*map(_own_columns, present)]
         everywhere = set(own[0]).intersection(*own)
-        if not everywhere:
-            raise InputError(
-                f"the files of {self.name} have no column in common; "
-                "choose those of one table with a pattern"
-            )
-        some: dict[str, Column] = {}
-        for columns in own:
-            for key in columns.keys() - everywhere:
-                if key not in some or columns[key].length:  # an empty column shows no length
-                    some[key] = columns[key]
-        added = [some[key] for key in dict.fromkeys(k for one in own for k in one) if key in some]
-        if added:
-            log.warning(
-                "Only some files of %s have the column(s) %s, which are empty in the others",
-                self.name,
-                ", ".join(repr(column.name) for column in added[:8]),
-            )
-            self._parts = [_Padded(part, added) for part in self._parts]
-        return _padded(first, added)
+        added: dict[str, Column] = {}
+        for key, column in (pair for columns in own for pair in columns.items()):
+            if key not in everywhere and (key not in added or column.length):
+                added[key] = column  # An empty column of vectors shows no length.
+        # Files that share little are different tables, which staging refuses.
+        if not added or 2 * len(everywhere) <= min(map(len, own)):
+            return first
+        log.warning(
+            "Only some files of %s have the column(s) %s, which count as empty in the others",
+            self.name,
+            ", ".join(repr(column.name) for column in [*added.values()][:8]),
+        )
+        self._parts = [_Padded(part, [*added.values()]) for part in self._parts]
+        return _padded(first, [*added.values()])
 
 
 @dataclass(frozen=True)
@@ -171,10 +167,10 @@ def length_of(batch: Batch) -> int:
 
 def checksums(files: Sequence[File], runner: Runner) -> list[int]:
     """For each file a number that changes with its content, and not with its date."""
-    cuts = [spans_of(max(file.size, 1), _CHECKED_BYTES) for file in files]
-    stretches = [(file, span) for file, spans in zip(files, cuts, strict=True) for span in spans]
+    starts = [range(0, 1 if file.is_remote else file.size + 1, _CHECKED_BYTES) for file in files]
+    stretches = [(file, start) for file, own in zip(files, starts, strict=True) for start in own]
     found = iter(runner.gather("Checking the files", Blocks.of(stretches).map(_checksum)))
-    return [zlib.crc32(repr([next(found) for _ in spans]).encode()) for spans in cuts]
+    return [zlib.crc32(repr([next(found) for _ in own]).encode()) for own in starts]
 
 
 def read_whole(source: Source, names: Sequence[str | int], what: str, limit: int) -> list[pa.Table]:
@@ -208,19 +204,20 @@ def _read_whole(
     return tables
 
 
-def _checksum(stretch: tuple[File, range]) -> int:
-    file, span = stretch
+def _checksum(stretch: tuple[File, int]) -> int:
+    """Of a stretch of a local file, or of a remote one whole, as its server may allow no seek."""
+    file, start = stretch
     if file.is_remote:  # Spare the download, of which staging may need a small share.
         system, path = resolve(file.url)
         system.invalidate_cache(path)
         if tag := next(filter(None, map(system.info(path).get, _CONTENT_TAGS)), None):
             return zlib.crc32(str(tag).encode())
-    total = 0
+    total, reads = 0, None if file.is_remote else _CHECKED_BYTES // _READ_BYTES
     with file.open() as stream:
-        if span.start:
-            stream.seek(span.start)
-        for start in span[::_READ_BYTES]:
-            total = zlib.crc32(stream.read(min(_READ_BYTES, span.stop - start)), total)
+        if start:
+            stream.seek(start)
+        for data in islice(iter(partial(stream.read, _READ_BYTES), b""), reads):
+            total = zlib.crc32(data, total)
     return total
 
 

@@ -120,3 +120,19 @@ def test_many_levels_give_few_features_however_the_table_is_cut(read, monkeypatc
     assert 0 < len(levels) <= MAX_LEVELS
     assert counts[levels].min() >= counts.drop(levels).max()
     assert whole.features.sum(axis=0).tolist() == [*counts[levels], counts.drop(levels).sum()]
+
+
+def test_category_with_no_common_level_is_named(read, log):
+    frame = pd.DataFrame({"zip": [f"z{at % 2000}" for at in range(6000)], "x": 1})
+    assert (read(frame).features == 1).all()
+    assert "column 'zip': no level is common" in log.text
+    for rows in frame, frame[:100]:
+        with pytest.raises(InputError, match="column 'zip': no level is common"):
+            read(rows, categorical=["zip"])
+
+
+def test_features_decode_to_the_values_of_their_columns(read):
+    table = read(FRAME.assign(at=pd.to_datetime([0, 60, None, 7200], unit="s")))
+    decoded = [*table.layout.decode(table.features, np.arange(4))]
+    expected = [[1, np.nan, 5, 3], [1, 1, 0, np.nan], [1, 0, 1, 0], [0, 60, np.nan, 7200]]
+    np.testing.assert_array_equal(decoded, expected)

@@ -121,3 +121,23 @@ def test_positive_limit(read_both):
 def test_a_frames_numbering_does_not_stand_in_for_a_feature(read):
     with pytest.raises(InputError, match="no column 'index'"):
         read(FRAME, like=read(FRAME.reset_index()).layout)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_column_that_a_parquet_part_lacks_is_a_gap_there(read, log, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    whole = FRAME.assign(plan=[*"pq" * 6], at=pd.Timestamp("2024-01-31"), e=[*VALUES[:, :2]])
+    parts = [whole[at : at + 4].drop(columns=whole.columns[3:][at // 4]) for at in (0, 4, 8)]
+    parts = [parts[at][rng.permutation(parts[at].columns)] for at in rng.permutation(3)]
+    for at, part in enumerate(parts):
+        part.to_parquet(tmp_path / f"{at}.parquet", index=False)
+    table, joined = read(tmp_path), pd.concat(parts, ignore_index=True)
+    assert "Only some files" in log.text
+    np.testing.assert_array_equal(table.features, read(joined).features)
+
+
+def test_parquet_files_that_share_little_are_not_one_table(read, tmp_path):
+    FRAME.assign(id=range(12)).to_parquet(tmp_path / "customers.parquet")
+    pd.DataFrame({"id": [1], "label": 1, "score": 0.5}).to_parquet(tmp_path / "labels.parquet")
+    with pytest.raises(InputError, match=r"labels\.parquet has no column 'a'"):
+        read(tmp_path, id_column="id", missing="mean")

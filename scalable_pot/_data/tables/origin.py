@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalable_pot._data.tables.excerpts import STAGE, Excerpt, ExcerptReader
-from scalable_pot._data.tables.files import File, find_files
+from scalable_pot._data.tables.files import File
 from scalable_pot._data.tables.layout import Layout
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Format
@@ -20,6 +20,8 @@ from scalable_pot._errors import InputError, redact
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Ints
+
+_HIDDEN = "***"  # What `redact` leaves of a secret.
 
 
 class Numbering(NamedTuple):
@@ -153,15 +155,15 @@ class Origin:
             if self.checksum_of and source.map(STAGE, self.checksum_of) != self.checksums:
                 raise _changed("the Dask frame")
             return
-        for file in self.files:
-            try:
-                found = find_files(file.url)
-            except InputError as error:
-                secret = "; a URL's password or query is not stored" * ("***" in file.url)
-                raise InputError(f"the input is gone: {error}{secret}") from error
-            if found != [file]:
-                raise _changed(file.url)
-        sums = checksums(self.files, runner)
+        if any(_HIDDEN in file.url for file in self.files):
+            raise InputError(
+                f"{self.name} cannot be read again, as a store keeps no URL's password or query; "
+                "export from the result that the run returned, or run on a URL without them"
+            )
+        try:
+            sums = checksums(self.files, runner)
+        except InputError as error:
+            raise InputError(f"the input is gone, and its columns with it: {error}") from error
         for file, now, then in zip(self.files, sums, self.checksums, strict=True):
             if now != then:
                 raise _changed(file.url)

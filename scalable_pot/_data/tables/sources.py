@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -25,7 +26,7 @@ from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.program import new_keys
 from scalable_pot._execute.runner import Runner
 from scalable_pot._execute.threads import in_this_process
-from scalable_pot._stores.locations import resolve
+from scalable_pot._stores.locations import is_web, resolve
 
 T = TypeVar("T")
 Work = Callable[[Part, int], T]  # is given a part and its number
@@ -207,11 +208,13 @@ def _read_whole(
 def _checksum(stretch: tuple[File, int]) -> int:
     """Of a stretch of a local file, or of a remote one whole, as its server may allow no seek."""
     file, start = stretch
-    if file.is_remote:  # Spare the download, of which staging may need a small share.
+    # A tag spares the download, of which staging may need a small share. A web server's is a date.
+    if file.is_remote and not is_web(file.url):
         system, path = resolve(file.url)
         system.invalidate_cache(path)
-        if tag := next(filter(None, map(system.info(path).get, _CONTENT_TAGS)), None):
-            return zlib.crc32(str(tag).encode())
+        with suppress(OSError):  # Opening the file names the cause.
+            if tag := next(filter(None, map(system.info(path).get, _CONTENT_TAGS)), None):
+                return zlib.crc32(str(tag).encode())
     total, reads = 0, None if file.is_remote else _CHECKED_BYTES // _READ_BYTES
     with file.open() as stream:
         if start:

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
+import dask.array as da
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalable_pot._data.blocking import block_rows, spans_of, split
 from scalable_pot._data.matrices import BlockedArray
 from scalable_pot._data.tables.part import BadCellError, as_text, plain
 from scalable_pot._errors import InputError, log
@@ -64,7 +66,7 @@ def as_objects(ids: Array) -> Array:
 
 def refuse_rounded(ids: Array, origin: str) -> None:
     """Such an id would match no row or, worse, its neighbour's."""
-    if ids.dtype.kind == "O" and (rounded := next(filter(_is_rounded, ids.tolist()), None)):
+    if ids.dtype.kind not in "iu" and (rounded := next(filter(_is_rounded, ids.tolist()), None)):
         raise InputError(
             f"{origin} has ids such as {rounded!r}, which lost their last digits as floating-point "
             "numbers; save the ids as text, and have a spreadsheet import their column as text"
@@ -77,7 +79,7 @@ def stems(ids: Array) -> pa.Array:
 
 
 def locate(
-    ids: Array | BlockedArray | None,
+    ids: Array | da.Array | BlockedArray | None,
     wanted: Array,
     runner: Runner,
     *,
@@ -91,21 +93,24 @@ def locate(
     """
     spellings = _spellings(wanted)
     keys = _stems(spellings).drop_null().unique()
-    if isinstance(ids, BlockedArray):
-        hits = ids.blocks.map(_hits, Blocks.of(ids.stripes), runner.share(keys))
-        found = runner.fold("Matching ids", hits)
-    elif ids is not None:
-        found = _hits(ids, range(rows), keys)
-    else:
+    if ids is None:
         numbers = {int(key or 0) for key in keys.to_pylist() if re.fullmatch("[0-9]*", key)}
-        found = [(row, str(row)) for row in sorted(numbers) if row < rows]
+        inside = np.array(sorted(number for number in numbers if number < rows), np.int64)
+        hits = [(inside, _spellings(inside))]
+    elif isinstance(ids, np.ndarray):
+        hits = [_hits(ids, range(rows), keys)]
+    else:
+        spans = spans_of(rows, block_rows(rows, 1))
+        blocks = split(ids, spans, runner).map(_hits, Blocks.of(spans), runner.share(keys))
+        hits = runner.gather("Matching ids", blocks)
 
-    places, unknown = _pair_up(spellings.to_pylist(), {spelling for _, spelling in found})
+    found = pa.concat_arrays([own for _, own in hits]).dictionary_encode()
+    present = found.dictionary.to_pylist()
+    places, unknown = _pair_up(spellings.to_pylist(), set(present))
     if unknown and what:
         warn_of_unknown(unknown, len(spellings.drop_null().unique()), what)
-    pairs = [(row, places[spelling]) for row, spelling in found if spelling in places]
-    matched, which = np.array(pairs, np.int64).reshape(-1, 2).T
-    return Located(matched, which, unknown)
+    which = np.array([places.get(one, -1) for one in present], np.int64)[found.indices.to_numpy()]
+    return Located(np.concatenate([own for own, _ in hits])[which >= 0], which[which >= 0], unknown)
 
 
 def warn_of_unknown(unknown: list[str], total: int, what: str) -> None:
@@ -144,12 +149,13 @@ def _stems(spellings: pa.Array) -> pa.Array:
     return pc.ascii_lower(pc.ascii_ltrim(spellings, "'+0 \t\r"))
 
 
-def _hits(ids: Array, span: range, keys: pa.Array) -> list[tuple[int, str]]:
+def _hits(ids: Array, span: range, keys: pa.Array) -> tuple[Ints, pa.Array]:
+    """The rows whose ids have one of these stems, and how those ids are spelled."""
     spellings = _spellings(ids)
-    places = pc.indices_nonzero(pc.is_in(_stems(spellings), keys, skip_nulls=True))
-    refuse_rounded(ids[places.to_numpy()], "the table")
-    rows = span.start + places.to_numpy().astype(np.int64)
-    return list(zip(rows.tolist(), spellings.take(places).to_pylist(), strict=True))
+    are_wanted = pc.is_in(_stems(spellings), keys, skip_nulls=True)
+    places = np.flatnonzero(are_wanted.to_numpy(zero_copy_only=False))
+    refuse_rounded(ids[places], "the table")
+    return span.start + places, spellings.take(places)
 
 
 def _pair_up(wanted: list[str | None], present: set[str]) -> tuple[dict[str, int], list[str]]:

@@ -110,7 +110,7 @@ class Reading:
         return Reading(source, roles, request, frozenset(doubted))
 
     def stage(self, workdir: Callable[[], str], *, holds_positives: bool = False) -> "StagedTable":
-        """Known positives come in waves, so that too many are refused before all are read."""
+        """Where there are known positives, parts come in waves, so too many are refused early."""
         source = self.source
         sums = [] if holds_positives else checksums(source.files, source.runner)
         stager = Stager(self.roles, self.request, self.doubted, holds_positives)
@@ -121,7 +121,10 @@ class Reading:
             stager = replace(stager, folder=folder, name=name, checksums=by_url)
 
         whole, parts = Staged(), list[Staged]()
-        for numbers in source.waves() if holds_positives else [range(len(source))]:
+        at_once = len(source)
+        if holds_positives or self.request.marked:
+            at_once = source.runner.threads if self.request.marked else 1
+        for numbers in source.waves(at_once):
             for part in source.map("Reading the table", stager, numbers):
                 parts.append(part)
                 whole.extend(part)

@@ -87,11 +87,11 @@ class Source:
         _ = self.first_header  # settles the columns of every part
         return self._map(stage, work, numbers)
 
-    def waves(self) -> Iterator[range]:
+    def waves(self, first_length: int = 1) -> Iterator[range]:
         """The parts' numbers in growing runs, for a reader that may not need them all."""
         first = 0
         while first < len(self):
-            yield range(first, first := min(4 * first + 1, len(self)))
+            yield range(first, first := min(4 * first + first_length, len(self)))
 
     def _map(self, stage: str, work: Work[T], numbers: Sequence[int] | None = None) -> list[T]:
         """Bad input is raised once every task has ended.

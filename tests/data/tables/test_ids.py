@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,7 +26,7 @@ def test_numbers_match_in_any_spelling(runner, small_blocks, ours, theirs):
     rng = np.random.default_rng(0)
     numbers, wanted = rng.integers(0, 400, 300) * 1000, np.r_[0, rng.integers(0, 400, 50) * 1000]
     blocked = without_rows(SPELLINGS[ours](numbers), np.arange(0), runner)
-    for ids in blocked, SPELLINGS[ours](numbers):
+    for ids in blocked, SPELLINGS[ours](numbers), da.from_array(SPELLINGS[ours](numbers), 70):
         found = locate(ids, SPELLINGS[theirs](wanted), runner, rows=300)
         assert found.rows.tolist() == np.flatnonzero(np.isin(numbers, wanted)).tolist()
         assert found.which.tolist() == [

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scalable_pot._data.tables import Layout, part
+from scalable_pot._data.tables import Layout
 from scalable_pot._data.tables.layout import MAX_LEVELS
 from scalable_pot._errors import InputError
 
@@ -106,13 +106,12 @@ def test_dates_repeat_by_the_day_the_week_and_the_year(read):
 
 
 @pytest.mark.parametrize("tail", [300, 3000])
-def test_many_levels_give_few_features_however_the_table_is_cut(read, monkeypatch, tail):
+def test_many_levels_give_few_features_however_the_table_is_cut(read, tail):
     rng = np.random.default_rng(0)
     codes = np.sort(np.r_[rng.integers(0, 100, 3000) ** 2 // 100, rng.integers(100, tail, 3000)])
     frame = pd.DataFrame({"shop": [f"s{code}" for code in codes]})
     whole = read(frame)
-    monkeypatch.setattr(part, "PIECE_BYTES", 5000)
-    cut = read(dd.from_pandas(frame, npartitions=5))
+    cut = read(dd.from_pandas(frame, npartitions=10))
     assert cut.layout.encodings == whole.layout.encodings
     np.testing.assert_array_equal(cut.features, whole.features)
 

@@ -1,5 +1,6 @@
 import os
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +59,13 @@ def test_worker_processes_stage_files_and_report_faults(saved, tmp_path):
         table = read()
         assert gather_rows(table.features, "Test", runner).ravel().tolist() == [0.5, 1.5, 2.5, 3.5]
         assert gather_rows(table.ids, "Test", runner).tolist() == ["00", "01", "02", "03"]
+        excerpt = table.origin.take(np.array([3, 0]), ["x"], runner)
+        assert excerpt.columns["x"].to_pylist() == ["3.5", "0.5"]
+
+        # A shuffle between workers needs the scheduler, so it cannot run inside another task.
+        frame = dd.from_pandas(pd.DataFrame({"x": np.arange(30.0)[::-1]}), 3).sort_values("x")
+        table = read_table(frame, Columns(), workdir=lambda: str(tmp_path / "_work"), runner=runner)
+        assert gather_rows(table.features, "Test", runner).ravel().tolist() == list(range(30))
         saved("id,x\na,1\nb,\n", "4.csv")
         with pytest.raises(InputError, match=r"4\.csv, line 3, column 'x'"):
             read()

@@ -93,6 +93,7 @@ def locate(
     """
     spellings = _spellings(wanted)
     keys = _stems(spellings).drop_null().unique()
+    hits: list[tuple[Ints, pa.Array]]
     if ids is None:
         numbers = {int(key or 0) for key in keys.to_pylist() if re.fullmatch("[0-9]*", key)}
         inside = np.array(sorted(number for number in numbers if number < rows), np.int64)
@@ -161,9 +162,9 @@ def _hits(ids: Array, span: range, keys: pa.Array) -> tuple[Ints, pa.Array]:
 def _pair_up(wanted: list[str | None], present: set[str]) -> tuple[dict[str, int], list[str]]:
     """For each present id that is wanted its last place among the wanted, and the unknown ids."""
     by_bare = defaultdict(list)
-    for spelling in present:
-        by_bare[_bare(spelling)].append(spelling)
-    places, unknown = {}, {}
+    for own in present:
+        by_bare[_bare(own)].append(own)
+    places, unknown = dict[str, int](), list[str]()
     for place, spelling in enumerate(wanted):
         if spelling is None:
             continue
@@ -173,8 +174,8 @@ def _pair_up(wanted: list[str | None], present: set[str]) -> tuple[dict[str, int
         if spelling in present or len(alike) == 1:
             places[spelling if spelling in present else alike[0]] = place
         else:
-            unknown[spelling] = None
-    return places, list(unknown)
+            unknown.append(spelling)
+    return places, list(dict.fromkeys(unknown))
 
 
 def _bare(spelling: str) -> str:

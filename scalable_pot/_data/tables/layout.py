@@ -219,7 +219,8 @@ def column_name(feature: str) -> str:
 def _note(encoding: Encoding) -> str:
     if encoding.kind == "category":
         return f" ({len(encoding.levels)} levels{' and the rest as one' * encoding.rare})"
-    return f" ({encoding.date_order})" if encoding.date_order else ""
+    detail = encoding.unit if encoding.kind == "number" else encoding.date_order
+    return f" ({detail})" if detail else ""
 
 
 class _Totals(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from scalable_pot._data.tables.dates import read_seconds
-from scalable_pot._data.tables.levels import Tally, read_levels
-from scalable_pot._data.tables.numerals import Numerals, as_floats
+from scalable_pot._data.tables.levels import LevelNames, Tally, read_levels
+from scalable_pot._data.tables.numerals import Numerals, without_unit
 from scalable_pot._data.tables.part import BadCellError, Batch, Header, is_text, plain
 from scalable_pot._data.tables.selection import Request, Roles
 from scalable_pot._data.tables.vectors import read_vectors
@@ -42,10 +42,7 @@ class CellReader:
         """Categories as codes, dates as seconds and gaps as NaN. None once there is a fault."""
         columns = self._header.columns
         positions = [at for at in self._roles.features if columns[at].name not in self.faults]
-        cells = {
-            at: batch.cells[at] if self._formats[at].kind == "category" else plain(batch.cells[at])
-            for at in positions
-        }
+        cells = {at: plain(batch.cells[at]) for at in positions}
         numbers = self._parse_together(cells)
         found = [self.read(batch, at, self._values, at, cells[at], numbers) for at in positions]
         if self.faults:
@@ -66,17 +63,18 @@ class CellReader:
 
     def _parse_together(self, cells: dict[int, pa.Array]) -> dict[int, Array]:
         """All columns of numerals at once, since they share one decimal mark."""
-        text = {
-            at: column
+        units = {
+            at: self._formats[at].unit
             for at, column in cells.items()
             if is_text(column.type)
             and self._formats[at].kind == "number"
             and self._header.columns[at].length is None
         }
-        if text:
+        if units:
             with suppress(BadCellError):  # Each column is then tried by itself.
-                values = self._numerals.parse(pa.concat_arrays(text.values()))
-                return dict(zip(text, values.reshape(len(text), -1), strict=True))
+                text = [without_unit(cells[at], u) if u else cells[at] for at, u in units.items()]
+                values = self._numerals.parse(pa.concat_arrays(text), len(text))
+                return dict(zip(units, values.reshape(len(text), -1), strict=True))
         return {}
 
     def _values(self, position: int, cells: pa.Array, numbers: dict[int, Array]) -> Array:
@@ -97,12 +95,16 @@ class CellReader:
     def _convert(self, position: int, cells: pa.Array) -> Array:
         form = self._formats[position]
         if length := self._header.columns[position].length:
-            return read_vectors(plain(cells), length)
+            return read_vectors(cells, length)
         if form.kind == "number":
-            return self._numerals.parse(cells) if is_text(cells.type) else as_floats(cells)
+            return self._numerals.read(cells, form.unit)
         if form.kind != "category":
             return read_seconds(cells, form)
-        codes, tally = read_levels(cells)
+        is_typed, column = self._header.delimiter is None, self._header.columns[position]
+        names = LevelNames(form, is_typed=is_typed, is_later=self._request.is_later)
+        codes, tally = read_levels(
+            cells, names, are_codes=column.is_categorical or names.are_padded
+        )
         place = self._roles.places[position]
         self.tallies[place] = self.tallies[place] + tally if place in self.tallies else tally
         return codes

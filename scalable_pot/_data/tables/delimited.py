@@ -1,101 +1,85 @@
 """CSV and TSV files. Arrow cuts them into cells, which stay text so that no type is guessed."""
 
-import io
 import re
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from typing import IO
 
-import chardet
 import pyarrow as pa
 from pyarrow import csv
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
-from scalable_pot._data.tables.dialect import (
+from scalable_pot._data.tables.dialect import Dialect, detect_dialect
+from scalable_pot._data.tables.part import Batch, Header
+from scalable_pot._data.tables.records import (
     BLANK,
-    Dialect,
-    detect_dialect,
+    Record,
+    open_quote,
     split_records,
+    with_usual_quotes,
     without_padding,
 )
-from scalable_pot._data.tables.files import File, is_damage
-from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import Batch, Header
+from scalable_pot._data.tables.text import BLOCK_LENGTH, TextPart
 from scalable_pot._errors import InputError
 
 _TOTAL = re.compile(r'\W*(?:(?:grand )?totals?|sum)[:" ]*[,;\t|]', re.IGNORECASE)
-BLOCK_LENGTH = 8_000_000
-
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-# A table has too few letters to tell one code page from another, so only the commonest is offered.
-_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
-_SAMPLE_BYTES = 2**16
 
 
-@dataclass(frozen=True)
-class DelimitedPart:
-    file: File
-    options: Columns
-
+class DelimitedPart(TextPart):
     def header(self) -> Header | None:
-        if self._dialect is None:
+        if (dialect := self._dialect) is None:
             return None
-        header = self._dialect.header
-        is_certain = self.options.encoding or self._encoding.lower().startswith(("utf", "ascii"))
-        return replace(
-            header,
-            columns=[*header.columns, *self.file.key_columns()],
-            assumed_encoding=None if is_certain else self._encoding,
-        )
+        return self._header(dialect.columns, named=dialect.is_named, delimiter=dialect.delimiter)
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         if (dialect := self._dialect) is None:
             return
-        block, width = None, len(dialect.header.columns)
+        block, width = None, len(dialect.columns)
         stored = [at for at in positions if at < width]
         for block in self._blocks(dialect):
-            table = block.parse(stored or [0])
-            for start in range(0, table.num_rows, rows):
+            table, skipped = block.parse(stored or [0])
+            for start in range(0, max(table.num_rows, bool(skipped)), rows):
                 piece = table.slice(start, rows)
                 cells = {at: piece.column(i).combine_chunks() for i, at in enumerate(stored)}
                 cells |= self.file.key_cells(positions, width, len(piece))
-                yield Batch(cells, partial(block.locate, start))
+                stop = bisect_right(skipped, start + len(piece))
+                here, skipped = [before - start for before in skipped[:stop]], skipped[stop:]
+                yield Batch(cells, partial(block.locate, start), here)
         if block is not None:
             block.refuse_total()
 
     @cached_property
-    def _encoding(self) -> str:
-        return self.options.encoding or guess_encoding(self.file)
-
-    @cached_property
     def _dialect(self) -> Dialect | None:
-        with closing(read_blocks(self.file, self._encoding)) as blocks:
+        with closing(self._text()) as blocks:
             start = next(blocks, "")
             if len(start) >= BLOCK_LENGTH and start.count("\n") < 5:
                 start += "".join(islice(blocks, 4))
         if "\0" in start[:4096]:
-            raise InputError(f"{self.file.url} has NUL bytes; if it is a workbook, save it as CSV")
+            raise InputError(f"{self.file.url} has NUL bytes, so it is no table of text")
+        if re.match(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:', start):
+            raise InputError(f"{self.file.url} is JSON; save it as JSON Lines, named .jsonl")
         return detect_dialect(start, self.file.url, self.options)
 
     def _blocks(self, dialect: Dialect) -> Iterator["_Block"]:
         """The text below the header, never cut inside a quoted cell."""
         lines, pending = 0, ""
-        for text in read_blocks(self.file, self._encoding):
+        for text in self._text():
             if lines < dialect.skip:
                 *skipped, text = text.split("\n", dialect.skip - lines)
                 lines += len(skipped)
             pending += without_padding(text) if dialect.padded else text
-            quote = open_quote(pending, dialect.delimiter)
+            usual = with_usual_quotes(pending, dialect.delimiter, len(dialect.columns))
+            quote = open_quote(usual, dialect.delimiter)
             if quote is None and pending:
-                yield _Block(pending, lines, dialect)
+                yield _Block(usual, lines, dialect, self.file.url)
                 lines, pending = lines + pending.count("\n"), ""
-            elif quote is not None and len(pending) - quote > MAX_LINE_LENGTH:
+            elif quote is not None and len(usual) - quote > MAX_LINE_LENGTH:
                 break
         if pending:
-            line = lines + pending.count("\n", 0, quote) + 1
+            line = lines + usual.count("\n", 0, quote) + 1
             raise InputError(f"{self.file.url}, line {line:,}: a quote opens and is never closed")
 
 
@@ -104,27 +88,28 @@ class _Block:
     text: str
     lines_before: int
     dialect: Dialect
+    origin: str
 
-    def parse(self, positions: Sequence[int]) -> pa.Table:
-        delimiter = self.dialect.delimiter
-        data = without_blank_lines(self.text, delimiter).encode()
-        names = [str(at) for at in range(len(self.dialect.header.columns))]
+    def parse(self, positions: Sequence[int]) -> tuple[pa.Table, list[int]]:
+        """These columns, and for each skipped row that pandas would count, the rows before it."""
+        text, skipped = self._only_data() if self._may_hold_other_lines() else (self.text, [])
+        data = f"{text}\n".encode()
+        names = [str(at) for at in range(len(self.dialect.columns))]
         wanted = [names[at] for at in positions]
         try:
             return csv.read_csv(
                 pa.BufferReader(data),
                 csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-                csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+                csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=True),
                 csv.ConvertOptions(
                     column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
                 ),
-            )
+            ), skipped
         except pa.ArrowInvalid as error:
             raise InputError(self._explain(error)) from error
 
     def locate(self, start: int, row: int) -> str:
-        record = next(islice(split_records(self.text, self.dialect.delimiter), start + row, None))
-        return self._place(record.line)
+        return self._place(next(islice(self._rows(), start + row, None)).line)
 
     def refuse_total(self) -> None:
         """A spreadsheet's closing sums would otherwise pass for one more row."""
@@ -133,83 +118,50 @@ class _Block:
             place = self._place(text.count("\n") + 1)
             raise InputError(f"{place} holds totals rather than data; delete that line")
 
+    def _may_hold_other_lines(self) -> bool:
+        """A quick search for empty cells only, or for a name of the header as a cell."""
+        mark = re.escape(self.dialect.delimiter)
+        if re.search(rf'\n(?:[{BLANK}{mark}]|"")++\n', "\n" + self.text):
+            return True
+        name = re.escape(max(self.dialect.names, key=len, default=""))
+        as_a_cell = rf'{name}(?<![^{mark}\n" \ufeff]{name})[" ]*[{mark}\n]'
+        return bool(name and re.search(as_a_cell, self.text))
+
+    def _only_data(self) -> tuple[str, list[int]]:
+        lines, kept, skipped = self.text.split("\n"), list[str](), []
+        for record in split_records(self.text, self.dialect.delimiter):
+            if self._is_data(record):
+                kept.append("\n".join(lines[record.line - 1 : record.last_line]))
+            elif len(record.cells) > 1:
+                skipped.append(len(kept))
+        return "\n".join(kept), skipped
+
+    def _rows(self) -> Iterator[Record]:
+        return filter(self._is_data, split_records(self.text, self.dialect.delimiter))
+
+    def _is_data(self, record: Record) -> bool:
+        """Neither blank nor the header again, as where files were joined."""
+        names = self.dialect.names
+        if record.is_blank or not names or record.cells[-1].strip() not in names:
+            return not record.is_blank
+        cells = [cell.strip(' "\ufeff') for cell in record.cells]
+        if cells != names and sorted(cells) == sorted(names):
+            raise InputError(
+                f"{self._place(record.line)} repeats the header in another order; "
+                "keep the joined files apart, and give their folder"
+            )
+        return cells != names
+
     def _explain(self, error: pa.ArrowInvalid) -> str:
-        width, delimiter = len(self.dialect.header.columns), self.dialect.delimiter
-        for record in split_records(self.text, delimiter):
+        width, delimiter = len(self.dialect.columns), self.dialect.delimiter
+        for record in self._rows():
             if len(record.cells) != width:
                 return (
                     f"{self._place(record.line)} has {len(record.cells)} cell(s) where {width} "
-                    f"are expected, with {delimiter!r} between them; correct the line, or pass "
-                    "Columns(delimiter=...) or Columns(header=...)"
+                    f"are expected, with {delimiter!r} between them; correct the line or its "
+                    "quotes, or pass Columns(delimiter=...) or Columns(header=...)"
                 )
-        return f"{self.dialect.header.origin} cannot be read: {str(error).splitlines()[0]}"
+        return f"{self.origin} cannot be read: {str(error).splitlines()[0]}"
 
     def _place(self, line: int) -> str:
-        return f"{self.dialect.header.origin}, line {self.lines_before + line:,}"
-
-
-def guess_encoding(file: File) -> str:
-    """What chardet makes of the file's start and of its first bytes beyond ASCII."""
-    with _decompressed(file) as stream:
-        chunks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
-        sample = next(chunks, b"")
-        if sample.isascii():
-            sample += next((chunk for chunk in chunks if not chunk.isascii()), b"")
-        sample += next(chunks, b"")
-    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-
-
-def read_blocks(file: File, encoding: str) -> Generator[str]:
-    """Blocks whose every line ends in a plain line feed."""
-    with _decompressed(file) as stream:
-        text, lines = io.TextIOWrapper(stream, encoding), 0
-        while block := text.read(BLOCK_LENGTH):
-            if not block.endswith("\n"):
-                block += text.readline(MAX_LINE_LENGTH).removesuffix("\n") + "\n"
-            first, lines = not lines, lines + block.count("\n")
-            if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_LINE_LENGTH:
-                limit = f"the limit of {MAX_LINE_LENGTH:,} characters"
-                raise InputError(f"{file.url}, line {lines:,} is longer than {limit}")
-            yield block.removeprefix("\ufeff") if first else block
-
-
-@contextmanager
-def _decompressed(file: File) -> Iterator[IO[bytes]]:
-    start = file.signature()
-    codec = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
-    with file.open() as raw:
-        try:
-            yield pa.CompressedInputStream(raw, codec) if codec else raw
-        except UnicodeError as error:
-            raise InputError(
-                f"{file.url} cannot be read as text ({error}); name its encoding with "
-                "Columns(encoding=...), or if it is a workbook or an archive, save the table as CSV"
-            ) from error
-        except OSError as error:
-            if is_damage(error):
-                raise InputError(f"{file.url} is damaged or cut short: {error}") from error
-            raise
-
-
-def without_blank_lines(text: str, delimiter: str) -> str:
-    """Less the lines of empty cells, outside quotes. A lone "" is a cell, as pandas writes it."""
-    mark, text = re.escape(delimiter), "\n" + text
-    blank = rf'\n(?!""\n)(?:[{BLANK}{mark}]|"")*+(?=\n)'
-    if not re.search(blank, text):
-        return text
-    return re.sub(rf'((?<![^{mark}\n])"(?:[^"]++|"")*+")|{blank}', r"\1", text)
-
-
-def open_quote(text: str, delimiter: str) -> int | None:
-    """Where a quoted cell begins that is never closed, whose rows Arrow would swallow silently.
-
-    A cell of several lines must end at its closing quote, or two stray quotes would do the same.
-    """
-    if '"' not in text:
-        return None
-    mark = re.escape(delimiter)
-    inside_a_cell = rf'(?<=[^{mark}\n])"'
-    on_one_line = r'"(?:[^"\n]++|"")*+"'
-    on_several = rf'"(?:[^"]++|"")*+"(?=[{mark}\n])'
-    sound = re.match(rf'(?:[^"]++|{inside_a_cell}|{on_one_line}|{on_several})*+', text)
-    return sound.end() if sound and sound.end() < len(text) else None
+        return f"{self.origin}, line {self.lines_before + line:,}"

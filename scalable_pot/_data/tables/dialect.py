@@ -1,39 +1,40 @@
 """The shape of a text table, from its first lines: its delimiter, its header and its names."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
-from scalable_pot._data.limits import MAX_COLUMNS, MAX_LINE_LENGTH
-from scalable_pot._data.tables.dates import text_kind
+from scalable_pot._data.limits import MAX_COLUMNS
+from scalable_pot._data.tables.dates import is_date
 from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import EMPTY_WORDS, Column, Header, is_unnamed
+from scalable_pot._data.tables.part import EMPTY_WORDS, Column, is_unnamed
+from scalable_pot._data.tables.records import (
+    Record,
+    split_records,
+    with_usual_quotes,
+    without_padding,
+)
 from scalable_pot._data.tables.selection import name_key
-from scalable_pot._data.tables.vectors import VECTOR, text_length
+from scalable_pot._data.tables.vectors import is_vector, text_length
 from scalable_pot._errors import InputError
 
-BLANK = " \t\x1a"
-
 _DELIMITERS = "\x01\t;|,"  # A comma comes last because it also turns up inside numbers.
+_SAMPLE_LINES = 10_000
 _SAMPLE_RECORDS = 200
 _SAMPLE_CELLS = 100_000
 _SPARE_COLUMNS = 100  # beside the features
-_NUMBER = re.compile(rf"(?i)[-+\u2212]?(?:[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?|inf)|true|false|{VECTOR}")
-
-
-@dataclass(frozen=True)
-class Record:
-    line: int
-    last_line: int
-    cells: list[str]
+_NUMBER = re.compile(
+    r"(?i)[-+(\u2212]?[$€£¥₹]? ?(?:-?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?|inf)[%€]?\)?|true|false"
+)
+_ID_NAME = re.compile(r"(?i:^(index|key|no|nr|number|#)$|(^|[ _.])id$)|[a-z]I[Dd]$")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    header: Header
+    columns: list[Column]
+    is_named: bool
+    names: list[str]  # The header's cells, if no row of data could be mistaken for them.
     delimiter: str
     skip: int  # Lines before the data.
     padded: bool  # Whether any run of spaces is one delimiter.
@@ -42,6 +43,7 @@ class Dialect:
 def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
     """The dialect of a file that starts with `text`, or None if it holds no data."""
     skip = max((options.header or 0) - 1, 0)
+    text = "".join(line[0] for line in islice(re.finditer(".*\n", text), skip + _SAMPLE_LINES))
     samples = {
         mark: _sample(text, mark, skip, origin, options)
         for mark in options.delimiter or _DELIMITERS
@@ -60,42 +62,38 @@ def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
         raise InputError(f"{origin} has no column names on line {options.header}")
     if not records:
         return None
+    place, is_named = 0, bool(options.header)
     if options.header is None:
-        place = _find_header(records, origin, options)
-    else:
-        place = 0 if options.header else None
-    if place is None:
-        rows, skip, columns = records, 0, _number_columns(records)
-    elif rows := records[place + 1 :]:
-        skip, columns = records[place].last_line, _name_columns(records[place].cells, rows)
-    else:
+        place, is_named = _find_start(records, origin, options)
+    elif not is_named:
+        width = _usual_width(records)
+        place = next(at for at, one in enumerate(records) if not _is_remark(one.cells, width))
+    if not (rows := records[place + is_named :]):
         return None
+    names = [cell.strip() for cell in records[place].cells] if is_named else []
+    if is_named:
+        has_quotes = f'\n"{rows[0].cells[0]}"' in text
+        aligned = _aligned(names, rows, options, is_quoted=has_quotes)
+        if len(aligned) != (width := _usual_width(rows)):
+            raise InputError(
+                f"{origin}: the header on line {records[place].line} has {len(aligned)} names, "
+                f"and the rows have {width} cells; name every column, row names too, "
+                "or pass Columns(delimiter=...) or Columns(header=...)"
+            )
+        skip, columns = records[place].last_line, _name_columns(aligned, rows)
+    else:
+        skip, columns = records[place - 1].last_line if place else 0, _number_columns(rows)
     for at, column in enumerate(columns):
         if length := text_length(row.cells[at] for row in rows if at < len(row.cells)):
             columns[at] = replace(column, length=length)
-    return Dialect(Header(origin, columns, place is not None, delimiter), delimiter, skip, padded)
-
-
-def split_records(text: str, delimiter: str) -> Iterator[Record]:
-    """The records that are not blank. Arrow gives no line numbers, nor rows of unequal length."""
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_LENGTH))
-    reader = csv.reader((line[0] for line in re.finditer(".*\n", text)), delimiter=delimiter)
-    line = 1
-    for cells in reader:
-        if cells == [""] or "".join(cells).strip(BLANK):
-            yield Record(line, reader.line_num, cells)
-        line = reader.line_num + 1
-
-
-def without_padding(text: str) -> str:
-    """One space between cells, and none around them."""
-    return re.sub(r'(?m)("[^"\n]*")|^ ++| ++$|( ) ++', r"\1\2", text)
+    names = names if len(names) > 1 and any(map(_is_word, names)) else []
+    return Dialect(columns, is_named, names, delimiter, skip, padded)
 
 
 def _sample(text: str, delimiter: str, skip: int, origin: str, options: Columns) -> list[Record]:
     records: list[Record] = []
     cells, widest = 0, MAX_COLUMNS + len(options.exclude) + _SPARE_COLUMNS
-    for record in split_records(text, delimiter):
+    for record in split_records(with_usual_quotes(text, delimiter), delimiter):
         if len(records) == _SAMPLE_RECORDS or (cells > _SAMPLE_CELLS and len(records) >= 5):
             break
         if sum(map(bool, record.cells)) > widest and options.columns is None:
@@ -103,21 +101,18 @@ def _sample(text: str, delimiter: str, skip: int, origin: str, options: Columns)
                 f"{origin}, line {record.line:,} has {len(record.cells):,} cells and the limit "
                 f"is {MAX_COLUMNS:,} feature columns; each row needs a line of its own"
             )
-        if record.line > skip:
+        if record.line > skip and not record.is_blank:
             records.append(record)
             cells += len(record.cells)
     return records
 
 
 def _best_delimiter(samples: dict[str, list[Record]]) -> str | None:
-    """The delimiter that cuts lines into several cells and leaves the most numerals whole.
+    """A delimiter that cuts every line alike, and then the one that leaves most numerals whole."""
 
-    Where numerals do not decide, it is one that cuts every line alike.
-    """
-
-    def merit(mark: str) -> tuple[int, bool]:
+    def merit(mark: str) -> tuple[bool, int]:
         cells = (cell for row in samples[mark][:shared] for cell in row.cells)
-        return sum(len(cell) for cell in cells if _is_number(cell)), _is_even(samples[mark])
+        return _is_even(samples[mark]), sum(len(cell) for cell in cells if _is_number(cell))
 
     samples = {mark: rows for mark, rows in samples.items() if _usual_width(rows) > 1}
     shared = min(map(len, samples.values()), default=0)
@@ -146,15 +141,15 @@ def _usual_width(records: list[Record]) -> int:
 
 
 def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell.strip()) is not None
+    return _NUMBER.fullmatch(cell := cell.strip()) is not None or is_vector(cell)
 
 
 def _is_word(cell: str) -> bool:
     return not _is_number(cell) and cell.strip().lower() not in EMPTY_WORDS
 
 
-def _find_header(records: list[Record], origin: str, options: Columns) -> int | None:
-    """The first record with words above the numeric columns, unless data comes before it."""
+def _find_start(records: list[Record], origin: str, options: Columns) -> tuple[int, bool]:
+    """The table's first record, and whether it is a header: words above the numeric columns."""
     width = _usual_width(records)
     body = [record.cells for record in records[len(records) // 2 :] if len(record.cells) == width]
     columns = enumerate(zip(*body, strict=True))
@@ -164,27 +159,33 @@ def _find_header(records: list[Record], origin: str, options: Columns) -> int | 
     requested = _requested_names(options)
     for place, record in enumerate(records):
         below = records[place + 1].cells if place + 1 < len(records) else []
-        if _is_title(record.cells, width) or _is_above_header(record.cells, below, numeric):
+        if _is_title(record.cells, below, width) or _is_above_header(record.cells, below, numeric):
             continue
         above = [record.cells[at] for at in numeric if at < len(record.cells)]
         numbers = [cell.strip() for cell in above if _is_number(cell)]
         words = sum(map(_is_word, above))
         if (words and not numbers) or requested & set(map(name_key, record.cells)):
-            return place
+            return place, True
         if not numeric:
             if _may_be_data(record.cells, records[place + 1 :]):
                 break
-            return place
+            return place, True
         if _are_default_names(numbers, [row.cells for row in records[place + 1 :]], numeric):
-            return place
-        if numbers and not words and place == 0:
-            if not _may_be_names(numbers, [row.cells for row in records[1:]], numeric):
-                return None
+            return place, True
+        if (
+            numbers
+            and not words
+            and all(
+                _is_remark(one.cells, width) or _is_comment(one.cells) for one in records[:place]
+            )
+        ):
+            if not _may_be_names(numbers, [row.cells for row in records[place + 1 :]], numeric):
+                return place, False
             break
         if len(numbers) + words == len(numeric) or len(numbers) > len(numeric) / 2:
             break
     if not any(_is_word(cell) for cell in records[0].cells) and "" in records[0].cells[1:]:
-        return None  # Data that starts with empty cells.
+        return 0, False  # Data that starts with empty cells.
     raise InputError(
         f"{origin}: cannot tell whether line {records[0].line} ({_excerpt(records[0])}) is a "
         "header, a title or data; pass Columns(header=...) with its line number, or 0 for none"
@@ -199,14 +200,29 @@ def _requested_names(options: Columns) -> set[str]:
 
 def _may_be_data(cells: list[str], rows: list[Record]) -> bool:
     """Whether a line has a date, or mostly cells that turn up again below, as levels do."""
-    if cells[1:] and any(text_kind(cell.strip().lower()) == "date" for cell in cells):
+    if cells[1:] and any(is_date(cell.strip().lower()) for cell in cells):
         return True
-    seen = {pair for row in rows for pair in enumerate(row.cells) if pair[1]}
-    return len(seen.intersection(enumerate(cells))) > max(len(cells) / 2, 2)
+    others = (row.cells for row in rows if row.cells[1:] != cells[1:])  # A header may be repeated.
+    seen = {pair for row in others for pair in enumerate(row) if pair[1]}
+    return len(seen.intersection(enumerate(cells))) > max(len(cells) / 2, 1)
 
 
-def _is_title(cells: list[str], width: int) -> bool:
+def _is_remark(cells: list[str], width: int) -> bool:
+    """A line that can be neither data nor a header: a comment, or a phrase that is not cut."""
+    is_comment = _is_comment(cells) and len(cells) != width
+    return is_comment or (
+        len(cells) == 1 < width and _is_word(cells[0]) and " " in cells[0].strip()
+    )
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return bool(cells) and (cells[0] == "#" or cells[0].startswith("# "))
+
+
+def _is_title(cells: list[str], below: list[str], width: int) -> bool:
     """A line that is too short for the table, or that a spreadsheet padded to its width."""
+    if _is_comment(cells):  # The last comment may be a header, as numpy.savetxt writes it.
+        return _is_comment(below) or len(cells) not in (width, width + (cells[0] == "#"))
     if width > 1 and _is_word(cells[0]) and not "".join(cells[1:]).strip():
         return True
     return len(cells) < width - 1 and _is_word(cells[0])
@@ -255,31 +271,36 @@ def _may_be_names(numbers: list[str], rows: list[list[str]], numeric: list[int])
     return len(numbers) >= 8 and not any(map(rises, others))
 
 
-def _name_columns(cells: list[str], rows: list[Record]) -> list[Column]:
-    names = [cell.strip() for cell in cells]
-    width = _usual_width(rows)
-    names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes a header.
+def _aligned(
+    cells: list[str], rows: list[Record], options: Columns, *, is_quoted: bool
+) -> list[str]:
+    """The header's names, with "" above a column that plainly has none."""
+    names, width = [cells[0].removeprefix("# "), *cells[1:]], _usual_width(rows)
     if names[0] == "#" and len(names) == width + 1:
         del names[0]
     while len(names) > width and not names[-1]:
         names.pop()
-    if len(names) == width - 1 and not any(row.cells[-1].strip() for row in rows):
-        names.append("")
-    elif len(names) == width - 1 > 1 and _has_row_names(rows):
-        names.insert(0, "")
+    if len(names) != width - 1:
+        return names
+    if not any(row.cells[-1].strip() for row in rows):
+        return [*names, ""]
+    # R and pandas write a name or a number before each row, and nothing above them. A header
+    # that starts with an id may lack its last name instead, unless R has quoted its numbers.
+    first = [row.cells[0] for row in rows]
+    is_id = _ID_NAME.search(names[0]) or name_key(names[0]) == name_key(str(options.id_column))
+    countings = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
+    are_names = not is_id and (all(map(_is_word, first)) or first in countings)
+    are_names |= is_quoted and all(map(_is_number, first))
+    return ["", *names] if are_names and len(set(first)) == len(first) else names
+
+
+def _name_columns(names: list[str], rows: list[Record]) -> list[Column]:
     columns = [Column(name) for name in names]
     filled = [at for at in range(len(names)) if not is_unnamed(names[at]) or _has_data(rows, at)]
     for at, name in enumerate(names):
         if is_unnamed(name) and (name or at <= min(filled, default=0) or at not in filled):
             columns[at] = Column(name or ("index" if at == 0 else ""), on_request=True)
     return columns
-
-
-def _has_row_names(rows: list[Record]) -> bool:
-    """R and pandas write a name or a number before each row, and no header cell above them."""
-    first = [row.cells[0] for row in rows]
-    countings = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
-    return all(map(_is_word, first)) or first in countings
 
 
 def _has_data(rows: list[Record], position: int) -> bool:

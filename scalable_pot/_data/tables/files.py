@@ -1,9 +1,7 @@
 """Finding the files behind a path, a glob, a folder or a URL."""
 
 import glob
-import logging
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,13 +15,27 @@ import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from scalable_pot._data.tables.part import Column
-from scalable_pot._errors import InputError
-from scalable_pot._stores.locations import absolute_url, is_url, resolve
+from scalable_pot._errors import InputError, log
+from scalable_pot._stores.locations import (
+    file_name,
+    is_url,
+    is_web,
+    natural_order,
+    outages_as_os_errors,
+    resolve,
+    sibling,
+)
 
-logger = logging.getLogger(__name__)
+PACKED = r"(\.(gz|bz2|zst))?$"
 
-_TABLE_NAME = re.compile(r"\.(parquet|parq|pq|(csv|tsv)(\.gz)?)$", re.IGNORECASE)
-_PART_NAME = re.compile(r"/[^/.]*\d[^/.]*(\.(gz|bz2|zst|csv\.bz2|csv\.zst))?$")  # as 000000_0
+# A folder's table is in the files that match the first of these that any file matches.
+_TABLE_NAMES = (
+    rf"\.(parquet|parq|pq|csv|tsv){PACKED}",
+    r"/(?!cache-)[^/]*\.(arrows?|feather|ipc)$",  # Hugging Face's `map` leaves its cache there.
+    rf"(\.jsonl|\.ndjson|\d[^/.]*\.json){PACKED}",
+    rf"/[^/.]*\d[^/.]*{PACKED}",  # as Hive's 000000_0
+)
+_DATASET_NOTES = "dataset_info.json", "state.json"
 _STORE_MARKS = "zarr.json", ".zarray", "scalable-pot.json"
 _TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
 _FORMAT_DEPTH = 4  # folders from a file up to its table, as in table/2024/01/31
@@ -41,13 +53,24 @@ class File:
         """Only a reader that goes in order gains from reading ahead on an object store."""
         system, path = resolve(self.url)
         try:
-            stream = system.open(path, "rb", **({} if in_order else {"cache_type": "none"}))
+            with outages_as_os_errors():
+                stream = system.open(path, "rb", **({} if in_order else {"cache_type": "none"}))
         except _WRONG_PATH as error:
             raise InputError(
                 f"cannot open {self.url} ({error}); every worker must be able to read it"
             ) from error
         with stream:
-            yield stream
+            try:
+                yield stream
+            except ValueError as error:
+                if is_web(self.url) and "range request" in str(error):
+                    problem = "its server does not send ranges of bytes; download it first"
+                    raise InputError(f"cannot read {self.url}: {problem}") from error
+                raise
+
+    @property
+    def name(self) -> str:
+        return basename(file_name(self.url)).lower()
 
     @property
     def is_remote(self) -> bool:
@@ -56,13 +79,6 @@ class File:
     def signature(self) -> bytes:
         with self.open(in_order=False) as stream:
             return stream.read(8)
-
-    def checksum(self) -> int:
-        total = 0
-        with self.open() as stream:
-            while data := stream.read(2**22):
-                total = zlib.crc32(data, total)
-        return total
 
     def key_columns(self) -> list[Column]:
         """A column for each folder of the path that is named as Hive does it, like `day=1`."""
@@ -73,7 +89,8 @@ class File:
         return {at: pa.repeat(self._keys()[at - first][1], rows) for at in positions if at >= first}
 
     def _keys(self) -> list[tuple[str, str]]:
-        pairs = (folder.split("=", 1) for folder in self.url.split("/")[:-1] if "=" in folder)
+        folders = file_name(self.url).split("/")[:-1]
+        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
         return [(unquote(key), "" if text == _HIVE_NULL else unquote(text)) for key, text in pairs]
 
 
@@ -87,13 +104,17 @@ def find_files(location: str) -> list[File]:
     system, path = resolve(location)
     system.invalidate_cache()
     try:
-        found = _list(system, path)
+        with outages_as_os_errors():
+            found = _list(system, path)
     except _WRONG_PATH as error:
         raise InputError(f"cannot read {location}: {error}") from error
     if not found:
-        what = "holds no CSV, TSV or Parquet file" if system.isdir(path) else "matches no file"
+        what = "holds no table file" if system.isdir(path) else "matches no file"
         raise InputError(f"{location} {what}")
-    return [_describe(system, name, found[name]) for name in sorted(found, key=_natural_order)]
+    return [
+        File(sibling(location, system, name), _size(system, name, found[name]))
+        for name in sorted(found, key=natural_order)
+    ]
 
 
 def _list(system: Any, path: str) -> dict[str, Any]:
@@ -107,6 +128,10 @@ def _list(system: Any, path: str) -> dict[str, Any]:
 def _list_pattern(system: Any, pattern: str) -> dict[str, Any]:
     # A hidden folder is entered only if the pattern spells it, or its first character, out.
     *folders, _ = pattern.split("/")
+    for depth in range(len(folders), 0, -1):  # A folder that exists, as run[1], is no pattern.
+        if glob.has_magic(root := "/".join(folders[:depth])) and system.isdir(root):
+            pattern = glob.escape(root) + pattern.removeprefix(root)
+            break
     spelled = [folder for folder in folders if _is_hidden(folder)]
     found = {}
     for name, info in system.glob(pattern, detail=True).items():
@@ -127,11 +152,15 @@ def _list_folder(system: Any, folder: str) -> dict[str, Any]:
         for name, info in _outside_stores(system.find(folder, detail=True)).items()
         if not any(map(_is_hidden, name.removeprefix(folder).split("/")))
     }
-    tables = {name: info for name, info in visible.items() if _TABLE_NAME.search(name)}
-    tables = tables or {name: info for name, info in visible.items() if _PART_NAME.search(name)}
-    if tables and (others := sorted(visible.keys() - tables.keys())):
-        logger.warning("Skipping %d file(s) not named as tables, like %s", len(others), others[0])
-    return tables
+    if any(basename(name) == "dataset_dict.json" for name in visible):
+        raise InputError(f"{folder} holds the splits of a data set; give the folder of one split")
+    for pattern in _TABLE_NAMES:
+        if tables := {name: visible[name] for name in visible if re.search(pattern, name.lower())}:
+            others = [n for n in visible if n not in tables and basename(n) not in _DATASET_NOTES]
+            if others:
+                log.warning("Skipping %d other file(s), like %s", len(others), min(others))
+            return tables
+    return {}
 
 
 def _outside_stores(found: dict[str, Any]) -> dict[str, Any]:
@@ -146,7 +175,8 @@ def _refuse_table_formats(system: Any, names: Iterable[str]) -> None:
     folders = {re.sub("(/[^/]*=[^/]*)+$", "", folder) for folder in folders}
     roots = {folder.rsplit("/", up)[0] for folder in folders for up in range(_FORMAT_DEPTH)}
     for root, (name, mark) in product(sorted(filter(None, roots)), _TABLE_FORMATS.items()):
-        with suppress(PermissionError):
+        # Whoever may read a table may not always list the folders above it.
+        with suppress(PermissionError), outages_as_os_errors():
             if system.glob(f"{glob.escape(root)}/{mark}"):
                 raise InputError(
                     f"{root} is a table in the {name} format, whose files also hold removed rows; "
@@ -159,14 +189,9 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "_")) and "=" not in name
 
 
-def _natural_order(name: str) -> tuple[list[str | int], str]:
-    runs = re.split(r"([0-9]+)", name)
-    return [int(run) if place % 2 else run for place, run in enumerate(runs)], name
-
-
-def _describe(system: Any, path: str, info: dict[str, Any]) -> File:
+def _size(system: Any, path: str, info: dict[str, Any]) -> int:
     if isinstance(system, LocalFileSystem) and not system.isfile(path):
         raise InputError(f"{path} is a pipe, a device or a broken link; give a regular file")
     if info.get("islink"):
         info = system.info(path)
-    return File(absolute_url(system, path), info.get("size") or 0)
+    return info.get("size") or 0

@@ -1,46 +1,59 @@
 """What each feature column holds, judged from the first rows of a table."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalable_pot._data.tables.dates import likely_orders, text_kind, typed_kind
-from scalable_pot._data.tables.levels import MANY_VALUES
+from scalable_pot._data.tables.dates import (
+    clock_unit,
+    likely_century,
+    likely_orders,
+    text_kind,
+    typed_kind,
+)
+from scalable_pot._data.tables.levels import MANY_VALUES, first_levels
+from scalable_pot._data.tables.numerals import PAIRS, is_currency, units_of
 from scalable_pot._data.tables.part import (
+    ANSWERS,
     BadCellError,
     Format,
-    Kind,
     Part,
+    any_match,
     as_text,
     is_text,
+    matching,
     plain,
     rows_per_piece,
     tidied,
 )
 from scalable_pot._data.tables.selection import Names, Request, Roles, select
 from scalable_pot._data.tables.sources import Source
+from scalable_pot._errors import log
 
-logger = logging.getLogger(__name__)
-
-_TRIED_CELLS = 200
-_DIGITS = r"(\d+|\d{1,3}([.,'\pZ\x{2019}]\d{3})+)([.,]\d*)?|[.,]\d+"
-# With what accountants add, so that "$5" is reported as a number and does not become a category.
-_BEFORE, _AFTER = r"""[-+('"=\x{2212}\p{Sc} ]*""", r"""[-)'"%\p{Sc}\pZ]*"""
-_NUMBER = rf"^{_BEFORE}(({_DIGITS})(e[-+]?\d+)?|inf|infinity){_AFTER}$"
-_SHORT_YEAR = r"^\w\w?\w?[-/. ]+\w+[-/., ]+([45]\d|6[0-8])( |$)"  # Read as 2040 to 2068.
-_SERIAL_DAY = r"^(3[3-9]|4\d|50)\d{3}([.,]\d+)?$"  # From 1990 to 2039.
-_WITH_UNIT = rf"^-?({_DIGITS}) \pL{{1,3}}$"
 _SAMPLE_ROWS = 20_000
+_TRIED_CELLS = 200
+_MOST_UNITS = 5  # More endings than this make codes, such as the seats 12A to 12F.
+_SERIAL_DAY = r"^(3[3-9]|4\d|50)\d{3}([.,]\d+)?$"  # From 1990 to 2039.
+_CLASS = (  # 3+, <5, 2-10, 5 or more
+    r"\d ?\+|[<>≤≥]=? ?\W?\d|^[\[(].*, ?-?[\di].*\]$|^\[.*\)$"
+    r"|\d\pL?\W? ?(-|\x{2013}|to) ?\W?\d+\W?( ?\pL+)?$"
+    r"|more|less|over|under|plus|above|below|older"
+)
+# What is meant as a quantity, even if it makes no number: "5", ~5, 120/80, 5 ft 11, 5 ± 1
+_QUANTITY = (
+    r"""^["'=~≈ ]*[-+]?\p{Nd}[\p{Nd},]*(\.\p{Nd}*)?["' ]*$"""
+    r"""|^(\d+ )?[\d.]+( ?[/'x\x{d7}±] ?| \pL{1,4} )[\d.]+\W*\pL{0,4}$"""
+)
 
 
-class Cells(NamedTuple):
+class _Cells(NamedTuple):
     """Some cells of a column: their type, and their text if they have any."""
 
     type: pa.DataType
@@ -49,46 +62,48 @@ class Cells(NamedTuple):
 
 def infer_formats(source: Source, roles: Roles, request: Request) -> tuple[Format, ...]:
     """One format for each feature of a first table."""
-    kinds: dict[int, Kind] = dict.fromkeys(declared_categories(source, roles, request), "category")
-    single = [at for at in roles.features if source.header.columns[at].length is None]
-    samples = sample_cells(source, request, {roles.places[at] for at in single} - kinds.keys())
-    kinds |= {place: _kind(sample) for place, sample in samples.items()}
-    formats = [Format(kinds.get(place, "number")) for place in range(len(roles.order))]
-    for place in (place for place, kind in kinds.items() if kind == "date"):
-        orders = _orders(samples[place], request)
-        formats[place] = Format("date", orders[0] if len(orders) == 1 else None)
-        if pc.match_substring_regex(text_of(samples[place]), _SHORT_YEAR).true_count:
-            logger.warning(
-                "%s: years of two digits are read as 1969 to 2068; write any others in full",
-                _where(source, roles, place),
-            )
-    for place, kind in kinds.items():
-        if kind == "number" and _are_serial_days(samples[place]):
-            logger.warning(
-                "%s is read as numbers; if they are a spreadsheet's dates, save them "
-                "like 2024-01-31, so that weekdays and seasons count too",
-                _where(source, roles, place),
-            )
+    columns, is_typed = source.header.columns, source.header.delimiter is None
+    single = {roles.places[at]: columns[at] for at in roles.features if not columns[at].length}
+    stated = {place for place, column in single.items() if column.is_categorical}
+    stated |= declared_categories(source, roles, request)
+    formats = [Format("category" if at in stated else "number") for at in range(len(roles.order))]
+    samples = _sample_cells(source, replace(request, formats=tuple(formats)), set(single))
+    for place, sample in samples.items():
+        column, form, text = single[place], formats[place], _text_of(sample)
+        if form.kind != "category":
+            kind = next(filter(None, (typed_kind(cells.type) for cells in sample)), None)
+            is_stated_text = is_typed and not column.on_request  # which a folder's key is not
+            form = Format(kind) if kind else _text_format(text, is_typed=is_stated_text)
+            if doubt := _doubt(form, text):
+                log.warning("%s, column %r %s", source.header.origin, column.name, doubt)
+        if form.kind == "category":
+            form = replace(form, is_literal=is_typed)
+            form = replace(form, levels=first_levels(text, form))
+        elif form.kind != "number":
+            form = _spelled_as(replace(form, century=None), text, request)
+        formats[place] = form
     return tuple(formats)
 
 
 def match_formats(
-    source: Source, roles: Roles, request: Request, like: tuple[Format, ...]
+    source: Source, roles: Roles, request: Request, like: Sequence[Format]
 ) -> tuple[Format, ...]:
-    """The kinds of an earlier table, in this table's own spelling."""
-    formats = [Format(encoding.kind) for encoding in like]
-    request = replace(request, formats=tuple(formats))
-    wanted = {place for place, form in enumerate(formats) if form.kind == "date"}
-    for place, sample in sample_cells(source, request, wanted).items():
-        earlier, where = like[place], _where(source, roles, place)
-        if len(orders := _orders(sample, request)) == 1:
-            formats[place] = Format("date", orders[0])
-        elif earlier.date_order in orders:
-            formats[place] = Format("date", earlier.date_order)
-            logger.warning(
-                "%s: no date tells day from month, so they are read in the order %r of the other "
-                "data; if that is wrong, pass Columns(date_order=...)",
-                where,
+    """The formats of an earlier table, with this table's own spelling of dates and times."""
+    formats = [Format(*(getattr(form, field.name) for field in fields(Format))) for form in like]
+    wanted = {at for at, form in enumerate(formats) if form.kind not in ("number", "category")}
+    names = {place: source.header.columns[at].name for at, place in roles.places.items()}
+    for place, sample in _sample_cells(
+        source, replace(request, formats=tuple(formats)), wanted
+    ).items():
+        earlier, text = formats[place], _text_of(sample)
+        formats[place] = form = _spelled_as(earlier, text, request)
+        if not form.date_order and earlier.date_order in likely_orders(tidied(text).drop_null()):
+            formats[place] = replace(form, date_order=earlier.date_order)
+            log.warning(
+                "%s, column %r: no date tells day from month, so they are read in the order %r of "
+                "the other data; if that is wrong, pass Columns(date_order=...)",
+                source.header.origin,
+                names[place],
                 earlier.date_order,
             )
     return tuple(formats)
@@ -101,68 +116,121 @@ def declared_categories(source: Source, roles: Roles, request: Request) -> set[i
     return {roles.places[at] for at in single if at in roles.places}
 
 
-def _where(source: Source, roles: Roles, place: int) -> str:
-    at = next(at for at, first in roles.places.items() if first == place)
-    return f"{source.header.origin}, column {source.header.columns[at].name!r}"
-
-
-def _kind(sample: list[Cells]) -> Kind:
-    if kind := next(filter(None, (typed_kind(cells.type) for cells in sample)), None):
-        return kind
-    text = text_of(sample)
+def _text_format(cells: pa.Array, *, is_typed: bool) -> Format:
+    """Text that looks like numbers or dates is of that kind, so that a stray cell is refused."""
+    if is_typed and _padded_code(cells):
+        return Format("category")
     with suppress(pa.ArrowInvalid):
-        text[:_TRIED_CELLS].cast(pa.float64())  # Arrow is slow to fail on many cells.
-        text.cast(pa.float64())
-        return "number"
-    text = tidied(text).drop_null()
-    is_number = pc.match_substring_regex(text, _NUMBER)
-    if pc.all(pc.or_(is_number, pc.is_in(text, pa.array(["true", "false"]))), min_count=0).as_py():
-        return "number"
-    tried = [text_kind(cell) for cell in text[:: 1 + len(text) // _TRIED_CELLS].to_pylist()]
-    if 2 * tried.count(None) < len(tried):
-        return "date" if "date" in tried else "duration" if "duration" in tried else "time"
-    if any(pa.types.is_dictionary(cells.type) for cells in sample):
-        return "category"
-    # Stray words do not make a category, even where one such word fills most of the column.
+        cells[:_TRIED_CELLS].cast(pa.float64())  # Arrow is slow to fail on many cells.
+        cells.cast(pa.float64())
+        return Format("number")
+    text = tidied(cells).drop_null()
     values = text.unique()
-    numbers = values.filter(pc.match_substring_regex(values, f"{_NUMBER}|{_WITH_UNIT}"))
-    are_most_values = len(numbers) > max(MANY_VALUES, len(values) / 2)
-    return "number" if are_most_values or 2 * is_number.true_count >= len(text) else "category"
+    if not len(values):
+        return Format("category" if is_typed and any_match(cells, r"\pL") else "number")
+    words = values.filter(pc.invert(pc.is_in(values, pa.array(["true", "false", "inf", "-inf"]))))
+    if pc.all(pc.equal(units_of(words), ""), skip_nulls=False, min_count=0).as_py():
+        return Format("number")
+    if not pc.is_in(values, pa.array([*ANSWERS])).false_count:
+        return Format("category")
+    if kind := text_kind(text):
+        return Format(kind)
+    unit = _usual_unit(text, values)
+    return Format("category") if unit is None else Format("number", unit=unit)
 
 
-def _are_serial_days(sample: list[Cells]) -> bool:
-    text = text_of(sample)
+def _usual_unit(text: pa.Array, values: pa.Array) -> str | None:
+    """The unit of a column of quantities, "" if they have none; None if they are no quantities."""
+    units = units_of(text)
+    counts = Counter(units.drop_null().to_pylist())
+    unit, count = max(((u, n) for u, n in counts.items() if u), key=itemgetter(1), default=("", 0))
+    if 10 * count < counts[""] and not (unit == "%" or is_currency(unit)):
+        unit = ""  # a stray cell
+    pairs = matching(values, PAIRS)
+    if 2 * len(pairs) > len(values) and (len(pairs) > MANY_VALUES or any_match(pairs, r"[ ,.]")):
+        return ""
+
+    # Of many values most must be numbers, even where one stray word fills most of the column.
+    is_quantity = pc.or_(units_of(values).is_valid(), pc.match_substring_regex(values, _QUANTITY))
+    if is_quantity.true_count > max(MANY_VALUES, len(values) / 2):
+        endings = units_of(matching(values, r"^\d+\pL+$")).unique()
+        return None if len(endings) > _MOST_UNITS else unit
+
+    # A few values are levels, unless the cells are mostly numbers and the rest are no classes.
+    if any_match(values.filter(pc.invert(is_quantity)), _CLASS) or any_match(values, r"\d ?more"):
+        return None
+    if unit and len(counts) == 1 and not units.null_count:
+        return None if any_match(values, r"^\d+(\pL|st|nd|rd|th)$") else unit
+    numbers = sum(n for u, n in counts.items() if u == "%" or is_currency(u))
+    numbers += len(matching(text, _QUANTITY))
+    return unit if 2 * numbers >= len(text) else None
+
+
+def _spelled_as(form: Format, cells: pa.Array, request: Request) -> Format:
+    """The format of dates or times, with what these cells tell of their spelling."""
+    text = tidied(cells).drop_null()
+    if form.kind != "date":
+        return replace(form, unit="m:s" if form.unit == "m:s" else clock_unit(text) or form.unit)
+    orders = [request.options.date_order] if request.options.date_order else likely_orders(text)
+    order = orders[0] if len(orders) == 1 else None
+    return replace(form, date_order=order, century=form.century or likely_century(text, order))
+
+
+def _padded_code(cells: pa.Array) -> str | None:
+    """A cell such as 007, if all cells are digits."""
+    digits = cells.filter(pc.ascii_is_decimal(cells))
+    padded = digits.filter(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, "0")))
+    is_code = len(padded) and len(digits) == len(cells) - tidied(cells).null_count
+    return padded[0].as_py() if is_code else None
+
+
+def _doubt(form: Format, text: pa.Array) -> str | None:
+    """What to tell the user about a column that may be meant in another way."""
+    if form.kind == "category":
+        values = tidied(text).drop_null().unique()
+        alike = matching(values, r"^\W*\d|\b(19|20)\d\d\b")
+        if len(alike) - len(matching(alike, _CLASS)) > max(MANY_VALUES, len(values) / 2):
+            return (
+                f"is read as a category, though it has cells such as {alike[0].as_py()[:40]!r}; "
+                "if they are numbers or dates, write them like 1234.5 or 2024-01-31"
+            )
+    elif form.kind == "number" and len(code := _padded_code(text) or "") > 2:
+        return (
+            f"is read as numbers, though it has cells such as {code[:40]!r}; "
+            "if they are codes, name it with Columns(categorical=...)"
+        )
+    elif form.kind == "number" and _are_serial_days(text):
+        return (
+            "is read as numbers; if they are a spreadsheet's dates, save them like 2024-01-31, "
+            "so that weekdays and seasons count too"
+        )
+    return None
+
+
+def _are_serial_days(text: pa.Array) -> bool:
     if len(text) < MANY_VALUES or not (text[0].as_py() or "4").startswith(("3", "4", "5")):
         return False
     is_serial = pc.match_substring_regex(tidied(text), _SERIAL_DAY)
     return is_serial.true_count >= MANY_VALUES and not is_serial.false_count
 
 
-def _orders(sample: list[Cells], request: Request) -> list[str]:
-    if request.options.date_order:
-        return [request.options.date_order]
-    text = tidied(text_of(sample)).drop_null()
-    days = pc.extract_regex(text, r"^(?P<day>\d\d?[-/. ]+\d\d?[-/. ]+\d+)").drop_null()
-    return likely_orders(days.field(0).unique().to_pylist())
-
-
-def text_of(sample: list[Cells]) -> pa.Array:
+def _text_of(sample: list[_Cells]) -> pa.Array:
     return pa.concat_arrays([cells.text for cells in sample])
 
 
-def sample_cells(source: Source, request: Request, places: set[int]) -> dict[int, list[Cells]]:
+def _sample_cells(source: Source, request: Request, places: set[int]) -> dict[int, list[_Cells]]:
     """The first rows, however they are cut into parts, and later ones where those are empty."""
-    samples: dict[int, list[Cells]] = defaultdict(list)
-    wanted, first = min(_SAMPLE_ROWS, rows_per_piece(len(places) or 1)), 0
-    while places and wanted and first < len(source):
-        numbers = range(first, min(4 * first + 1, len(source)))
+    samples: dict[int, list[_Cells]] = defaultdict(list)
+    wanted = min(_SAMPLE_ROWS, rows_per_piece(len(places) or 1))
+    for numbers in source.waves() if places else ():
         work = partial(_first_rows, request=request, places=places, rows=wanted)
         for found in source.map("Sampling the table", work, numbers):
             for rows, batch in found:
                 for place, cells in batch.items():
                     samples[place].append(cells._replace(text=cells.text[:wanted]))
                 wanted -= min(rows, wanted)
-        first = numbers.stop
+        if not wanted:
+            break
     if not wanted and (empty := {place for place in places if _are_empty(samples[place])}):
         work_on = partial(_first_values, request=request, places=empty)
         for values in source.map("Sampling the table", work_on):
@@ -174,7 +242,7 @@ def sample_cells(source: Source, request: Request, places: set[int]) -> dict[int
 
 def _first_rows(
     part: Part, _: int, request: Request, places: set[int], rows: int
-) -> list[tuple[int, dict[int, Cells]]]:
+) -> list[tuple[int, dict[int, _Cells]]]:
     found = []
     for length, batch in _batches(part, request, places, rows):
         found.append((length, batch))
@@ -183,8 +251,8 @@ def _first_rows(
     return found
 
 
-def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dict[int, Cells]:
-    found: dict[int, Cells] = {}
+def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dict[int, _Cells]:
+    found: dict[int, _Cells] = {}
     for _, batch in _batches(part, request, places, rows_per_piece(len(places))):
         for place, cells in batch.items():
             if place not in found and not _are_empty([cells]):
@@ -196,7 +264,7 @@ def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dic
 
 def _batches(
     part: Part, request: Request, places: set[int], rows: int
-) -> Iterator[tuple[int, dict[int, Cells]]]:
+) -> Iterator[tuple[int, dict[int, _Cells]]]:
     if (header := part.header()) is None:
         return
     wanted = {at: place for at, place in select(header, request).places.items() if place in places}
@@ -207,18 +275,18 @@ def _batches(
         yield length, {at: _cells(cells[at], is_category=at in categories) for at in cells}
 
 
-def _cells(cells: pa.Array, *, is_category: bool) -> Cells:
+def _cells(cells: pa.Array, *, is_category: bool) -> _Cells:
     values = plain(cells)
     if is_category:
         with suppress(BadCellError):  # Staging names the cell.
             values = as_text(values)
     if is_text(values.type):
-        return Cells(cells.type, pa.concat_arrays([values]))  # A slice would pickle its parent.
+        return _Cells(values.type, pa.concat_arrays([values]))  # A slice would pickle its parent.
     kind = pa.null() if values.null_count == len(values) else values.type
-    return Cells(kind, pa.array([], pa.string()))
+    return _Cells(kind, pa.array([], pa.string()))
 
 
-def _are_empty(sample: list[Cells]) -> bool:
+def _are_empty(sample: list[_Cells]) -> bool:
     def is_empty(kind: pa.DataType, text: pa.Array) -> bool:
         if not len(text):
             return bool(pa.types.is_null(kind))

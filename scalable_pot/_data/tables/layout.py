@@ -47,7 +47,7 @@ class Encoding(Format):
 
     def fields(self) -> dict[str, Any]:
         """JSON values by name. A rerun compares them, so defaults that came later are left out."""
-        usual = {("unit", Format.unit), ("century", Format.century)}
+        usual = {("unit", Format.unit), ("century", Format.century), ("is_literal", False)}
         return {name: value for name, value in asdict(self).items() if (name, value) not in usual}
 
     @property

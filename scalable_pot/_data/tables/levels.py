@@ -3,14 +3,14 @@
 import hashlib
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from scalable_pot._data.tables.part import EMPTY_WORDS, as_text
+from scalable_pot._data.tables.part import ANSWERS, EMPTY_WORDS, Format, as_text
 from scalable_pot._types import Array
 
 TALLIED_LEVELS = 500
@@ -19,18 +19,75 @@ MANY_VALUES = 20
 _LOWEST_CODES = 1024
 _CODE_BYTES = 6
 _FEWEST_TO_JUDGE = 10
-_GAPS = EMPTY_WORDS - {"none"}  # "None" is an ordinary answer.
+_GAPS = EMPTY_WORDS - {"none", "nat"}  # an ordinary answer, and a name
 _SYNONYMS = {"true": "yes", "false": "no"}
-_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0+)?")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_LEADING_ZEROS = re.compile(r"^(-?)0{1,40}(?=\d+$)")
 _NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*")
 
 
-def level_name(text: str) -> str:
-    """The same whatever the case and padding, and for a code saved as 7, 7.0 or 007."""
-    name = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip('"')
-    if len(name) < 40 and (whole := _WHOLE_NUMBER.fullmatch(name)):
-        return whole[1] + whole[2]
-    return "" if name in _GAPS else _SYNONYMS.get(name, name)
+class LevelNames:
+    """Gives a cell its level's name, or "" for a gap. Case and padding do not count.
+
+    Another spelling of a known level counts as that level: "t" as "yes" and, in a later table,
+    "7" as "007". Within the first table 007 and 7 are two codes.
+    """
+
+    def __init__(self, form: Format, *, is_typed: bool, is_later: bool) -> None:
+        self._levels, self._is_later = frozenset(form.levels), is_later
+        self._keeps_words = is_typed and form.is_literal
+        self._answers: dict[bool | None, str] = {}
+        if _are_answers(form.levels):
+            known = sorted((name for name in form.levels if name in ANSWERS), key=len)
+            self._answers = {ANSWERS[name]: name for name in known}
+        self._padded: dict[str, list[str]] = defaultdict(list)
+        for name in form.levels:
+            self._padded[_without_zeros(name)].append(name)
+
+    @property
+    def are_padded(self) -> bool:
+        """Whether some level has leading zeros, as codes do."""
+        return any(map(_LEADING_ZEROS.match, self._levels))
+
+    def __call__(self, text: str) -> str:
+        name = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip('"')
+        if whole := _WHOLE_NUMBER.fullmatch(name):
+            name = whole[1]
+        name = _SYNONYMS.get(name, name)
+        if name in self._levels:
+            return name
+        if name in _GAPS and not self._keeps_words:
+            return ""
+        if answer := self._answers.get(ANSWERS.get(name)):
+            return answer
+        if self._is_later and len(alike := self._padded.get(bare := _without_zeros(name), [])) == 1:
+            return alike[0] if bare in (name, alike[0]) else name
+        return name
+
+
+def _are_answers(names: Collection[str]) -> bool:
+    """Whether levels are yes and no, and perhaps "maybe". Beside "m", an "f" is no answer."""
+    if not (others := [name for name in names if name not in ANSWERS]):
+        return True
+    are_words = all(len(name) > 2 and name[0].isalpha() for name in others)
+    return are_words and len(others) <= 2 and _has_yes_and_no(names)
+
+
+def _has_yes_and_no(names: Collection[str]) -> bool:
+    return {True, False} <= {*map(ANSWERS.get, names)}
+
+
+def first_levels(text: pa.Array, form: Format) -> tuple[str, ...]:
+    """The commonest levels in a sample of the first table, with one name for yes and for no."""
+    name_of, counts = LevelNames(form, is_typed=form.is_literal, is_later=False), Counter[str]()
+    for one in text.drop_null().value_counts().to_pylist():
+        counts[name_of(one["values"])] += one["counts"]
+    del counts[""]
+    names = [name for name, _ in counts.most_common(TALLIED_LEVELS)]
+    is_numbered = all(name.lstrip("+-").isdecimal() for name in names)
+    if _are_answers(names) and _has_yes_and_no(names) and not is_numbered:
+        names = [{True: "yes", False: "no", None: name}[ANSWERS.get(name)] for name in names]
+    return tuple(sorted(set(names)))
 
 
 def level_codes(names: Iterable[str]) -> Array:
@@ -86,10 +143,10 @@ class Tally:
         return None
 
 
-def read_levels(cells: pa.Array) -> tuple[Array, Tally]:
+def read_levels(cells: pa.Array, name_of: LevelNames, *, are_codes: bool) -> tuple[Array, Tally]:
     """Each cell's code, and the tally of the cells."""
     encoded = as_text(cells).dictionary_encode()
-    names = [level_name(text) for text in encoded.dictionary.to_pylist()]
+    names = [*map(name_of, encoded.dictionary.to_pylist())]
     indices, codes, counts = encoded.indices.to_numpy(), level_codes(names), Counter[str]()
     for name, count in zip(names, np.bincount(indices).tolist(), strict=True):
         counts[name] += count
@@ -97,7 +154,7 @@ def read_levels(cells: pa.Array) -> tuple[Array, Tally]:
     words = sum((name.count(" ") + 1) * count for name, count in counts.items())
     lowest, places = (found[:_LOWEST_CODES] for found in np.unique(codes, return_index=True))
     numerals = [float(codes[at]) for at in places if _NUMERAL.fullmatch(names[at])]
-    if pa.types.is_dictionary(cells.type):  # A categorical is one by its owner's choice.
+    if are_codes:  # and so no numbers that a stray word has turned into levels
         numerals = []
     tally = Tally(
         counts.total(), words, _most_frequent(counts), lowest[~np.isnan(lowest)].tolist(), numerals
@@ -105,11 +162,15 @@ def read_levels(cells: pa.Array) -> tuple[Array, Tally]:
     return codes[indices], tally
 
 
+def _without_zeros(name: str) -> str:
+    return _LEADING_ZEROS.sub(r"\1", name)
+
+
 def _most_frequent(counts: Counter[str]) -> dict[str, int]:
     if len(counts) <= TALLIED_LEVELS:
         return dict(counts)
-    *kept, (_, floor) = counts.most_common(TALLIED_LEVELS + 1)
-    return {name: count - floor for name, count in kept if count > floor}
+    *kept, (_, cut) = counts.most_common(TALLIED_LEVELS + 1)
+    return {name: count - cut for name, count in kept if count > cut}
 
 
 def _code(name: str) -> int:

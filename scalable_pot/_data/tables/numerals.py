@@ -1,5 +1,6 @@
-"""Numbers: typed, or written as text with either decimal mark."""
+"""Numbers: typed, or written as text with either decimal mark, a currency or a unit."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -7,16 +8,36 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalable_pot._data.tables.part import BadCellError, tidied
+from scalable_pot._data.tables.part import (
+    BadCellError,
+    any_match,
+    is_text,
+    matching,
+    tidied,
+    without_usual_gaps,
+    yes_or_no,
+)
 from scalable_pot._types import Array
 
-_USUAL_GAPS = ["", " ", "?", "NA", "NULL", "null", "\\N"]
 _OTHER = {".": ",", ",": "."}
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _ONE_GROUP = r"^\s*[-+\x{2212}]?[1-9]\d{0,2}[%s]\d{3}\s*$"  # 1,234: a fraction, or thousands?
 _GROUPS = r"^[-+]?[1-9]\d{0,2}([%s]\d{3})+([%s]\d*)?$"
-_FRACTION = r"^[^a-zA-Z%s]*[%s]\d+([eE][-+]?\d+)?\s*$"
+_FRACTION = r"^\s*[-+\x{2212}]?[\d%s]*[%s]\d+([eE][-+]?\d+)?\s*$"
 _SPACERS = r" '\x{a0}\x{202f}\x{2009}\x{2019}"
+_PROBED_CELLS = 1000
+
+_DIGITS = rf"(?:\d+|\d{{1,3}}(?:[.,{_SPACERS}]\d{{2,3}})+)(?:[.,]\d*)?|[.,]\d+"
+_AROUND_DIGITS = rf"^(?P<before>\D*?)(?P<digits>(?:{_DIGITS})(?:e[-+]?\d+)?)(?P<after>\D*|\D+[23])$"
+_CURRENCY = r"[a-z]{,2}[$¢-¥฿\u20a0-\u20bf]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|rs\.|zł"
+_UNIT = r"[%‰°℃]|°?[^\W\d_]{1,10}[23]?(?:/[^\W\d_]{1,4}[23]?)?\.?"
+# What may stand around the digits, shown as 0: -$0, ($0), $(0), 0-, 0 €, 0 km/h
+_AFFIXES = re.compile(
+    rf"([-+(]?) ?({_CURRENCY})? ?([-(]?) ?0 ?(\)?) ?"
+    rf"((?:k|m|bn?)? ?(?:{_CURRENCY})|{_UNIT})? ?([-)]?)"
+)
+_MULTIPLIER = re.compile(r"[%‰]|\W*(k|m|b|bn|mn|million|billion)\W*")
+PAIRS = r"^[\[({]?\d+: ?[-+.\de]+([ ,;]+\d+: ?[-+.\de]+)*[\])}]?(/\d+)?$"
 
 
 @dataclass
@@ -24,13 +45,29 @@ class Numerals:
     """Reads one file's numerals. The first cells with a decimal mark settle it for the rest."""
 
     decimal: str | None
-    usual: str  # The mark that goes with the file's delimiter, and so needs no proof.
+    usual: str  # The mark that goes with the file's delimiter, and so is tried first.
     grouped: bool  # Whether the other mark is known to separate thousands.
 
-    def parse(self, cells: pa.Array) -> Array:
-        """The cells as float64, with NaN for the empty ones."""
+    def read(self, cells: pa.Array, unit: str = "") -> Array:
+        """One column of any type as floats, with NaN for its gaps."""
+        if not is_text(cells.type):
+            if _MULTIPLIER.fullmatch(unit) and cells.null_count < len(cells):
+                raise BadCellError(0, _other_unit(str(cells[0]), unit))
+            return as_floats(cells)
+        try:
+            return self.parse(without_unit(cells, unit) if unit else cells)
+        except BadCellError:
+            # Where the first table has true and false, or 1 and 0, a later one may have words.
+            if (answers := yes_or_no(cells)).null_count == tidied(cells).null_count:
+                return as_floats(answers)
+            if unit:
+                raise
+        return self.parse(without_unit(cells, unit))
+
+    def parse(self, cells: pa.Array, columns: int = 1) -> Array:
+        """Bare numerals as float64. They may be several columns, one after another."""
         if self.decimal is None:
-            self.decimal = self._detect_mark(cells)
+            self.decimal = self._detect_mark(cells, columns)
         if self.decimal != "," or not _contains(cells, "."):
             with suppress(pa.ArrowInvalid):
                 return _to_floats(self._with_points(cells))
@@ -41,20 +78,18 @@ class Numerals:
     def _with_points(self, cells: pa.Array) -> pa.Array:
         return pc.replace_substring(cells, ",", ".") if self.decimal == "," else cells
 
-    def _detect_mark(self, cells: pa.Array) -> str | None:
+    def _detect_mark(self, cells: pa.Array, columns: int) -> str | None:
         present = [mark for mark in (self.usual, _OTHER[self.usual]) if _contains(cells, mark)]
-        if present in ([], [self.usual]):
-            return self.usual if present else None
-        doubtful = pc.match_substring_regex(cells, _ONE_GROUP % ".,")
-        clear = cells.filter(pc.invert(doubtful))
-        for mark in present:
-            if _any_match(clear, _FRACTION % (mark, mark)):
-                return mark
-        for mark in present:
-            if _any_match(clear, _GROUPS % (mark, _OTHER[mark])):
-                return _OTHER[mark]
-        self._refuse_doubt(cells, _OTHER[self.usual])
-        return self.usual
+        if not present:
+            return None
+        if _proven_mark(cells[:: 1 + len(cells) // _PROBED_CELLS], present) == self.usual:
+            return self.usual
+        if mark := _proven_mark(cells, present):
+            return mark
+        self._refuse_doubt(cells, ",")
+        if self.usual == "," or _has_points_for_thousands(cells, columns):
+            self._refuse_doubt(cells, ".")
+        return "." if any_match(cells, _ONE_GROUP % ".") else None
 
     def _parse_untidy(self, cells: pa.Array) -> Array:
         text = pc.replace_substring(tidied(cells), "\u2212", "-")
@@ -76,7 +111,7 @@ class Numerals:
             return text
         if not self.grouped:
             clear = text.filter(pc.invert(pc.match_substring_regex(text, _ONE_GROUP % other)))
-            self.grouped = _any_match(clear, _GROUPS % (other, decimal), containing=other)
+            self.grouped = _contains(matching(clear, _GROUPS % (other, decimal)), other)
         if not self.grouped:
             self._refuse_doubt(text, other)
         return pc.if_else(
@@ -93,7 +128,12 @@ class Numerals:
             )
 
     def _explain(self, cell: str) -> str:
-        if self.decimal and _any_match(pa.array([cell]), r"^[-+ ]*\d*[.,]\d+ *$"):
+        if any_match(pa.array([cell.strip()]), PAIRS):
+            return (
+                f"{cell[:40]!r} holds index:value pairs; write them out as a vector, pass a sparse "
+                "matrix, or name the column with Columns(categorical=...) or Columns(exclude=...)"
+            )
+        if self.decimal and any_match(pa.array([cell]), r"^[-+ ]*\d*[.,]\d+ *$"):
             return (
                 f"{cell!r} does not use the decimal mark {self.decimal!r}; "
                 "use one mark throughout, and name it with Columns(decimal=...) if need be"
@@ -102,6 +142,84 @@ class Numerals:
             f"{cell[:40]!r} is not a number; correct it, or name the column with "
             "Columns(categorical=...), Columns(exclude=...) or Columns(id_column=...)"
         )
+
+
+def units_of(text: pa.Array) -> pa.Array:
+    """The currency or unit of each tidied cell: "" for a bare number, and null for no number."""
+    return _split(text)[1]
+
+
+def is_currency(unit: str) -> bool:
+    return re.fullmatch(_CURRENCY, unit) is not None
+
+
+def without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    """Bare numerals for those with this unit, or with an accountant's sign. Other cells stay."""
+    numerals, units = _split(tidied(cells))
+    found = units.drop_null().unique().to_pylist()
+    unit = unit or next(filter(is_currency, found), "")  # which changes no number's meaning
+    fits = pc.equal(units, unit)
+    if _MULTIPLIER.fullmatch(unit):  # Beside 12% a bare 0.5 is either of two numbers.
+        fits = pc.or_(fits, pc.match_substring_regex(numerals, r"^0([.,]0*)?$"))
+    else:
+        fits = pc.or_(fits, pc.equal(units, ""))
+    if (row := pc.index(fits, False).as_py()) >= 0:
+        raise BadCellError(row, _other_unit(cells[row].as_py(), unit))
+    if unit in ("$", "£", "¥", "₹"):  # are not counted in thousandths
+        numerals = pc.replace_substring_regex(numerals, r"^(-?[1-9]\d{0,2}),(\d{3})$", r"\1\2")
+    return pc.coalesce(numerals, cells)
+
+
+def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Each cell's numeral with its sign, and its unit. Both are null unless it is a number."""
+    before, digits, after = pc.extract_regex(text, _AROUND_DIGITS).flatten()
+    affixes = pc.binary_join_element_wise(before, after, "0").dictionary_encode()
+    meanings = [*map(_sign_and_unit, affixes.dictionary.to_pylist())]
+    signs, units = (
+        pa.array([meaning and meaning[at] for meaning in meanings], pa.string()).take(
+            affixes.indices
+        )
+        for at in (0, 1)
+    )
+    return pc.binary_join_element_wise(signs, digits, ""), units
+
+
+def _sign_and_unit(affixes: str) -> tuple[str, str] | None:
+    if not (match := _AFFIXES.fullmatch(" ".join(affixes.replace("\u2212", "-").split()))):
+        return None
+    first, currency, second, third, unit, last = match.groups("")
+    sign = {"": "", "+": "", "-": "-", "()": "-"}.get(first + second + third + last)
+    unit = re.sub(r"(?<=[a-z]{2})s?\.?$", "", unit)  # 1 year, 2 years
+    return None if sign is None else (sign, currency + unit)
+
+
+def _other_unit(cell: str, unit: str) -> str:
+    return (
+        f"{cell[:40]!r} is not a number {f'in {unit!r}' if unit else 'without a unit'}, as earlier "
+        "ones are; use one unit, or name the column with Columns(categorical=...) or "
+        "Columns(exclude=...)"
+    )
+
+
+def _proven_mark(cells: pa.Array, present: list[str]) -> str | None:
+    """The decimal mark, if a numeral other than 1,234 or 1.234 shows it."""
+    clear = cells.filter(pc.invert(pc.match_substring_regex(cells, _ONE_GROUP % ".,")))
+    for mark in present:
+        if any_match(clear, _FRACTION % (_OTHER[mark] + _SPACERS, mark)):
+            return mark
+    for mark in present:
+        if any_match(clear, _GROUPS % (mark, _OTHER[mark])):
+            return _OTHER[mark]
+    return None
+
+
+def _has_points_for_thousands(cells: pa.Array, columns: int) -> bool:
+    """Whether a column has 1.234 beside 567, where a fixed number of decimals would be 567.000."""
+    grouped, small = (
+        pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+        for pattern in (_ONE_GROUP % ".", r"^-?\d{3}$")
+    )
+    return bool(np.any(grouped.reshape(columns, -1).any(1) & small.reshape(columns, -1).any(1)))
 
 
 def as_floats(cells: pa.Array) -> Array:
@@ -125,20 +243,10 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def without_usual_gaps(cells: pa.Array) -> pa.Array:
-    """Null for the common spellings of a gap, which keeps a tidy column on Arrow's fast path."""
-    return pc.if_else(pc.is_in(cells, pa.array(_USUAL_GAPS)), None, cells)
-
-
 def _contains(cells: pa.Array, mark: str) -> bool:
     """Whether any cell has this character. One search of the bytes beats one for each cell."""
     data = pa.concat_arrays([cells]).buffers()[2]
     return data is not None and mark.encode() in data.to_pybytes()
-
-
-def _any_match(cells: pa.Array, pattern: str, containing: str = "") -> bool:
-    matches = cells.filter(pc.match_substring_regex(cells, pattern))
-    return len(matches) > 0 and _contains(matches, containing)
 
 
 def _to_floats(cells: pa.Array) -> Array:

@@ -1,6 +1,7 @@
 """What readers hand on, and what all kinds of column share: parts, batches, cells and gaps."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -10,7 +11,12 @@ import pyarrow.compute as pc
 from scalable_pot._types import Bools
 
 PIECE_BYTES = 16_000_000
-EMPTY_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
+EMPTY_WORDS = frozenset(
+    {"", ".", "..", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
+    | {"0000-00-00", "0000-00-00 00:00:00", "0000-00-00 00:00:00.000000", "0000-00-00t00:00:00"}
+    | {"0000/00/00", "00/00/0000", "00.00.0000", "00-00-0000"}
+)
+_USUAL_GAPS = ["", " ", ".", "?", "NA", "NULL", "null", "\\N"]
 
 # With the words that spreadsheets save in the commonest other languages.
 _YES = "1 +1 yes y true t on .true. ja oui si sí sì sim wahr vrai verdadero vero verdadeiro waar"
@@ -26,7 +32,8 @@ class Format:
 
     kind: Kind = "number"
     date_order: str | None = None
-    levels: tuple[str, ...] = ()  # A cell that spells one of these in another way counts as it.
+    levels: tuple[str, ...] = ()  # Those that a later table's cells are matched with.
+    is_literal: bool = False  # Whether "NA" is a level, as in a table that has real nulls.
     unit: str = ""  # Written with the numbers, as "%" or "kg"; for clocks, what "12:30" means.
     century: int | None = 2000  # Of the years "40" to "68". None if it is not known.
 
@@ -36,6 +43,7 @@ class Column:
     name: str
     length: int | None = None  # Of each vector, in a column of vectors.
     on_request: bool = False  # An index or a folder's key: used only where the user names it.
+    is_categorical: bool = False  # By the table's own word.
 
     @property
     def feature_names(self) -> list[str]:
@@ -93,17 +101,30 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def plain(cells: pa.Array) -> pa.Array:
-    """The values in place of a dictionary's codes, and any kind of text as plain strings."""
-    if pa.types.is_dictionary(cells.type):
+    """The values inside any encoding or extension type, and any kind of text as plain strings."""
+    kind, extension = cells.type, getattr(cells.type, "extension_name", None)
+    if pa.types.is_dictionary(kind):
         return plain(cells.dictionary).take(cells.indices)
-    return cells.cast(pa.string()) if is_text(cells.type) else cells
+    if pa.types.is_run_end_encoded(kind):
+        return plain(pc.run_end_decode(cells))
+    if extension == "arrow.uuid":
+        return pa.array([key and str(key) for key in cells.to_pylist()], pa.string())
+    if extension == "arrow.bool8":
+        return cells.storage.cast(pa.bool_())
+    if extension == "arrow.variable_shape_tensor":
+        return pc.struct_field(cells.storage, "data")
+    if extension:
+        return plain(cells.storage)
+    if "binary" in str(kind) and not kind.num_fields:
+        with suppress(pa.ArrowInvalid):  # Packed numbers stay bytes, and are refused as such.
+            text = cells.cast(pa.string())
+            return cells if any_match(text, r"[\x00-\x08]") else text
+    return cells.cast(pa.string()) if is_text(kind) else cells
 
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Any single values as text, with "" for null and no exponent for a whole float."""
     cells = plain(cells)
-    if getattr(cells.type, "extension_name", None) == "arrow.uuid":
-        return pa.array([str(key or "") for key in cells.to_pylist()], pa.string())
     try:
         text = cells.cast(pa.string())
     except pa.ArrowException:
@@ -112,6 +133,8 @@ def as_text(cells: pa.Array) -> pa.Array:
     if cells.type in (pa.float32(), pa.float64()):
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
         text = pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), text)
+    elif pa.types.is_decimal(cells.type):
+        text = pc.replace_substring_regex(text, r"^0E.*", "0")
     return text.fill_null("")
 
 
@@ -119,6 +142,19 @@ def tidied(cells: pa.Array) -> pa.Array:
     """Text in lower case, without padding, and null for every spelling of a gap."""
     text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
     return pc.if_else(pc.is_in(text, pa.array(EMPTY_WORDS)), None, text)
+
+
+def without_usual_gaps(cells: pa.Array) -> pa.Array:
+    """Null for the common spellings of a gap, which keeps a tidy column on Arrow's fast path."""
+    return pc.if_else(pc.is_in(cells, pa.array(_USUAL_GAPS)), None, cells)
+
+
+def matching(text: pa.Array, pattern: str) -> pa.Array:
+    return text.filter(pc.match_substring_regex(text, pattern))
+
+
+def any_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(text, pattern).true_count)
 
 
 def yes_or_no(cells: pa.Array) -> pa.Array:

@@ -106,7 +106,7 @@ class Reading:
             allow_empty = missing != "error"
         else:
             allow_empty = has_means or missing in ("mean", "indicate")
-        request = replace(request, formats=formats, allow_empty=allow_empty)
+        request = replace(request, formats=formats, allow_empty=allow_empty, is_later=not is_first)
         return Reading(source, roles, request, frozenset(doubted))
 
     def stage(self, workdir: Callable[[], str], *, holds_positives: bool = False) -> "StagedTable":

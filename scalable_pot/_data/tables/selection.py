@@ -22,6 +22,7 @@ class Request:
     marked: bool = False  # Whether the label column is read.
     ids_optional: bool = False
     allow_empty: bool = False
+    is_later: bool = False  # Whether `formats` are those of an earlier table.
     formats: tuple[Format, ...] = ()  # Of each feature. If none are given, all are numbers.
 
 

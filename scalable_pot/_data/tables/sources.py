@@ -20,6 +20,7 @@ from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Batch, Column, Header, Part
 from scalable_pot._data.tables.readers import file_parts, is_frame, is_in_memory
 from scalable_pot._data.tables.selection import Names, name_key
+from scalable_pot._data.tables.text import TextPart
 from scalable_pot._data.tables.typed import ArrowPart, FramePart
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
@@ -247,7 +248,7 @@ def _header(part: Part, _: int) -> Header | None:
 
 def _header_and_part(part: Part, _: int) -> tuple[Header | None, Part | None]:
     """A text file comes back too, so that its dialect need not be found again."""
-    return part.header(), part if isinstance(part, DelimitedPart) else None
+    return part.header(), part if isinstance(part, TextPart) else None
 
 
 def _own_columns(header: Header) -> dict[str, Column]:

@@ -21,12 +21,12 @@ import pyarrow as pa
 from scalable_pot._data.limits import MAX_POSITIVES
 from scalable_pot._data.matrices import BlockedArray
 from scalable_pot._data.tables.cells import CellReader
-from scalable_pot._data.tables.delimited import DelimitedPart
 from scalable_pot._data.tables.ids import as_objects, read_ids
 from scalable_pot._data.tables.levels import Tally
 from scalable_pot._data.tables.part import Header, Part, read_marks, rows_per_piece
 from scalable_pot._data.tables.selection import Request, Roles, select
 from scalable_pot._data.tables.sources import check_length, length_of
+from scalable_pot._data.tables.text import TextPart
 from scalable_pot._errors import InputError, RunError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import Checkpoint
@@ -125,7 +125,7 @@ class Stager:
         if self.folder is None:
             return self._read(part, lambda _, values: values)
         write = partial(_write, f"{self.folder}/{self.name}-{number}")
-        if not (self.checksums and isinstance(part, DelimitedPart)):  # Only text is slow to read.
+        if not (self.checksums and isinstance(part, TextPart)):  # Only text is slow to read.
             return self._read(part, write)
         name = f"{self.name}-{self.checksums[part.file.url]:08x}"
         # The run's own checkpoint cannot serve: it is named after the rows that are staged here.

@@ -1,12 +1,15 @@
-"""Tables whose columns have types: Parquet files, Arrow tables and pandas frames."""
+"""Tables whose columns have types: Parquet and Arrow files, Arrow tables and pandas frames."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import base64
+import json
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice, product
 from numbers import Number
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,88 +18,10 @@ from scalable_pot._data.tables.part import Batch, Column, Header, is_unnamed
 from scalable_pot._data.tables.vectors import vector_length
 from scalable_pot._errors import InputError
 
-SAMPLE_ROWS = 1024
 PART_BYTES = 128_000_000
+
+_SAMPLE_ROWS = 1024
 _COUNTED_COLUMNS = 8
-
-
-@dataclass(frozen=True)
-class ArrowPart:
-    table: pa.Table
-
-    def header(self) -> Header | None:
-        if not self.table.num_rows:
-            return None
-        return Header("the table", arrow_columns(self.table.schema, self.table[:SAMPLE_ROWS]))
-
-    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        for start in range(0, self.table.num_rows, rows):
-            piece = self.table.slice(start, rows)
-            cells = {at: piece.column(at).combine_chunks() for at in positions}
-            yield Batch(cells, locator("the table", start))
-
-
-@dataclass(frozen=True)
-class FramePart:
-    frame: Any
-    origin: str
-    decimal: str | None = None
-
-    def header(self) -> Header | None:
-        if not len(self.frame):
-            return None
-        sample = self.frame.iloc[:SAMPLE_ROWS]
-        columns = [
-            Column(str(name), _length(sample, at, dtype), on_request=is_unnamed(str(name)))
-            for at, (name, dtype) in enumerate(sample.dtypes.items())
-        ]
-        index = [Column(str(name or "index"), on_request=True) for name in sample.index.names]
-        return Header(self.origin, columns + index)
-
-    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        for start in range(0, len(self.frame), rows):
-            piece = self.frame.iloc[start : start + rows]
-            cells = {at: _cells(piece, at, self.decimal) for at in positions}
-            yield Batch(cells, locator(self.origin, start))
-
-
-def arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
-    """The columns of a schema. `sample` holds the first rows of those that may hold vectors."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    lengths = dict(zip(sample.column_names, map(_first_length, sample.columns), strict=True))
-    return [
-        Column(name, lengths.get(name), on_request=name in index or is_unnamed(name))
-        for name in schema.names
-    ]
-
-
-def _first_length(cells: pa.ChunkedArray) -> int | None:
-    return vector_length(cells.combine_chunks())
-
-
-def _length(sample: Any, position: int, dtype: Any) -> int | None:
-    return vector_length(_cells(sample, position)) if dtype.kind in "OU" else None
-
-
-def _cells(frame: Any, position: int, decimal: str | None = None) -> pa.Array:
-    """A column as Arrow. The levels of the index follow the last column."""
-    level = position - frame.shape[1]
-    values = frame.iloc[:, position] if level < 0 else frame.index.get_level_values(level)
-    dense = values.array.to_dense() if hasattr(values.array, "to_dense") else values
-    try:
-        cells = pa.array(dense, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        cells = None
-    if cells is None or "pandas." in str(cells.type):
-        # Mixed objects, periods and intervals go the way of a text file.
-        texts = [_spell(value, decimal or ".") for value in values]
-        cells = pa.array(texts, mask=values.isna().__array__())
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-
-
-def _spell(value: object, decimal: str) -> str:
-    """A number among text gets the mark that the text is read by, or 1.234 would be 1,234."""
-    return str(value).replace(".", decimal) if isinstance(value, Number) else str(value)
 
 
 @dataclass(frozen=True)
@@ -113,8 +38,9 @@ class ParquetPart:
             if not self._count_rows(metadata):
                 return None
             names = [field.name for field in schema if not pa.types.is_primitive(field.type)]
-            sample = next(reader.iter_batches(SAMPLE_ROWS, columns=names, use_threads=False))
-        columns = arrow_columns(schema, pa.Table.from_batches([sample]))
+            sample = next(reader.iter_batches(_SAMPLE_ROWS, columns=names, use_threads=False))
+        notes = {**(schema.metadata or {}), **(metadata.metadata or {})}
+        columns = arrow_columns(schema.with_metadata(notes), pa.Table.from_batches([sample]))
         return Header(self.file.url, columns + self.file.key_columns())
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
@@ -126,9 +52,9 @@ class ParquetPart:
                 return
             stop = start + sum(reader.metadata.row_group(group).num_rows for group in groups)
             for piece in reader.iter_batches(rows, groups, [*stored.values()], use_threads=False):
-                cells = {at: piece.column(name) for at, name in stored.items()}
+                cells = {at: _arrow_cells(piece, name) for at, name in stored.items()}
                 cells |= self.file.key_cells(positions, len(names), len(piece))
-                yield Batch(cells, locator(self.file.url, start))
+                yield Batch(cells, _locator(self.file.url, start))
                 start += len(piece)
         if start != stop:
             raise self._miscounted(stop, start)
@@ -160,20 +86,18 @@ class ParquetPart:
 
     @contextmanager
     def _open(self, *, whole: bool = False) -> Iterator[pq.ParquetFile]:
-        with self.file.open(in_order=False) as stream:
-            try:
-                metadata = pq.read_metadata(stream)
-                # A buffer makes Arrow stream pages instead of loading whole row groups. On an
-                # object store every page would be a request, so a part that fits comes at once.
-                at_once = whole and self.file.is_remote and self._fits(metadata)
-                yield pq.ParquetFile(
-                    stream, metadata=metadata, buffer_size=1 << 16, pre_buffer=at_once
-                )
-            except (pa.ArrowException, OSError) as error:
-                if not is_damage(error):
-                    raise
-                cause = " ".join(str(error).split())
-                raise InputError(f"{self.file.url} cannot be read as Parquet: {cause}") from error
+        with self.file.open(in_order=False) as stream, _damage_explained(self.file, "Parquet"):
+            metadata = pq.read_metadata(stream)
+            # A buffer makes Arrow stream pages instead of loading whole row groups. On an
+            # object store every page would be a request, so a part that fits comes at once.
+            yield pq.ParquetFile(
+                stream,
+                metadata=metadata,
+                buffer_size=1 << 16,
+                pre_buffer=whole and self.file.is_remote and self._fits(metadata),
+                coerce_int96_timestamp_unit="us",  # Nanoseconds wrap around in the year 2262.
+                page_checksum_verification=True,
+            )
 
 
 def parquet_parts(file: File) -> list[ParquetPart]:
@@ -181,5 +105,171 @@ def parquet_parts(file: File) -> list[ParquetPart]:
     return [ParquetPart(file, share, shares) for share in range(shares)]
 
 
-def locator(origin: str, start: int) -> Callable[[int], str]:
+@dataclass(frozen=True)
+class ArrowFilePart:
+    """A file or a stream in Arrow's own format, as Feather and Hugging Face's `datasets` write."""
+
+    file: File
+
+    def header(self) -> Header | None:
+        with closing(self._tables(_SAMPLE_ROWS)) as tables:
+            if (sample := next(tables, None)) is None:
+                return None
+        return Header(self.file.url, arrow_columns(sample.schema, sample) + self.file.key_columns())
+
+    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
+        start = 0
+        for table in self._tables(rows):
+            cells = {at: _arrow_cells(table, at) for at in positions if at < table.num_columns}
+            cells |= self.file.key_cells(positions, table.num_columns, len(table))
+            yield Batch(cells, _locator(self.file.url, start))
+            start += len(table)
+
+    def _tables(self, rows: int) -> Generator[pa.Table]:
+        """The stored batches, which are often short, joined and cut into runs of `rows`."""
+        is_stream = not self.file.signature().startswith(b"ARROW1")
+        with self.file.open() as stream, _damage_explained(self.file, "Arrow"):
+            stored = reader = pa.ipc.open_stream(stream) if is_stream else pa.ipc.open_file(stream)
+            if not is_stream:
+                stored = map(reader.get_batch, range(reader.num_record_batches))
+            held = reader.schema.empty_table()
+            for batch in stored:
+                batch.validate(full=True)  # Arrow trusts the offsets in a file.
+                held = pa.concat_tables([held, pa.Table.from_batches([batch])])
+                while len(held) >= rows or (len(held) and held.nbytes > PART_BYTES):
+                    yield held[:rows]
+                    held = held[rows:]
+            if len(held):
+                yield held
+
+
+@dataclass(frozen=True)
+class ArrowPart:
+    table: pa.Table
+
+    def header(self) -> Header | None:
+        if not self.table.num_rows:
+            return None
+        return Header("the table", arrow_columns(self.table.schema, self.table[:_SAMPLE_ROWS]))
+
+    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
+        for start in range(0, self.table.num_rows, rows):
+            piece = self.table.slice(start, rows)
+            cells = {at: _arrow_cells(piece, at) for at in positions}
+            yield Batch(cells, _locator("the table", start))
+
+
+@dataclass(frozen=True)
+class FramePart:
+    frame: Any
+    origin: str
+    decimal: str | None = None
+
+    def header(self) -> Header | None:
+        if not len(self.frame):
+            return None
+        sample = self.frame.iloc[:_SAMPLE_ROWS]
+        columns = [
+            _frame_column(sample, at, str(name), dtype)
+            for at, (name, dtype) in enumerate(sample.dtypes.items())
+        ]
+        index = [Column(str(name or "index"), on_request=True) for name in sample.index.names]
+        return Header(self.origin, columns + index)
+
+    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
+        for start in range(0, len(self.frame), rows):
+            piece = self.frame.iloc[start : start + rows]
+            cells = {at: _frame_cells(piece, at, self.decimal) for at in positions}
+            yield Batch(cells, _locator(self.origin, start))
+
+
+def arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
+    """The columns of a schema. `sample` holds the first rows of those that may hold vectors."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    categorical = _categoricals(schema)
+    lengths = {
+        name: vector_length(_arrow_cells(sample, at))
+        for at, name in enumerate(sample.column_names)
+        if name not in categorical
+    }
+    return [
+        Column(name, lengths.get(name), name in index or is_unnamed(name), name in categorical)
+        for name in schema.names
+    ]
+
+
+def as_arrow(values: Any, decimal: str | None) -> pa.Array:
+    """A series or a list. Mixed objects, periods and intervals go the way of a text file."""
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        cells = pa.array(values, from_pandas=True)
+        if "pandas." not in str(cells.type):
+            return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    gaps = values.isna() if hasattr(values, "isna") else (value is None for value in values)
+    texts = (None if gap else _spell(one, decimal) for one, gap in zip(values, gaps, strict=True))
+    return pa.array(texts, pa.string())
+
+
+def _categoricals(schema: pa.Schema) -> set[str]:
+    """Parquet gives only text back as a dictionary, so the writer's own notes count too."""
+    notes, fields = schema.metadata or {}, list(schema)
+    if b"ARROW:schema" in notes:
+        fields += pa.ipc.read_schema(pa.py_buffer(base64.b64decode(notes[b"ARROW:schema"])))
+    names = {field.name for field in fields if pa.types.is_dictionary(field.type)}
+    features = json.loads(notes.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    return names | {
+        name
+        for name, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    }
+
+
+def _arrow_cells(table: pa.Table | pa.RecordBatch, position: int | str) -> pa.Array:
+    cells, field = table.column(position), table.schema.field(position)
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    extension = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    if not getattr(field.type, "extension_name", extension).startswith("pandas."):
+        return cells
+    import pandas as pd  # It is slow to import.
+
+    # Arrow knows periods and intervals only once pandas has handed it some.
+    pa.array(pd.period_range("2000", periods=1, freq="D"))
+    kind = pa.ipc.read_schema(pa.schema([field]).serialize()).field(0).type
+    return as_arrow(pd.Series(kind.to_pandas_dtype().__from_arrow__(cells)), None)
+
+
+def _frame_column(sample: Any, position: int, name: str, dtype: Any) -> Column:
+    is_categorical = dtype.name == "category" or dtype.name.startswith("dictionary<")
+    may_hold_vectors = dtype.kind in "OUV" and not is_categorical
+    length = vector_length(_frame_cells(sample, position)) if may_hold_vectors else None
+    return Column(name, length, is_unnamed(name), is_categorical)
+
+
+def _frame_cells(frame: Any, position: int, decimal: str | None = None) -> pa.Array:
+    """The levels of the index follow the last column."""
+    level = position - frame.shape[1]
+    values = frame.iloc[:, position] if level < 0 else frame.index.get_level_values(level)
+    is_sparse = hasattr(values.array, "to_dense")
+    return as_arrow(values.array.to_dense() if is_sparse else values, decimal)
+
+
+def _spell(value: Any, decimal: str | None) -> str:
+    """A number among text gets the mark that the text is read by, or 1.234 would be 1,234."""
+    if isinstance(value, np.ndarray):
+        return str(value.ravel().tolist())
+    text = str(value).encode(errors="replace").decode()  # Arrow takes no half of an emoji.
+    return text.replace(".", decimal or ".") if isinstance(value, Number) else text
+
+
+def _locator(origin: str, start: int) -> Callable[[int], str]:
     return lambda row: f"{origin}, row {start + row + 1:,}"
+
+
+@contextmanager
+def _damage_explained(file: File, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if not is_damage(error):
+            raise
+        cause = " ".join(str(error).split())
+        raise InputError(f"{file.url} cannot be read as {kind}: {cause}") from error

@@ -9,15 +9,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalable_pot._data.tables.numerals import Numerals, as_floats
-from scalable_pot._data.tables.part import EMPTY_WORDS, BadCellError, is_text, plain, tidied
+from scalable_pot._data.tables.part import (
+    EMPTY_WORDS,
+    BadCellError,
+    any_match,
+    is_text,
+    plain,
+    tidied,
+)
 from scalable_pot._types import Array
 
 _ENTRIES = r"(?:[-+.,\de\s]++|nan|none|null|inf)*+"
-VECTOR = rf"[\[{{]{_ENTRIES}[\]}}]|\(\d{{1,9}}, ?\[{_ENTRIES}\], ?\[{_ENTRIES}\]\)"
+_VECTOR = re.compile(rf"[\[{{]{_ENTRIES}[\]}}]|\(\d{{1,9}}, ?\[{_ENTRIES}\], ?\[{_ENTRIES}\]\)")
+_WRAPPINGS = {  # as NumPy and PyTorch print them: array([1.5]), [np.float32(1.5)] and [[1.5]]
+    r"(?s)^(?:array|tensor)\((\[.*\])[^\]]*\)$": r"\1",
+    r"np\.\w+\(([^)]*)\)": r"\1",
+    r"(?s)^\[+(\[[^][]*\])\]+$": r"\1",
+}
 
 # [1.5, 2] or, as Spark writes a sparse vector, (size,[indices],[values]).
 _PARTS = r"(?s)^(?:\((?P<size>\d{1,9}), ?\[(?P<indices>[\d, ]*)\], ?)?[\[{](?P<values>.*)[\]}]\)?$"
 _RANGE = re.compile(r"\[\d+ ?- ?\d+\]|\([^][()]+\]|\[[^][()]+\)")  # [18-25], (0,10] or [0,10)
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 
 
@@ -37,18 +50,27 @@ def vector_length(cells: pa.Array) -> int | None:
 def text_length(cells: Iterable[str]) -> int | None:
     """The same for text, where the first cell that is no gap decides, unless it is among ranges."""
     texts = (cell.strip().lower() for cell in cells)
-    first = next((text for text in texts if text not in EMPTY_WORDS), "")
-    if not re.fullmatch(VECTOR, first) or any(map(_RANGE.fullmatch, chain([first], texts))):
+    first = _unwrapped(next((text for text in texts if text not in EMPTY_WORDS), ""))
+    if not _VECTOR.fullmatch(first) or any(map(_RANGE.fullmatch, chain([first], texts))):
         return None
     if first.startswith("("):
         return int(first[1:].partition(",")[0]) or None
     return len(first[1:-1].replace(",", " ").split()) or None
 
 
+def is_vector(cell: str) -> bool:
+    return _VECTOR.fullmatch(_unwrapped(cell.lower())) is not None
+
+
 def read_vectors(cells: pa.Array, length: int) -> Array:
     """One row for each vector, of NaN where there is none."""
     if is_text(cells.type):
         cells = tidied(cells)
+        for wrapping, inside in _WRAPPINGS.items() if any_match(cells, r"^\[\[|[a-z\d]\(") else ():
+            cells = pc.replace_substring_regex(cells, wrapping, inside)
+        if (row := pc.index(pc.match_substring(cells, "..."), True).as_py()) >= 0:
+            advice = "save the vectors as lists in Parquet or JSON Lines"
+            raise BadCellError(row, f"the vector was cut short to '...' in printing; {advice}")
     if cells.null_count == len(cells) and not _is_list(cells.type):
         return np.full((len(cells), length), np.nan)
     sizes, indices, values = _split(cells)
@@ -72,10 +94,26 @@ def read_vectors(cells: pa.Array, length: int) -> Array:
     return vectors
 
 
+def _unwrapped(text: str) -> str:
+    if text.endswith(("]", ")")):
+        for wrapping, inside in _WRAPPINGS.items():
+            text = re.sub(wrapping, inside, text)
+    return text
+
+
+def _flattened(lists: pa.Array) -> pa.Array:
+    """Matrices and tensors as one list each."""
+    while _is_list((inner := plain(lists.flatten())).type):
+        rows = np.r_[0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum()]
+        entries = np.r_[0, pc.list_value_length(inner).fill_null(0).to_numpy().cumsum()]
+        lists = pa.LargeListArray.from_arrays(entries[rows], inner.flatten(), mask=lists.is_null())
+    return lists
+
+
 def _split(cells: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
     """Each vector's size and indices, which are null unless it is sparse, and its values."""
     if _is_list(cells.type):
-        return pa.nulls(len(cells), pa.int64()), pa.nulls(len(cells)), cells
+        return pa.nulls(len(cells), pa.int64()), pa.nulls(len(cells)), _flattened(cells)
     if _is_spark(cells.type):
         sizes, indices, values = (
             pc.struct_field(cells, at) for at in ("size", "indices", "values")
@@ -124,8 +162,7 @@ def _sparse_columns(indices: pa.Array, is_sparse: Array, counts: Array, length: 
 
 
 def _is_list(kind: pa.DataType) -> bool:
-    tests = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(test(kind) for test in tests)
+    return isinstance(kind, _LISTS) and not pa.types.is_map(kind)
 
 
 def _is_spark(kind: pa.DataType) -> bool:

@@ -1,12 +1,13 @@
+import csv
 import gzip
-import zipfile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
-from scalable_pot._data.tables import delimited as text_module
+from scalable_pot._data.tables.text import BLOCK_LENGTH
 from scalable_pot._errors import InputError
 
 EXPECTED = [[1.5, -2], [3, 4000.25]]
@@ -34,22 +35,28 @@ def test_files_as_people_save_them(read, saved, text, encoding):
 def test_whole_numbers_turn_fractional_a_million_rows_in(read, saved):
     rows = 1_100_000
     path = saved("a;b\n" + "1000;2000\n" * rows + "0,5;2,25\n")
-    assert path.stat().st_size > text_module.BLOCK_LENGTH
+    assert path.stat().st_size > BLOCK_LENGTH
     features = np.asarray(read(path).features)
     assert features.shape == (rows + 1, 2)
     assert (features[:-1] == [1000, 2000]).all()
     assert features[-1].tolist() == [0.5, 2.25]
 
 
-@pytest.mark.parametrize("block", [16, 23, 1000])
-def test_quoted_ids_survive_any_block_boundary(read, saved, monkeypatch, block):
-    ids = ["a", "b", "c", "d", '5" nail', "two\nlines", "gap\n\n,\nhere", 'say "x",\ny', "007"]
-    cells = [name if "\n" not in name else '"' + name.replace('"', '""') + '"' for name in ids]
-    path = saved("id,x\n" + "".join(f"{cell},{at}\n\n" for at, cell in enumerate(cells)))
-    monkeypatch.setattr(text_module, "BLOCK_LENGTH", block)
-    table = read(path, id_column="id")
-    assert np.asarray(table.ids).tolist() == ids
-    assert np.asarray(table.features).ravel().tolist() == list(range(len(ids)))
+def filler(length):
+    """Rows of an id and a number, which end this many characters short of the first block."""
+    rows = ("i" * 99_997 + ",0\n") * (BLOCK_LENGTH // 100_000)
+    return "id,x\n" + rows[len("id,x\n") + length :]
+
+
+@pytest.mark.parametrize("before", [33, 47, 58])
+@pytest.mark.parametrize("quote", ['""', '\\"'])
+def test_quoted_ids_survive_any_block_boundary(read, saved, before, quote):
+    ids = ['5" nail', "a", "b", "two\nlines", "gap\n\n,\nhere", 'say "x",\ny', "007"]
+    cells = ['"' + name.replace('"', quote) + '"' for name in ids]
+    text = "".join(f"{cell},{at}\n\n" for at, cell in enumerate(cells))
+    table = read(saved(filler(before) + text), id_column="id")
+    assert table.ids[80:].tolist() == ids
+    assert table.features[80:, 0].tolist() == list(range(len(ids)))
 
 
 def test_stray_quotes_do_not_swallow_rows(read, saved):
@@ -63,14 +70,14 @@ def test_stray_quotes_do_not_swallow_rows(read, saved):
         ("1,oops", "line 502, column 'b': 'oops' is not a number"),
         ("1,", "line 502, column 'b': the cell is empty"),
         ("inf,1", "line 502, column 'a': the value is infinite"),
-        ("1,2,3", "line 502 has 3 cell"),
+        ("1,2,3", "line 502 has 4 cell"),
         ('1,"2,5"', "line 502, column 'b': '2,5' does not use the decimal mark"),
     ],
 )
-def test_fault_in_a_late_block_is_located(read, saved, monkeypatch, last, message):
-    monkeypatch.setattr(text_module, "BLOCK_LENGTH", 1500)
+def test_fault_in_a_late_block_is_located(read, saved, last, message):
+    row = "1.5,2," + "z" * (BLOCK_LENGTH // 490) + "\n"
     with pytest.raises(InputError, match=message):
-        read(saved("a,b\n" + "1.5,2\n" * 500 + last))
+        read(saved("a,b,note\n" + row * 500 + last + ",z"), exclude=["note"])
 
 
 def test_totals_are_not_a_row(read, saved):
@@ -143,8 +150,116 @@ def test_file_of_one_line(read, saved):
         read(saved(",".join(["1.5"] * 200_000)))
 
 
-def test_workbook_is_refused(read, tmp_path):
-    with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as archive:
-        archive.writestr("sheet.xml", "<sheet/>")
-    with pytest.raises(InputError, match=r"workbook.* CSV"):
-        read(tmp_path / "t.xlsx")
+def random_frame(seed, rows=40):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)).round(4), columns=["a", "b", "c"])
+    return frame, rng
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("sep", ",\t")
+def test_rows_are_numbered_as_pandas_does(read, saved, tmp_path, seed, sep):
+    frame, rng = random_frame(seed)
+    for name, half in ("1.csv", frame[:20]), ("2.csv", frame[20:]):
+        header, *lines = half.to_csv(index=False, sep=sep).splitlines()
+        for other in rng.choice(["", "  ", 2 * sep, sep.join(['""'] * 3), header], 8):
+            lines.insert(rng.integers(len(lines) + 1), other)
+        saved("\n".join([header, *lines, 2 * sep, ""]), name)
+    theirs = pd.concat([pd.read_csv(path, sep=sep) for path in sorted(tmp_path.glob("*.csv"))])
+    table = read(tmp_path / "*.csv")
+    np.testing.assert_array_equal(table.features, frame)
+    np.testing.assert_array_equal(table.ids, np.flatnonzero(theirs.a.notna() & (theirs.a != "a")))
+
+
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_joined_files_repeat_their_header(read, saved, width, mark):
+    cells = np.random.default_rng(width).choice([*"pqr"], (40, width))
+    frame = pd.DataFrame(cells, columns=["plan", "area", "shop"][:width])
+    text = mark + frame[:20].to_csv(index=False) + mark
+    table = read(saved(text + frame[20:].to_csv(index=False, quoting=csv.QUOTE_ALL)))
+    np.testing.assert_array_equal(table.features, read(frame).features)
+    with pytest.raises(InputError, match="line 22 repeats the header in another order"):
+        read(saved(text + frame.iloc[20:, ::-1].to_csv(index=False)))
+
+
+@pytest.mark.parametrize("sep", " \t,")
+@pytest.mark.parametrize("width", [1, 3])
+def test_row_names_of_r(read, saved, sep, width):
+    frame, rng = random_frame(0)
+    subset = frame.iloc[rng.permutation(40)[:25], :width].rename(str)
+    options = {"sep": sep, "index_label": False}
+    quoted = saved(subset.to_csv(quoting=csv.QUOTE_NONNUMERIC, **options))
+    if width > 1:
+        np.testing.assert_array_equal(read(quoted).features, subset)
+        named = subset.rename("gene{}".format).to_csv(**options)
+        np.testing.assert_array_equal(read(saved(named)).features, subset)
+    with pytest.raises(InputError, match="header"):
+        read(saved(subset.to_csv(**options)))
+
+
+@pytest.mark.parametrize("ids", [range(1, 41), [f"c{at}" for at in range(40)], ["p", "q"] * 20])
+@pytest.mark.parametrize(("first", "options"), [("user_id", {}), ("who", {"id_column": "who"})])
+def test_a_header_that_lacks_its_last_name(read, saved, ids, first, options):
+    text = f"{first},a,b\n" + random_frame(0)[0].set_axis(ids).to_csv(header=False)
+    with pytest.raises(InputError, match="header on line 1 has 3 names, and the rows have 4"):
+        read(saved(text), **options)
+
+
+@pytest.mark.parametrize("header", [None, 0])
+@pytest.mark.parametrize(
+    ("remark", "sep"),
+    [
+        ("Exported on Monday\n", ","),
+        ("# made by a script, run 5\n# seed: 7\n\n", ","),
+        ("# made by a little script\n", " "),
+        ("Run of 31 January\n", "\t"),
+    ],
+)
+def test_a_remark_above_a_table_with_no_header(read, saved, remark, sep, header):
+    frame, _ = random_frame(0)
+    table = read(saved(remark + frame.to_csv(index=False, header=False, sep=sep)), header=header)
+    assert table.layout.names is None
+    np.testing.assert_array_equal(table.features, frame)
+
+
+def test_money_is_no_header(read, saved):
+    assert read(saved("$5,7%\n$6,8%\n")).features.tolist() == [[5, 7], [6, 8]]
+
+
+def as_spark(cell):
+    """It quotes only where it must, and then escapes backslashes too."""
+    if not set(cell) & set('",\n'):
+        return cell
+    return '"' + cell.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    ("sep", "letters", "spell"),
+    [
+        (",", '"\\,\nab', lambda cell: '"' + cell.replace('"', '""') + '"'),
+        (",", '"\\,\nab', as_spark),
+        ("\t", '",ab', lambda cell: cell.rstrip('"') + "!" if cell[0] == '"' else cell),
+    ],
+    ids=["doubled", "escaped", "bare"],
+)
+def test_quotes_as_each_writer_has_them(read, saved, seed, sep, letters, spell):
+    rng = np.random.default_rng(seed)
+    ids = ["".join(rng.choice([*letters], rng.integers(1, 6))) for _ in range(40)]
+    lines = [f"{spell(name)}{sep}{at}\n" for at, name in enumerate(ids)]
+    table = read(saved(f"id{sep}x\n" + "".join(lines)), id_column="id")
+    assert table.features[:, 0].tolist() == list(range(40))
+    assert table.ids.tolist() == (ids if sep == "," else [*map(spell, ids)])
+
+
+def test_two_bare_quotes_do_not_enclose_rows(read, saved):
+    table = read(saved('id\tx\n"a\t1\nb\t2\n5"\t3\n'), id_column="id")
+    assert table.ids.tolist() == ['"a', "b", '5"']
+
+
+def test_an_endless_line_is_refused_before_it_is_read(read, tmp_path):
+    member = gzip.compress(b"1" * 10**7, compresslevel=1)
+    (tmp_path / "t.csv.gz").write_bytes(4 * member + b"what comes later is never reached")
+    with pytest.raises(InputError, match="line 1 is longer than the limit"):
+        read(tmp_path / "t.csv.gz")

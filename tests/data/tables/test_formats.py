@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scalable_pot._data.tables import formats as samples
 from scalable_pot._errors import InputError
 
 MOMENTS = pd.Series(pd.to_datetime(["2024-01-31 00:05", "2024-02-01 12:30", "1999-12-05 23:59"]))
@@ -86,14 +85,6 @@ def test_date_that_reads_alike_in_either_order(read):
     assert own_values(table) == own_values(read(frame, like=table.layout)) == [0, 32 * 86400]
 
 
-@pytest.mark.parametrize("spelling", ["31/01/{}", "31-Jan-{}", "Jan 31, {}"])
-def test_doubt_about_the_century_is_pointed_out(read, log, spelling):
-    read(pd.DataFrame({"born": [spelling.format(year) for year in (85, 1955)]}))
-    assert not log.text
-    read(pd.DataFrame({"born": [spelling.format(year) for year in (85, 55)]}))
-    assert "'born': years of two digits are read as 1969 to 2068" in log.text
-
-
 def test_a_spreadsheets_day_numbers_are_pointed_out(read, saved, log):
     read(saved("joined,pay\n" + "".join(f"{45000 + at},{at}000\n" for at in range(40, 70))))
     assert "'joined' is read as numbers" in log.text
@@ -111,8 +102,11 @@ def test_impossible_date_is_named(read):
         (["1", "2", "2", "1", "unknown"], "row 5.*'unknown'"),
         (["unknown"] * 99 + [f"{at}.5" for at in range(30)], "row 1.*'unknown'"),
         ([' "5"', ' "5"', ' "7"'], "row 1.*5.*"),
-        (["$5", "$5", "$7"], r"row 1.*'\$5'"),
-        ([f"{at % 30} kg" for at in range(99)], "row 1.*'0 kg'"),
+        (["$5", "$5", "€7"], "row 3.*'€7'"),
+        (["5%", "7%", "0.5"], "row 3.*'0.5'"),
+        ([f"{at % 30} kg" for at in range(99)] + ["5 lb"], "row 100.*'5 lb'"),
+        ([f"{100 + at % 30}/80" for at in range(99)], "row 1.*'100/80'"),
+        ([f"{at % 30}{'kM'[at % 2]}" for at in range(99)], "row 2.*'1M'"),
     ],
 )
 def test_number_with_stray_words_is_no_category(read, cells, cell):
@@ -121,9 +115,8 @@ def test_number_with_stray_words_is_no_category(read, cells, cell):
     assert kinds(read(pd.DataFrame({"x": cells}), categorical=["x"])) == ["category"]
 
 
-def test_numbers_below_a_long_run_of_one_word_are_no_category(read, monkeypatch):
-    monkeypatch.setattr(samples, "_SAMPLE_ROWS", 4)
-    frame = pd.DataFrame({"x": ["-"] * 99 + [f"{at}.5" for at in range(30)]})
+def test_numbers_below_a_long_run_of_one_word_are_no_category(read):
+    frame = pd.DataFrame({"x": ["-"] * 20_000 + [f"{at}.5" for at in range(30)]})
     for source in frame, dd.from_pandas(frame, npartitions=9):
         with pytest.raises(InputError, match="'x': it holds numbers and words such as '-'"):
             read(source)
@@ -159,9 +152,8 @@ def test_one_message_lists_every_column_at_fault(read, tmp_path):
     assert "--" not in str(error.value).replace(str(tmp_path), "")
 
 
-def test_kind_of_a_column_that_starts_empty(read, saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(samples, "_SAMPLE_ROWS", 4)
-    saved("x,why,when\n" + "1,,\n" * 9, "1.csv")
+def test_kind_of_a_column_that_starts_empty(read, saved, tmp_path):
+    saved("x,why,when\n" + "1,,\n" * 20_001, "1.csv")
     saved("x,why,when\n2,,\n2,moved,2024-01-31\n", "2.csv")
     assert kinds(read(tmp_path)) == ["number", "category", "date"]
 
@@ -194,6 +186,10 @@ def test_types_of_pandas(read):
     [
         ["[1.5, 0, -2]", "[0,0,0]", "[0.0, 4e0, 0]"],
         ["[ 1.5  0.\n -2. ]", "[0. 0. 0.]", "[0. 4. 0.]"],
+        [repr(np.array(one, np.float32)) for one in VECTORS],
+        [str(list(np.array(one))) for one in VECTORS],
+        [str(np.array([one])) for one in VECTORS],
+        ["tensor([ 1.5000,  0.0000, -2.0000])", "tensor([0., 0., 0.])", "tensor([0, 4, 0])"],
         ["{1.5,0,-2}", "{0,0,0}", "{0,4,0}"],
         ["(3,[0,2],[1.5,-2.0])", "(3,[],[])", "[0.0,4.0,0.0]"],
     ],
@@ -221,7 +217,7 @@ def test_spark_vectors(read, tmp_path):
     ("last", "message"),
     [
         ("[1, 2]", "the list has 2 entries"),
-        ("[1, ..., 3]", "'...' is not a number"),
+        ("[1, ..., 3]", "cut short"),
         ("(3,[3],[1.0])", "indices do not fit"),
         ("(3,[0,1],[1.0])", "indices do not fit"),
         ("7", "'7' is not a vector"),

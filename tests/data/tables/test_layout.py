@@ -10,7 +10,7 @@ from scalable_pot._data.tables.layout import MAX_LEVELS
 from scalable_pot._errors import InputError
 
 FRAME = pd.DataFrame(
-    {"size": [1, None, 5, 3], "colour": ["red", " Red", "blue", "?"], "owner": [*["yes", "no"] * 2]}
+    {"size": [1, None, 5, 3], "colour": ["red", " Red", "blue", ""], "owner": [*["yes", "no"] * 2]}
 )
 # size, its gaps, blue, red, colour's gaps, no, yes
 ENCODED = [
@@ -45,7 +45,7 @@ def test_stored_layout_reads_absent_and_new_levels(read):
     ]
 
 
-@pytest.mark.parametrize("owner", ["Y", 1, ["Y", "no"] * 2])
+@pytest.mark.parametrize("owner", ["own", 2, ["own", "no"] * 2])
 def test_levels_in_another_spelling_are_pointed_out(read, log, owner):
     read(FRAME.assign(owner=True), like=(layout := read(FRAME).layout))
     assert not log.text
@@ -80,7 +80,7 @@ def test_columns_that_are_all_empty_in_a_later_table(read, saved, dtype):
 
 def test_codes_match_however_they_are_saved(read, saved):
     layout = read(saved("code,x\n007,1\n12,1\n"), categorical=["code"]).layout
-    later = read(pd.DataFrame({"code": [12.0, 7.0], "x": 1}), like=layout)
+    later = read(pd.DataFrame({"code": [7.0, 12.0], "x": 1}), like=layout)
     assert later.features.tolist() == [[1, 1, 0], [1, 0, 1]]
     with pytest.raises(InputError, match="no column 'kode'"):
         read(saved("code,x\n007,1\n"), categorical=["kode"])

@@ -1,4 +1,6 @@
 import os
+from dataclasses import replace
+from itertools import chain
 
 import dask.array as da
 import dask.dataframe as dd
@@ -11,7 +13,9 @@ import pytest
 import zarr
 from scipy import sparse
 
-from scalable_pot._data.tables import is_table, typed
+from scalable_pot._data.tables import is_table
+from scalable_pot._data.tables.files import find_files
+from scalable_pot._data.tables.typed import PART_BYTES, parquet_parts
 from scalable_pot._errors import InputError
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3))
@@ -41,7 +45,7 @@ def test_is_table(tmp_path):
         pa.concat_tables([pa.table(FRAME[:5]), pa.table(FRAME[5:])]),
         pa.record_batch(FRAME),
         ForeignFrame(),
-        FRAME.astype({"a": "Float64", "b": "category", "c": pd.SparseDtype(float)}),
+        FRAME.astype({"a": "Float64", "b": "double[pyarrow]", "c": pd.SparseDtype(float)}),
         FRAME.set_axis(["sparse", *"bcdefghijkl"]),
     ],
     ids=["chunked", "batch", "foreign", "extension types", "text index"],
@@ -90,13 +94,14 @@ def test_hive_keys_are_used_only_on_request(read, read_both, tmp_path):
 
 
 @pytest.mark.parametrize("remote", [False, True])
-def test_large_parquet_file_is_shared_out_in_order(read, tmp_path, monkeypatch, remote):
+def test_large_parquet_file_is_shared_out_in_order(tmp_path, remote):
     url = f"memory://{tmp_path.name}/t.parquet" if remote else str(tmp_path / "t.parquet")
     with fsspec.open(url, "wb") as file:
         FRAME.to_parquet(file, row_group_size=5)
-    monkeypatch.setattr(typed, "PART_BYTES", 500)
-    np.testing.assert_array_equal(read(url).features, VALUES)
-    assert len([*tmp_path.glob("_work/*-features-*")]) == 3
+    parts = parquet_parts(replace(find_files(url)[0], size=4 * PART_BYTES))
+    shares = [[batch.cells[0] for batch in part.batches([0], 99)] for part in parts]
+    assert (len(shares), sum(map(bool, shares))) == (5, 3)
+    np.testing.assert_array_equal(np.concatenate([*chain(*shares)]), VALUES[:, 0])
 
 
 @pytest.mark.parametrize("kind", [pa.list_, pa.large_list, lambda entry: pa.list_(entry, 2)])
@@ -114,7 +119,7 @@ def test_float32_embeddings_stay_float32(read, tmp_path, kind):
     [
         ([[1, 2], [3, 4], [5]], "row 3, column 'e': the list has 1 entries"),
         ([[1, 2], None], "row 2, column 'e': the cell is empty"),
-        ([b"bytes"], "column 'e': binary values are not numbers"),
+        ([b"\xff\xfe"], "column 'e': binary values are not numbers"),
     ],
 )
 def test_unusable_typed_cells(read, cells, message):

@@ -103,6 +103,8 @@ def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[st
     batches = read_whole(source, [id_at, *added], "reviewed rows", MAX_POSITIVES)
     ids = as_objects(ids_of((batch[0] for batch in batches), name))
     refuse_rounded(ids, name)
+    if not added and len(ids) > 2 and not yes_or_no(pa.array(ids, pa.string())).null_count:
+        raise InputError(f"{name} has outcomes but no ids; give it a column {id_name!r} too")
 
     answers = [
         _answers(header.columns[at].name, [batch[place] for batch in batches])
@@ -111,16 +113,24 @@ def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[st
     outcomes = _choose([*filter(None, answers)], name)
     if outcomes is None:
         outcomes = np.full(len(ids), UNDECIDED)
-        if len(header.columns) > 1 + sum(column.on_request for column in header.columns):
-            log.warning(
-                "%s has no outcomes, so its rows are only left out; yes and no belong in an added "
-                "column, named unlike those of the export and the input, such as 'outcome'",
-                name,
-            )
+        _warn_of_no_outcomes(header, name, columns)
     has_id = np.array([bool(key.strip()) for key in ids], bool)
     if nameless := int((outcomes[~has_id] != UNDECIDED).sum()):
         raise InputError(f"{name} has {nameless:,} outcome(s) in rows without an id")
     return [key.strip() for key in ids[has_id]], outcomes[has_id].tolist()
+
+
+def _warn_of_no_outcomes(header: Header, origin: str, columns: Sequence[str]) -> None:
+    """A bare list of ids needs no warning."""
+    others = [column.name for column in header.columns if not column.on_request][1:]
+    if others:
+        is_inputs = name_key(others[-1]) in map(name_key, columns)
+        log.warning(
+            "%s has no outcomes, so its rows are only left out; yes and no belong in an added "
+            "column such as 'outcome'%s",
+            origin,
+            f", whereas {others[-1]!r} counts as the input's own" * is_inputs,
+        )
 
 
 def _id_column(header: Header, origin: str, id_name: str, columns: Sequence[str]) -> int:
@@ -148,7 +158,9 @@ def _added_columns(header: Header, id_at: int, columns: Sequence[str]) -> list[i
         if at != id_at and not column.length and not (column.on_request and column.name)
     ]
     is_export = "score" in keys
-    taken = {*map(name_key, columns), *(_EXPORTED if is_export else ())} - {""}
+    # An export adds a suffix to a column of the input that is named like one of its own.
+    ours = {"row", *_EXPORTED, *(name_key(f"{name}_input") for name in columns)}
+    taken = {*map(name_key, columns), *(ours if is_export else ())} - {""}
     added = [at for at in others if keys[at] not in taken or keys[at] in keys[:at]]
     return others if not (added or is_export) else added
 

@@ -5,7 +5,7 @@ import pytest
 from scalable_pot._data.tables import read_verdicts
 from scalable_pot._errors import InputError
 
-INPUT = "id", "tenure", "Partner", "Churn"
+INPUT = "id", "tenure", "Partner", "Churn", "match"
 EXPECTED = {"c1": 1, "c2": 0, "c3": -1}
 
 
@@ -29,6 +29,7 @@ def verdicts(runner):
         "\ufeffid;label;score;Gekauft?\r\nc1;1;0,9;ja\r\nc2;1;0,8;nein\r\nc3;1;0,7;\r\n;;;\r\n",
         "id,label,score,Partner,won\nc1,1,.9,No,Yes\nc2,1,.8,Yes,No\nc3,1,.7,Yes,\n",
         "id,label,score,Churn,Churn\nc1,1,.9,No,Yes\nc2,1,.8,Yes,No\nc3,1,.7,Yes,\n",
+        "id,label,score,match_input,ok\nc1,1,.9,0,1\nc2,1,.8,1,0\nc3,1,.7,1,\n",
         "id,label,score,\nc1,1,.9,yes\nc2,1,.8,no\nc3,1,.7,\n",
         "won,id,label,score,notes\n1,c1,1,.9,call back\n0,c2,1,.8,no\n,c3,1,.7,left a message\n",
         "id,label,score,called,Outcome\nc1,1,.9,yes,yes\nc2,1,.8,yes,no\nc3,1,.7,no,\n",
@@ -62,6 +63,7 @@ def test_rows_go_by_number_without_an_id_column(verdicts, saved):
 def test_export_that_nobody_filled_in_only_leaves_out_its_rows(verdicts, saved, log):
     assert verdicts(saved("id,label,score,Churn\nc1,1,.9,Yes\n")) == {"c1": -1}
     assert "has no outcomes" in log.text
+    assert "'Churn' counts as the input's own" in log.text
 
 
 @pytest.mark.parametrize(
@@ -73,6 +75,7 @@ def test_export_that_nobody_filled_in_only_leaves_out_its_rows(verdicts, saved, 
         ("id,won\n1.23457E+11,yes\n", "id", "lost their last digits"),
         ("id;won\n1,23457E+11;yes\n", "id", "lost their last digits"),
         ("id,won\nc1,no\n,yes\n", "id", "without an id"),
+        ("won\n1\n0\n1\n", "row", "outcomes but no ids"),
         ("row,won\n1,yes\n", "id", "no column 'id'"),
         ("id,won\n1,yes\n", "row", "id_column"),
     ],

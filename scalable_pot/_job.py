@@ -30,7 +30,7 @@ from scalable_pot._stores.locations import (
     lies_in,
     outages_as_os_errors,
 )
-from scalable_pot._stores.replacing import check_store_place, errors_of_writing, locations_of
+from scalable_pot._stores.replacing import check_store_place, errors_of, locations_of
 from scalable_pot._stores.workspace import MARKER, Workspace, short_hash
 from scalable_pot._version import __version__
 
@@ -145,7 +145,7 @@ class Job:
         if self._scratch_parent and lies_in(self._scratch_parent, self.out):
             raise InputError(f"workdir={self._scratch_parent} must lie outside out={self.out}")
         workspace = Workspace(self.out, overwrite)
-        with errors_of_writing(f"out={self.out}"):
+        with errors_of(f"write out={self.out}"):
             workspace.open()
         self._workspace = workspace
         self.runner.require({workspace.root.url: _SHARE_IT})

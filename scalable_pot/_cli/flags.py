@@ -12,6 +12,8 @@ import click
 if TYPE_CHECKING:
     from distributed import Client
 
+    from scalable_pot._results.export import Exported, RowTable
+
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
@@ -46,35 +48,51 @@ class ExportFlags:
     destination: str | None
     only_positives: bool
     top: int | None
+    per: str | None
     extra: list[str]
+    overwrite: bool = False
+    workdir: str | None = None
+    keep_edited: bool = False
 
     def __post_init__(self) -> None:
         given = {"--only-positives": self.only_positives, "--top": self.top, "--with": self.extra}
-        for flag, value in given.items():
+        for flag, value in {**given, "--per": self.per}.items():
             if value and self.destination is None:
                 raise click.UsageError(f"{flag} needs --export")
 
-    def check(self, *spared: object) -> None:
+    def beside(self, output: OutputFlags) -> "ExportFlags":
+        """A run's --overwrite is mostly meant for its store, so it spares a filled-in export."""
+        return dataclasses.replace(
+            self, overwrite=output.overwrite, workdir=output.workdir, keep_edited=True
+        )
+
+    def check(
+        self, table: str | None, columns: Any, *others: object, is_prediction: bool = False
+    ) -> None:
         """Before the run, so that hours of work do not end in a typing error."""
         if self.destination is None:
             return
-        from scalable_pot._results.export.table import check_export
+        from scalable_pot._results.export import check_columns, check_export
 
-        check_export(self.destination, spared, self.extra)
+        check_export(self.destination, [table, *others], **self._keywords())
+        if table is not None:
+            names = [*self.extra, *filter(None, [self.per])]
+            check_columns(names, table, columns, is_prediction=is_prediction)
 
-    def write(self, store: str, client: "Client | None") -> int:
+    def write(self, rows: "RowTable", client: "Client | None") -> "Exported | None":
         if self.destination is None:
-            return 0
-        from scalable_pot._results.export.table import export_store
-
-        return export_store(
-            store,
+            return None
+        return rows.export(
             self.destination,
-            only_positives=self.only_positives,
-            top=self.top,
             extra=self.extra,
+            only_positives=self.only_positives,
+            workdir=self.workdir,
             client=client,
+            **self._keywords(),
         )
+
+    def _keywords(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("top", "per", "overwrite", "keep_edited")}
 
 
 def _group(argument: str, build: Callable[..., object], **options: Decorator) -> Decorator:
@@ -173,7 +191,7 @@ output_flags = _group(
 )
 
 
-def _export_flags(destination: Decorator) -> Decorator:
+def _export_flags(destination: Decorator, **more: Decorator) -> Decorator:
     return _group(
         "export",
         ExportFlags,
@@ -182,17 +200,29 @@ def _export_flags(destination: Decorator) -> Decorator:
         top=click.option(
             "--top", type=click.IntRange(min=1), metavar="K", help="Export the K best, best first."
         ),
-        extra=_names_option("--with", "extra", help="Add probability, match or mass to it."),
+        per=click.option("--per", metavar="COLUMN", help="Count --top within each of its values."),
+        extra=_names_option(
+            "--with",
+            "extra",
+            help="Add columns of the input, or all of them; reasons, probability, match or mass.",
+        ),
+        **more,
     )
 
 
-export_argument = _export_flags(click.argument("destination"))
+export_argument = _export_flags(
+    click.argument("destination"),
+    overwrite=_flag("--overwrite", help="Replace a file that is no untouched earlier export."),
+    workdir=click.option(
+        "--workdir", metavar="FOLDER", help="For scratch data. All workers must see it."
+    ),
+)
 export_flags = _export_flags(
     click.option(
         "--export",
         "destination",
         metavar="FILE",
-        help="Also write the labels to a .csv, .tsv or .parquet file, or to a folder/.",
+        help="Also write the labels to a .csv, .tsv, .jsonl or .parquet file, or to a folder/.",
     )
 )
 

@@ -101,7 +101,8 @@ def label(
     else:
         _check_costs(unlabeled, columns, settings)
     settings |= {"method": _build_method(method, options), **output.keywords()}
-    export.check(unlabeled, positives, costs, output.out, settings.get("reviewed"))
+    export = export.beside(output)
+    export.check(unlabeled, columns, positives, costs, output.out, settings.get("reviewed"))
 
     from scalable_pot._cli.cluster import connect
 
@@ -110,7 +111,7 @@ def label(
             result = scalable_pot.solve_pu(**settings, client=client)
         else:
             result = scalable_pot.solve_pu_from_costs(costs, **settings, client=client)
-        export.write(output.out, client)
+        export.write(result._rows, client)
     places = {"out": output.out, "export": export.destination}
     print_summary({**describe(result), **places}, output.as_json, started)
 

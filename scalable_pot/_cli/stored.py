@@ -39,24 +39,29 @@ def predict(
     """
     from scalable_pot._cli.cluster import connect
     from scalable_pot._pipeline.predict import predict_to_store
+    from scalable_pot._results.result import open_rows
 
     started = time.monotonic()
-    export.check(result, new_rows, output.out, reviewed)
+    export = export.beside(output)
+    export.check(new_rows, columns, result, output.out, reviewed, is_prediction=True)
     _check_extra(export.extra, result)
     with connect(cluster) as client:
         counts = predict_to_store(
             result, new_rows, columns=columns, reviewed=reviewed, client=client, **output.keywords()
         )
-        export.write(output.out, client)
+        export.write(open_rows(output.out), client)
     places = {"out": output.out, "export": export.destination}
     print_summary({**counts, **places}, output.as_json, started)
 
 
 def _check_extra(extra: list[str], result: str) -> None:
-    if set(extra) - {"probability"}:
-        raise click.UsageError("new rows are not transported, so --with takes only probability")
-    if extra and scalable_pot.open_result(result).probabilities is None:
+    if not {"probability", "reasons"} & set(extra):
+        return
+    run = scalable_pot.open_result(result)
+    if "probability" in extra and run.probabilities is None:
         raise click.UsageError("--with probability needs a result from --refine and --prior")
+    if "reasons" in extra and run.importances is None:
+        raise click.UsageError("--with reasons needs a result from --refine")
 
 
 @click.command()
@@ -69,19 +74,22 @@ def export(
 ) -> None:
     """Write the labels of a result or a prediction as a table.
 
-    DESTINATION is a .csv, .tsv, .csv.gz or .parquet file, or a folder/ for Parquet parts. Without
-    a cluster flag, this command runs on threads.
+    DESTINATION is a .csv, .tsv, .csv.gz, .jsonl or .parquet file, or a folder/ for Parquet parts.
+    Without a cluster flag, this command runs on threads.
 
     \b
       scalable-pot export run.zarr best.csv --top 1000 --with probability,match
+      scalable-pot export run.zarr calls.csv --top 5 --per region --with region,phone,reasons
     """
     from scalable_pot._cli.cluster import connect
+    from scalable_pot._results.result import open_rows
 
     started = time.monotonic()
-    export.check(store)
+    rows = open_rows(store)
     with connect(cluster, default_workers=0) as client:
-        rows = export.write(store, client)
-    print_summary({"rows": rows, "export": export.destination}, as_json, started)
+        exported = export.write(rows, client)
+    assert exported is not None
+    print_summary({"rows": exported.rows, "export": export.destination}, as_json, started)
 
 
 @click.command()

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from scalable_pot._data.array_origin import ArrayOrigin
 from scalable_pot._data.rows import Rows, survey
-from scalable_pot._data.tables import Columns, Table, locate, read_verdicts
+from scalable_pot._data.tables import Columns, Origin, Table, locate, read_verdicts
 from scalable_pot._data.tables.selection import name_key
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
@@ -53,12 +54,13 @@ def predict_to_store(
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=inputs
     ) as job:
-        table, rows = _prepare(run, model, new_rows, columns, reviewed, job)
+        table, rows, settled = _prepare(run, model, new_rows, columns, reviewed, job)
         ids = rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
         identity = {"result": run.attributes["identity"], "new rows": rows.fingerprint, "ids": ids}
         if not job.begin(identity):
             names = input_names(result=result, reviewed=reviewed, **{"new rows": new_rows})
-            _write(run, model, table, rows, names, job)
+            origin = table.origin or ArrayOrigin.of(new_rows, rows, settled)
+            _write(run, model, table, rows, origin, names, job)
     prediction = StoredContents.open(out, store.PREDICTION_FORMAT)
     summary, moved = prediction.fields("summary/"), prediction.fields("drift").get("", [])
     share = summary["labelled"] / summary["rows"]
@@ -69,14 +71,15 @@ def predict_to_store(
 
 def _prepare(
     run: StoredContents, model: Model, source: Any, columns: Columns, reviewed: Any, job: Job
-) -> tuple[Table, Rows]:
+) -> tuple[Table, Rows, Ints]:
     runner = job.runner
     table = read_new_rows(model, source, replace(columns, skip_known=None), runner, job.workdir)
     is_sparse, positives = model.keeps_sparse(table.features), run.fields("summary/")["positives"]
     check_workers(job, table.features, positives=positives, keep_sparse=is_sparse)
     table = replace(table, features=job.within_reach(table.features, NEW_DATA))
     known = None if columns.skip_known is False else run.fields("positive_ids").get("")
-    table = _without_settled_rows(table, known, reviewed, runner)
+    settled = _settled_rows(table, known, reviewed, runner)
+    table = leave_out(table, settled, runner)
     rows = survey(
         table.features,
         NEW_DATA,
@@ -86,12 +89,10 @@ def _prepare(
         keep_sparse=is_sparse,
         allow_inf=model.takes == "costs",
     )
-    return table, rows
+    return table, rows, settled
 
 
-def _without_settled_rows(
-    table: Table, known: Array | None, reviewed: Any, runner: Runner
-) -> Table:
+def _settled_rows(table: Table, known: Array | None, reviewed: Any, runner: Runner) -> Ints:
     """Known positives and reviewed rows need no label."""
     length = table.features.shape[0]
     settled: Ints = np.empty(0, np.int64)
@@ -109,11 +110,17 @@ def _without_settled_rows(
         settled = np.union1d(settled, found.rows)
     if len(settled):
         log.info("Leaving out %d rows that are known positives or reviewed", len(settled))
-    return leave_out(table, settled, runner)
+    return settled
 
 
 def _write(
-    run: StoredContents, model: Model, table: Table, rows: Rows, names: dict[str, str], job: Job
+    run: StoredContents,
+    model: Model,
+    table: Table,
+    rows: Rows,
+    origin: Origin | ArrayOrigin,
+    names: dict[str, str],
+    job: Job,
 ) -> None:
     runner, spans = job.runner, Blocks.of(rows.spans)
     judged = rows.values.map(_Judged.of, spans, runner.share(model))
@@ -143,7 +150,7 @@ def _write(
         **under("summary/", summary),
         **draw.prediction_fields(rows, model.layout, run.fields("profile/all/")),
         **under("importances/", run.fields("importances/")),
-        **under("origin/", table.origin.fields() if table.origin else {}),
+        **under("origin/", origin.fields()),
         **under("model/", model.fields() if theirs["refine"] else {}),  # which gives the reasons
     }
     seal(store.PREDICTION_FORMAT, fields, job)

@@ -12,12 +12,13 @@ import scipy.sparse
 
 from scalable_pot._checks import warn_caller
 from scalable_pot._costs import Costs, StoredCosts, point_costs, with_row_costs
+from scalable_pot._data.array_origin import ArrayOrigin
 from scalable_pot._data.blocking import block_rows, gather_rows
 from scalable_pot._data.limits import MAX_COLUMNS, check_limits
 from scalable_pot._data.matrices import Matrix, cells_per_row, dense, is_sparse, open_matrix, sparse
 from scalable_pot._data.rows import Rows, check_values, identify, survey
 from scalable_pot._data.scaling import Moments, Scaling
-from scalable_pot._data.tables import Columns, Layout, Table, is_table, read_pair
+from scalable_pot._data.tables import Columns, Layout, Origin, Table, is_table, read_pair
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._execute.runner import Runner
@@ -60,6 +61,7 @@ class DataSet:
     dropped_columns: Sequence[str] = ()  # which give the known positives away
     reviewed: Review | None = None  # these rows are not among `rows`
     names: dict[str, str] = field(default_factory=dict)  # of the inputs, by role
+    origin: Origin | ArrayOrigin | None = None  # the way back to the user's own columns
     has_row_costs: bool = False  # a row's last value is a cost of its own
 
     @property
@@ -131,7 +133,9 @@ def prepare(inputs: Inputs, settings: Settings, job: Job) -> DataSet:
     names = input_names(
         unlabeled=inputs.unlabeled, positives=inputs.positives, reviewed=inputs.reviewed
     )
-    return replace(data, names=names)
+    left_out = data.reviewed.rows if data.reviewed else None
+    origin = data.table.origin or ArrayOrigin.of(inputs.unlabeled, data.rows, left_out)
+    return replace(data, names=names, origin=origin)
 
 
 def prepare_features(

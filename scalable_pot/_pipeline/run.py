@@ -8,6 +8,7 @@ from scalable_pot._pipeline.settings import Settings
 from scalable_pot._pipeline.target import choose_target
 from scalable_pot._pipeline.write import write_result
 from scalable_pot._results.contents import StoredContents
+from scalable_pot._results.export import RowTable
 from scalable_pot._results.result import TRANSPORT, Result
 
 
@@ -18,7 +19,7 @@ def run(inputs: Inputs, settings: Settings, job: Job) -> Result:
     # Prepare: read the inputs into checked blocks, and settle how many rows get label 1.
     data = prepare(inputs, settings, job)
     if job.begin({**settings.identity, **data.identity}):  # `out` holds this very run already
-        return Result(StoredContents.open(job.out))
+        return Result(RowTable(StoredContents.open(job.out), origin=data.origin, inputs=job.inputs))
     target = choose_target(data, settings, runner)
 
     # Score every row by the transport, and select the best.

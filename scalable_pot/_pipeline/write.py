@@ -16,6 +16,7 @@ from scalable_pot._pipeline.prepare import DataSet
 from scalable_pot._pipeline.select import Selection
 from scalable_pot._pipeline.settings import Settings
 from scalable_pot._pipeline.target import Target
+from scalable_pot._results.export import RowTable
 from scalable_pot._results.fields import Fields, under
 from scalable_pot._results.model import Model
 from scalable_pot._results.result import Result
@@ -53,9 +54,9 @@ def write_result(
         fields |= under(path, seen.draw.fields(rows, data.features, data.table.layout))
         fields |= under(path, _findings(selection, seen.draw, data, target))
         fields[f"{path}summary/cut"] = selection.cut.score
-    fields |= under("origin/", data.table.origin.fields() if data.table.origin else {})
+    fields |= under("origin/", data.origin.fields() if data.origin else {})
     fields |= under("summary/", _summary(selections[""], data, target, settings, job).fields())
-    return Result(finish(collected, fields, job))
+    return Result(RowTable(finish(collected, fields, job), origin=data.origin, inputs=job.inputs))
 
 
 def _model(selection: Selection, data: DataSet) -> Model:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,17 +15,20 @@ from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
 from scalable_pot._learning.cover import coverage
 from scalable_pot._learning.quality import Quality
-from scalable_pot._results.contents import Contents, StoredContents
-from scalable_pot._results.frame import frame_of
+from scalable_pot._results.columns import BY_NAME
+from scalable_pot._results.contents import StoredContents
+from scalable_pot._results.export import RowTable
 from scalable_pot._results.model import Model
 from scalable_pot._results.new_rows import apply_model
 from scalable_pot._results.sample import Sample
 from scalable_pot._results.summary import Summary
 from scalable_pot._solvers.registry import METHODS
+from scalable_pot._stores import result_store
 from scalable_pot._types import Array, Floats
 
 if TYPE_CHECKING:
     import pandas as pd
+    from distributed import Client
 
 TRANSPORT = "transport/"  # where a refined result keeps the unrefined ranking
 
@@ -47,9 +51,9 @@ class Result:
         The prior that was used; an upper bound if it was estimated. None beside a count alone.
     """
 
-    def __init__(self, contents: Contents, *, path: str = "") -> None:
-        self._contents = contents
-        self._path = path  # of the ranking within the contents
+    def __init__(self, rows: RowTable) -> None:
+        self._rows = rows
+        self._contents, self._path = contents, path = rows.contents, rows.path
         fields = contents.fields("summary/")
         if path:
             fields |= {**contents.fields(f"{path}summary/"), "refine": False}
@@ -90,12 +94,7 @@ class Result:
 
         A refined pick that moved no mass has its nearest known positive, and any other row -1.
         """
-        match = self._optional("match")
-        return (
-            np.where(self.mass > 0, match, np.int32(-1))
-            if self._path and match is not None
-            else match
-        )
+        return self._rows.per_row(BY_NAME["match"]) if self._contents.has("match") else None
 
     @cached_property
     def row_costs(self) -> Array | da.Array | None:
@@ -143,7 +142,7 @@ class Result:
         None for a cover, which is a transport itself.
         """
         has_one = self._summary.refine and not self._summary.cover
-        return Result(self._contents, path=TRANSPORT) if has_one else None
+        return Result(self._rows.ranking_at(TRANSPORT)) if has_one else None
 
     def plan(self) -> scipy.sparse.csr_array:
         """The plan T as a sparse n x m array, in this process's memory."""
@@ -167,14 +166,73 @@ class Result:
         1    1      0     -1
         2    2      1      1
         """
-        columns = {
-            "label": self.labels,
-            "score": self.scores,
-            "probability": self.probabilities,
-            "mass": self.mass,
-            "match": self.match,
-        }
-        return frame_of(self._summary.id_name, self.ids, columns, self._positive_ids)
+        return self._rows.to_frame()
+
+    def export(
+        self,
+        destination: str | os.PathLike[str],
+        *,
+        top: int | None = None,
+        per: str | None = None,
+        extra: Iterable[str] = (),
+        only_positives: bool = False,
+        overwrite: bool = False,
+        workdir: str | os.PathLike[str] | None = None,
+        client: Client | None = None,
+    ) -> int:
+        """Write each row's id (or `row`), `label` and `score` to a file, whole or not at all.
+
+        Parameters
+        ----------
+        destination : str or path
+            A `.csv`, `.tsv` or `.jsonl` file, each also as `.gz`; a `.parquet` file; or a folder
+            for Parquet parts, with a slash at the end. It may be an fsspec URL.
+        top : int, optional
+            Write only this many rows, best first. By default all rows, in input order.
+        per : str, optional
+            A column of the input. `top` then counts within each of its values.
+        extra : list of str
+            More columns: `probability`, `match`, `mass`, `reasons`, any column of the input, or
+            `all` of those of the input. The input's columns are read from it again.
+        only_positives : bool
+            Write only rows with label 1.
+        overwrite : bool
+            Also replace a file that is no earlier export, or one that has been filled in. An input
+            of the run is never replaced.
+        workdir : str or path, optional
+            A scratch folder that all workers see, for `per` and for long exports with the input's
+            columns. By default a temporary one.
+        client : distributed.Client, optional
+            The cluster that does the work. By default Dask's current client, or else threads.
+
+        Returns
+        -------
+        int
+            The number of rows written.
+
+        Raises
+        ------
+        InputError
+            If a column does not exist, if the input is needed and has changed or gone, or if the
+            destination must not be replaced.
+        RunError
+            If the disk is full, or the cluster or the object store fails.
+
+        Examples
+        --------
+        >>> result.export("best.csv", top=200, extra=["tenure", "reasons"])  # doctest: +SKIP
+        200
+        """
+        return self._rows.export(
+            destination,
+            top=top,
+            per=per,
+            extra=extra,
+            only_positives=only_positives,
+            overwrite=overwrite,
+            workdir=workdir,
+            client=client,
+        ).rows
 
     def predict(self, X: Any) -> Array | da.Array:
         """Labels for new rows, by the stored score function and cut. Lazy on lazy input.
@@ -247,4 +305,10 @@ def open_result(path: str | os.PathLike[str]) -> Result:
     InputError
         If the store is missing, unfinished or damaged.
     """
-    return Result(StoredContents.open(path))
+    return Result(RowTable(StoredContents.open(path)))
+
+
+def open_rows(path: str | os.PathLike[str]) -> RowTable:
+    """The rows of a result store or a prediction store."""
+    formats = result_store.FORMAT, result_store.PREDICTION_FORMAT
+    return RowTable(StoredContents.open(path, formats))

@@ -4,6 +4,7 @@ No output lands on a known input, however either is spelled. An export or a repo
 an earlier one, unless the user asks to overwrite.
 """
 
+import errno
 import glob
 import os
 import re
@@ -14,6 +15,7 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import zarr
+from fsspec.core import split_protocol
 from fsspec.utils import glob_translate
 from zarr.storage import FsspecStore, LocalStore
 
@@ -32,6 +34,8 @@ from scalable_pot._stores.locations import (
 )
 
 _HEAD_BYTES = 2**12
+_WRONG_PLACE = FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError
+_WRONG_PLACE_NUMBERS = errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG, errno.EINVAL
 
 
 def locations_of(inputs: Iterable[object]) -> list[str]:
@@ -84,7 +88,7 @@ def write_page(
         with folder.open(name) as file:
             return None if mark in file.read(_HEAD_BYTES) else "is not an earlier report"
 
-    with errors_of_writing(os.fspath(location)):
+    with errors_of(f"write {os.fspath(location)}"):
         folder, name = Folder.holding(os.fspath(location))
         check_file_place(folder, name, objection=objection, inputs=inputs, overwrite=overwrite)
         folder.delete_drafts(name)
@@ -93,17 +97,17 @@ def write_page(
 
 
 @contextmanager
-def errors_of_writing(location: str) -> Iterator[None]:
-    """A full disk or an outage will pass, whereas any other failure means a wrong place."""
+def errors_of(action: str) -> Iterator[None]:
+    """A wrong place is bad input, whereas a full disk or an outage may pass."""
     with causes_redacted():
         try:
             with outages_as_os_errors():
                 yield
         except OSError as error:
             if is_disk_full(error):
-                raise RunError(f"cannot write {location}: the disk is full ({error})") from error
-            kind = RunError if isinstance(error, ConnectionError | TimeoutError) else InputError
-            raise kind(f"cannot write {location}: {error}") from error
+                raise RunError(f"cannot {action}: the disk is full ({error})") from error
+            is_wrong = isinstance(error, _WRONG_PLACE) or error.errno in _WRONG_PLACE_NUMBERS
+            raise (InputError if is_wrong else RunError)(f"cannot {action}: {error}") from error
 
 
 def _locations(source: object) -> Iterator[str]:
@@ -133,12 +137,18 @@ def _input_at(folder: Folder, name: str, inputs: Iterable[object]) -> str | None
     """The input that this file is a part of, or would be once it is written."""
     # Writing replaces a symbolic link, so the link counts as well as the file that it points to.
     files = {absolute((folder / name).url), f"{absolute(folder.url or '/').rstrip('/')}/{name}"}
-    for location in locations_of(inputs):
+    for location in locations_of(each for each in inputs if not _is_elsewhere(each, folder)):
         if any(lies_in(file, location) or _matches(file, location) for file in files):
             return location
         if any(os.path.exists(file) and _links_to(file, location) for file in files):
             return location
     return None
+
+
+def _is_elsewhere(source: object, folder: Folder) -> bool:
+    """A store may name an input on any service, which is no reason to contact that service."""
+    protocol = split_protocol(source.split("::")[-1])[0] if isinstance(source, str) else None
+    return protocol is not None and protocol not in np.atleast_1d(folder.system.protocol)
 
 
 def _matches(file: str, pattern: str) -> bool:

@@ -33,7 +33,7 @@ def assert_fails(outcome, status, words):
         (f"{LABEL} --count 5", "either --prior"),
         ("label all.npy known.npy --out run.zarr", "either --prior"),
         ("label all.npy known.npy --count 201 --out run.zarr", "only 200 rows"),
-        ("predict run.zarr all.npy --out new.zarr --export new.csv --with match", "only prob"),
+        ("predict run.zarr all.npy --out new.zarr --export new.csv --with match", "no match"),
         (f"{LABEL} --export labels.xlsx", "labels.xlsx"),
         (f"{LABEL} --costs all.npy", "takes the place"),
         (f"{LABEL} --workers 1 --scheduler-file scheduler.json", "only one"),

@@ -1,3 +1,4 @@
+import errno
 import itertools
 import os
 from pathlib import Path
@@ -7,13 +8,17 @@ import pandas as pd
 import pytest
 
 from scalable_pot import InputError, RunError, solve_pu
-from scalable_pot._results.export import formats
-from scalable_pot._results.export.table import check_export, export_store
+from scalable_pot._results.export import check_export
+from scalable_pot._results.result import open_rows
 from scalable_pot._solvers.labels import Cut
 from scalable_pot._stores import output, result_store
 from scalable_pot._stores.folder import Folder
 
 IDS = ["007", "=1+1", 'a,"b"', "-5"]
+
+
+def export_store(url, destination, **options):
+    return open_rows(url).export(destination, **options).rows
 
 
 @pytest.fixture
@@ -31,7 +36,7 @@ def store(tmp_path_factory):
             "format_version": 1,
             "values": {f"summary/{name}": value for name, value in summary.items()},
             "stored_bytes": result_store.measure(url),
-            "inputs": [],
+            "arrays": list(small or {}),
         }
         output.seal(Folder.at(url), attributes)
         return url
@@ -58,7 +63,7 @@ def test_folder_replaces_only_its_own_parts(store):
     assert pd.read_parquet(".").to_numpy().tolist() == [[2, 1, 2], [3, 1, 3]]
     assert Path("_notes").read_text() == "mine"
     Path("labels-00009.parquet").write_text("mine")
-    with pytest.raises(InputError, match="not from an export"):
+    with pytest.raises(InputError, match="no earlier export"):
         check_export("./", [])
 
 
@@ -67,15 +72,26 @@ def test_text_export_is_plain(store):
     assert Path("l.tsv").read_text() == "id\tlabel\tscore\n2\t1\t2\n3\t1\t3\n"
 
 
-def test_failed_export_keeps_the_old_file(store, monkeypatch):
-    def full_disk(*_, **__):
-        raise OSError("No space left on device")
+@pytest.mark.parametrize("name", ["l.csv", "l.jsonl", "l.parquet"])
+def test_failed_export_keeps_the_one_before(store, script, name):
+    export_store(store(), name)
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    script.clear()
+    script.fail(OSError(errno.ENOSPC, "No space left on device"), at="Exporting labels", skip=1)
+    with pytest.raises(RunError, match="the disk is full"):
+        export_store(store([1] * 20, np.ones(20)), name)
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
 
-    Path("l.csv").write_text("old")
-    monkeypatch.setattr(formats, "_encode", full_disk)
-    with pytest.raises(RunError, match="No space"):
-        export_store(store(), "l.csv")
-    assert [file.read_text() for file in Path().iterdir()] == ["old"]
+
+@pytest.mark.parametrize("name", ["l[1].csv", "l[1].parquet", "l[1]/"])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_name_is_no_pattern(store, tmp_path, name, is_remote):
+    folder = Folder.at(f"memory://{tmp_path}" if is_remote else str(tmp_path))
+    export_store(store(), f"{folder.url}/{name.replace('[1]', '1')}")
+    before = folder.sizes()
+    for _ in range(2):
+        export_store(store(), f"{folder.url}/{name}")
+    assert folder.sizes() == before | {file.replace("l1", "l[1]"): n for file, n in before.items()}
 
 
 def test_unknown_format_is_refused():
@@ -121,13 +137,12 @@ def test_a_killed_export_to_a_folder_never_reads_as_part_of_the_table(
 
 @pytest.mark.parametrize("destination", ["best.csv", "best.parquet", "best/"])
 @pytest.mark.parametrize("top", [1, 30, 1000])
-def test_top_rows_come_best_first(store, monkeypatch, destination, top):
-    monkeypatch.setattr("scalable_pot._results.export.best_rows.ROWS_AT_ONCE", 24)
+def test_top_rows_come_best_first(store, destination, top):
     random = np.random.default_rng(0)
     scores = random.integers(-3, 3, 60) / 2
     scores[7] = -np.inf
     labels = Cut(score=0, ticket=0.5, seed=0).labels(scores, range(60))
-    assert export_store(store(labels, scores, block=16), destination, top=top) == min(top, 60)
+    assert export_store(store(labels, scores, block=3), destination, top=top) == min(top, 60)
     table = (pd.read_csv if destination == "best.csv" else pd.read_parquet)(destination)
     best = sorted(zip(scores, labels, strict=True), reverse=True)[:top]
     assert list(zip(table.score, table.label, strict=True)) == best

@@ -14,10 +14,10 @@ import pytest
 import zarr
 
 from scalable_pot import InputError, RunError, solve_pu
-from scalable_pot._results.export.table import export_store
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.workspace import Lease
+from tests.results.test_export import export_store
 
 s3fs = pytest.importorskip("s3fs")
 moto = pytest.importorskip("moto.server")

@@ -1,5 +1,11 @@
-"""Writing labels as one CSV or Parquet file, or as a folder of Parquet parts.
+"""The rows of a result or a prediction as a frame, or as files.
 
-`pieces` makes the table from a store's arrays, `formats` encodes it, and `destination` puts it in
-place, whole or not at all.
+`table` runs the passes, in which the one `builder` puts the columns together. `best_rows` chooses
+the rows of a short list, and `reasons` puts their scores into words. `formats` turns a table into
+bytes, and `destination` puts those in place, whole or not at all.
 """
+
+from scalable_pot._results.export.builder import check_columns
+from scalable_pot._results.export.table import Exported, RowTable, check_export
+
+__all__ = ["Exported", "RowTable", "check_columns", "check_export"]

@@ -1,141 +1,198 @@
-"""Where an export goes. It appears whole or not at all, and never in the place of an input."""
+"""Where an export goes. It appears whole or not at all, and replaces only an earlier export.
 
-import csv
-import gzip
+An export that someone has filled in is theirs. A Parquet file says which columns it was written
+with, and text with only our own numbers shows an edit by itself. Any other text gets a hidden file
+beside it, with its checksum.
+"""
+
 import os
 import re
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
+import google_crc32c
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scalable_pot._errors import InputError
-from scalable_pot._results.export.pieces import COLUMNS, EXTRA_COLUMNS, SIGNATURE
+from scalable_pot._errors import InputError, RunError
+from scalable_pot._results.export import formats
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.locations import absolute_url, resolve
-from scalable_pot._stores.overlap import Sources
+from scalable_pot._stores.replacing import check_file_place, errors_of
 
-DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
+T = TypeVar("T")
 
 _PART = re.compile(r"labels-\d+\.parquet")
 _UNFINISHED = "labels-unfinished.parquet"
 _WARNING = b"An export to this folder was cut short, so parts are missing. Export again.\n"
-_LONGEST_HEADER = 2**12
+_NOTE = "By this checksum, scalable-pot tells its own export from one that has been filled in."
+_EDITED = "is an export that has been filled in or edited, which --reviewed (reviewed=) can read"
 
 
-def part_name(number: int, count: int) -> str:
-    return f"labels-{number:0{max(5, len(str(count)))}}.parquet"
+class TablePieces(Protocol):
+    """The table to be written, as at least one piece."""
+
+    def __call__(self, step: Callable[[pa.Table, int], T], *, gives_rows: bool) -> Iterator[T]:
+        """`step(piece, number)` for each. Where it gives back the rows, few are fetched at once."""
 
 
 @dataclass(frozen=True)
 class Destination:
     given: str
-    system: Any
-    path: str
-    suffix: str  # Empty for a folder.
+    folder: Folder  # that holds it
+    name: str
+    suffix: str  # empty for a folder of Parquet parts
 
-    @classmethod
-    def parse(cls, given: str) -> "Destination":
-        system, path = resolve(given)
-        name = os.path.basename(path := path.rstrip("/")).lower()
-        suffix = next((end for end in (*DELIMITERS, ".parquet") if name.endswith(end)), "")
-        if given.endswith("/"):
-            suffix = ""
-        elif not given or not (suffix or "." not in name or system.isdir(path)):
-            raise InputError(
-                f"cannot export to {given!r}; name a .csv, .tsv, .csv.gz or .parquet file, "
-                "or a folder with a slash at the end"
-            )
-        return cls(given, system, path, suffix)
+    @staticmethod
+    def parse(location: object) -> "Destination":
+        given = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
+        if given:
+            folder, name = Folder.holding(given)
+            suffix = next((end for end in formats.SUFFIXES if name.lower().endswith(end)), "")
+            if given.endswith("/"):
+                return Destination(given, folder, name, "")
+            if suffix or "." not in name or folder.system.isdir((folder / name).path):
+                return Destination(given, folder, name, suffix)
+        raise InputError(
+            f"cannot export to {location!r}; name a .csv, .tsv, .csv.gz, .jsonl or .parquet file, "
+            "or a folder with a slash at the end"
+        )
 
-    def check(self, sources: Sources) -> None:
+    def check(self, inputs: Sequence[object], overwrite: bool, keep_edited: bool) -> None:
         """Refuse a place that cannot be written, or must not be."""
-        try:
-            self.system.invalidate_cache()
-            if self.suffix and self.system.isdir(self.path):
-                raise IsADirectoryError("it is a folder; end it with a slash to write parts in it")
-            if not self.suffix and self.system.isfile(self.path):
-                raise NotADirectoryError("it is a file; name a folder, or a .csv or .parquet file")
-            self._spare(sources)
-            with self.draft() as probe:
-                self.system.pipe_file(probe, b"")
-        except OSError as error:
-            raise InputError(f"cannot export to {self.given}: {error}") from error
+        with self._errors():
+            self._check_replacing(inputs, overwrite, keep_edited)
+            folder, name = self._draft_place()
+            folder.delete_drafts(name)
+            with folder.draft_of(name) as probe:
+                folder.system.pipe_file(probe.path, b"")
 
-    @contextmanager
-    def draft(self) -> Iterator[str]:
-        """A hidden name to write under. Nothing is left there, nor of exports that were killed."""
-        folder, prefix = Folder(self.system, self.path), ".export-"
-        if self.suffix or (folder.is_local and not os.path.lexists(self.path)):
-            parent, name = os.path.split(self.path)
-            folder, prefix = Folder(self.system, parent), f".{name[:48]}.export-"
-        folder.create()
-        for name in folder.names():
-            if re.fullmatch(re.escape(prefix) + "[0-9a-f]{32}", name):
-                self._remove(f"{folder.path}/{name}")
-        path = f"{folder.path}/{prefix}{uuid.uuid4().hex}"
-        try:
-            yield path
-        finally:
-            self._remove(path)
+    def write(self, pieces: TablePieces, headings: Sequence[str]) -> None:
+        """Nothing takes the destination's place until `pieces` has ended without an error."""
+        with self._errors():
+            if not self.suffix:
+                self._write_parts(pieces)
+            elif self.suffix == formats.PARQUET:
+                self._write_parquet(pieces)
+            else:
+                self._write_text(pieces, headings)
 
-    def publish_file(self, draft: str) -> None:
-        self.system.mv(draft, self.path)
+    @property
+    def _place(self) -> Folder:
+        return self.folder / self.name
 
-    def publish_parts(self, draft: Folder, names: Sequence[str]) -> None:
-        folder = Folder(self.system, self.path)
-        if not set(names) <= set(draft.names()):
-            raise FileNotFoundError("the workers do not all see this folder; export to one file")
-        if folder.is_local and not os.path.lexists(self.path):
-            return os.rename(draft.path, self.path)
-        old = self._old_parts()
-        # Parts move one by one. Meanwhile, a file that is no Parquet makes any reader stop.
-        self.system.pipe_file(f"{self.path}/{_UNFINISHED}", _WARNING)
-        folder.delete(old)
-        draft.transfer(list(names), folder)
-        return folder.delete([_UNFINISHED])
+    @property
+    def _receipt(self) -> str:
+        return f".{self.name}.checksum"
 
-    def _spare(self, sources: Sources) -> None:
-        names = [] if self.suffix else [part_name(0, 1), *self._old_parts()]
-        for path in [f"{self.path}/{name}" for name in names] or [self.path]:
-            if source := sources.reader_of(absolute_url(self.system, path)):
+    def _errors(self) -> AbstractContextManager[None]:
+        return errors_of(f"export to {self.given}")
+
+    def _check_replacing(
+        self, inputs: Sequence[object], overwrite: bool, keep_edited: bool
+    ) -> None:
+        if self.suffix and self.folder.system.isdir(self._place.path):
+            raise IsADirectoryError("it is a folder; end it with a slash to write parts in it")
+        if not self.suffix and self._place.is_file():
+            raise NotADirectoryError("it is a file; name a folder, or a .csv or .parquet file")
+        folder, names = self.folder, [self.name]
+        if not self.suffix:
+            folder, names = self._place, [_part_name(0), *self._old_parts()]
+        for name in names:
+            objection = partial(self._objection, folder, name)
+            check_file_place(folder, name, objection=objection, inputs=inputs, overwrite=overwrite)
+            if overwrite and keep_edited and folder.has(name) and objection() == _EDITED:
                 raise InputError(
-                    f"exporting to {self.given} would write into the input {source}; "
-                    "choose another place"
+                    f"{(folder / name).url} {_EDITED}; choose another name. Only the command "
+                    "`export`, with --overwrite, replaces it"
                 )
-        is_replacing = self.suffix and self.system.isfile(self.path) and self.system.size(self.path)
-        if is_replacing and not sources.are_all_known and not self._is_export(self.path):
-            raise FileExistsError(
-                "it is no earlier export, and may be an input of the run, as the store cannot "
-                "tell where those are; choose another name, or delete the file first"
-            )
+
+    def _objection(self, folder: Folder, name: str) -> str | None:
+        """Why the file that is there is not ours to replace."""
+        receipt = folder.read(self._receipt)
+        with folder.open(name) as file:
+            if self.suffix in ("", formats.PARQUET):
+                is_ours = formats.is_signed(file)
+            elif receipt is not None:
+                checksum = 0
+                while data := file.read(2**22):
+                    checksum = google_crc32c.extend(checksum, data)
+                is_ours = checksum == receipt.get("crc32c")
+            else:
+                is_text = formats.is_delimited(self.suffix)
+                is_ours = is_text and formats.is_plain_export(file, self.suffix)
+            if is_ours:
+                return None
+            file.seek(0)
+            was_ours = formats.has_our_headings(file, self.suffix or formats.PARQUET)
+        return _EDITED if was_ours else "is no earlier export"
+
+    def _write_text(self, pieces: TablePieces, headings: Sequence[str]) -> None:
+        header = formats.encode_header(headings, self.suffix)
+        checksum = google_crc32c.value(header)
+        with self.folder.writing(self.name) as file:
+            file.write(header)
+            for data in pieces(partial(_encoded, suffix=self.suffix), gives_rows=True):
+                file.write(data)
+                checksum = google_crc32c.extend(checksum, data)
+        if not (formats.is_delimited(self.suffix) and formats.is_plain(headings)):
+            self.folder.write(self._receipt, {"note": _NOTE, "crc32c": checksum})
+        elif self.folder.has(self._receipt):
+            self.folder.delete([self._receipt])
+
+    def _write_parquet(self, pieces: TablePieces) -> None:
+        tables = pieces(_as_it_is, gives_rows=True)
+        first = next(tables)
+        with (
+            self.folder.writing(self.name) as file,
+            pq.ParquetWriter(file, formats.signed(first.schema)) as writer,
+        ):
+            writer.write_table(first)
+            for table in filter(len, tables):
+                writer.write_table(table)
+
+    def _write_parts(self, pieces: TablePieces) -> None:
+        folder, name = self._draft_place()
+        with folder.draft_of(name) as draft:
+            draft.create()
+            names = list(pieces(partial(_write_part, folder=draft.url), gives_rows=False))
+            if not set(names) <= set(draft.names()):
+                raise RunError(f"the workers do not all see {self.given}; export to one file")
+            if folder == self.folder:
+                os.rename(draft.path, self._place.path)
+                return
+            # Parts move one by one. Meanwhile, a file that is no Parquet makes any reader stop.
+            old = self._old_parts()
+            folder.system.pipe_file((folder / _UNFINISHED).path, _WARNING)
+            folder.delete(old)
+            draft.transfer(names, folder)
+            folder.delete([_UNFINISHED])
+
+    def _draft_place(self) -> tuple[Folder, str]:
+        """Inside a folder, unless it is a new local one, which can then appear at once."""
+        is_new = self.folder.is_local and not os.path.lexists(self._place.path)
+        return (self.folder, self.name) if self.suffix or is_new else (self._place, "labels")
 
     def _old_parts(self) -> list[str]:
-        """The parts of an earlier export. Another file with such a name is in the way."""
-        names = [*filter(_PART.fullmatch, Folder(self.system, self.path).names())]
-        for name in names:
-            if not self._is_export(part := f"{self.path}/{name}"):
-                raise FileExistsError(
-                    f"{part} is not from an export; move it or choose a new folder"
-                )
-        return names
+        return [*filter(_PART.fullmatch, self._place.names())]
 
-    def _is_export(self, path: str) -> bool:
-        with suppress(pa.ArrowInvalid, gzip.BadGzipFile, EOFError, UnicodeError, csv.Error):
-            if self.suffix not in DELIMITERS:
-                with self.system.open(path, "rb") as file:
-                    return bool(pq.read_schema(file).metadata == SIGNATURE)
-            with self.system.open(path, "rt", compression="infer", encoding="utf-8") as file:
-                line = file.readline(_LONGEST_HEADER)
-            names = next(csv.reader([line], delimiter=DELIMITERS[self.suffix]))
-            return names[1:3] == [*COLUMNS] and set(names[3:]) <= set(EXTRA_COLUMNS)
-        return False
 
-    def _remove(self, path: str) -> None:
-        with suppress(OSError):
-            self.system.invalidate_cache()
-            self.system.rm(path, recursive=True)
+def _part_name(number: int) -> str:
+    return f"labels-{number:05}.parquet"
+
+
+def _encoded(table: pa.Table, _: int, suffix: str) -> bytes:
+    return formats.encode_rows(table, suffix)
+
+
+def _as_it_is(table: pa.Table, _: int) -> Any:
+    return table
+
+
+def _write_part(table: pa.Table, number: int, folder: str) -> str:
+    part = Folder.at(folder) / _part_name(number)
+    with part.system.open(part.path, "wb") as file:
+        pq.write_table(table.cast(formats.signed(table.schema)), file)
+    return _part_name(number)

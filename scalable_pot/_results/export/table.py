@@ -1,87 +1,308 @@
-"""From a result store or a prediction store to a table of labels."""
+"""The rows of a result or a prediction, and the passes that take them to a frame or a file."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from scalable_pot._checks import check_choice, check_count
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+from dask.delayed import delayed
+
+from scalable_pot._checks import check_count
+from scalable_pot._data.array_origin import ArrayOrigin, load_origin
+from scalable_pot._data.blocking import block_rows, spans_of, split
+from scalable_pot._data.tables import Excerpt, Origin
 from scalable_pot._errors import InputError
-from scalable_pot._job import Location, start_job
-from scalable_pot._results.export.best_rows import BestRows
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._job import Job, Location, start_job
+from scalable_pot._results.columns import IDS, ROW_COLUMNS, RowColumn
+from scalable_pot._results.contents import Contents, StoredContents
+from scalable_pot._results.export.best_rows import Slab, best_of_groups, best_overall
+from scalable_pot._results.export.builder import Builder, input_column
 from scalable_pot._results.export.destination import Destination
-from scalable_pot._results.export.formats import write_table
-from scalable_pot._results.export.pieces import (
-    COLUMNS,
-    EXTRA_COLUMNS,
-    InInputOrder,
-    Labelled,
-    Pieces,
-)
-from scalable_pot._stores import result_store as store
-from scalable_pot._stores.locations import absolute
-from scalable_pot._stores.output import read_attributes
-from scalable_pot._stores.overlap import Sources
+from scalable_pot._results.export.formats import is_delimited
+from scalable_pot._results.export.reasons import Explainer
+from scalable_pot._results.model import Model
+from scalable_pot._types import Array, Floats, Ints
 
 if TYPE_CHECKING:
+    import pandas as pd
     from distributed import Client
 
-_FORMATS = store.FORMAT, store.PREDICTION_FORMAT
-_WHO_HAS = {
-    "probability": "a run with --refine and a prior, or a prediction from one",
-    "match": "a result, not a prediction, of version 0.2 or later",
-    "mass": "a result, not a prediction",
-}
+T = TypeVar("T")
+
+_STAGE = "Exporting labels"
+_BLOCKS_AT_ONCE = 8  # whose rows the coordinator may hold
+_EXPLAINED_AT_ONCE = 64  # rows, which take some tenths of a second
+_KEPT_SCORES = 100_000
 
 
-def check_export(destination: str, inputs: Iterable[object], extra: Sequence[str] = ()) -> None:
-    """Refuse an export that could not be written, or would land on one of these inputs."""
-    for name in extra:
-        check_choice("--with", name, tuple(EXTRA_COLUMNS))
-    Destination.parse(destination).check(Sources.of(inputs).and_theirs())
+class Exported(NamedTuple):
+    rows: int
+    scores: Floats | None  # with `top`, those of the rows, or of an even sample of many
 
 
-def export_store(
-    path: Location,
-    destination: str,
-    *,
-    only_positives: bool = False,
-    top: int | None = None,
-    extra: Sequence[str] = (),
-    client: Client | None = None,
-) -> int:
-    """Write the columns row (or the id column), label, score and `extra`. Returns the rows written.
+class RowTable:
+    """The rows of a result or a prediction, in memory or in a store.
 
-    Rows are in input order or, with `top`, only that many are written, best first.
+    `path` is that of a ranking within the contents. A run passes the `origin` and the `inputs` that
+    it has at hand, since those may be in memory, where no store leads back to them.
     """
-    attributes = read_attributes(path, _FORMATS)
-    url, values = absolute(path), attributes["values"]
-    store.verify(url, attributes["stored_bytes"])
-    check_export(destination, [url], extra)
-    source = _labelled(url, attributes, extra)
-    rows = int(values["summary/labelled" if only_positives else "summary/rows"])
-    with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
-        job.check_workers(visible=[url], block_bytes=0, shared_bytes=0)
-        pieces: Pieces = InInputOrder(source, job.runner, only_positives)
-        if top is not None:
-            rows = min(rows, check_count("top", top, 1))
-            pieces = BestRows(source, job.runner, rows, values.get("summary/seed", 0))
-        write_table(pieces, Destination.parse(destination))
-    return rows
+
+    def __init__(
+        self,
+        contents: Contents,
+        path: str = "",
+        origin: Origin | ArrayOrigin | None = None,
+        inputs: Sequence[str] = (),
+    ) -> None:
+        self.contents, self.path, self.inputs = contents, path, list(inputs)
+        self.location: str | None = None
+        if origin is not None:
+            self.origin = origin
+        if isinstance(contents, StoredContents):
+            self.location, named = contents.location, contents.attributes.get("inputs", ())
+            # Version 0.2 named each input a second time, by its path from the store.
+            self.inputs += [self.location, *(name for name in named if not name.startswith("."))]
+
+    @cached_property
+    def origin(self) -> Origin | ArrayOrigin | None:
+        return load_origin(self.contents.fields("origin/"))
+
+    @cached_property
+    def columns(self) -> list[RowColumn]:
+        """Those of its own that it has."""
+        return [each for each in ROW_COLUMNS if each.is_shown and self.contents.has(self._at(each))]
+
+    def ranking_at(self, path: str) -> RowTable:
+        return RowTable(self.contents, path, self.origin, self.inputs)
+
+    def per_row(self, column: RowColumn) -> Array | da.Array:
+        values = self.contents.per_row(self._at(column))
+        if self.path and column.named:  # only refining matches rows that moved no mass
+            return np.where(self.contents.per_row("mass") > 0, values, column.dtype(-1))
+        return values
+
+    def arrays(self, columns: Sequence[RowColumn]) -> dict[str, Any]:
+        """Those of these columns, and any ids, by their names in a store."""
+        ids = {IDS: self.contents.per_row(IDS)} if self.contents.has(IDS) else {}
+        return {column.array: self.per_row(column) for column in columns} | ids
+
+    def field(self, path: str) -> Any:
+        return self.contents.fields(path).get("")
+
+    def to_frame(self) -> Any:
+        """All of its own columns: a pandas frame, or a Dask frame where the arrays are lazy."""
+        names = self.field("summary/id_name"), self.field("positive_ids")
+        builder, arrays = Builder.for_frame(self.columns, *names), self.arrays(self.columns)
+        if not isinstance(labels := arrays["labels"], da.Array):
+            return _frame(builder, arrays, 0)
+
+        import dask.dataframe as dd
+
+        shared = delayed(builder, traverse=False)
+        *starts, rows = accumulate(labels.chunks[0], initial=0)
+        blocks = zip(*(values.to_delayed() for values in arrays.values()), strict=True)
+        parts = [
+            delayed(_frame)(shared, dict(zip(arrays, block, strict=True)), start)
+            for start, block in zip(starts, blocks, strict=True)
+        ]
+        empty = {name: np.empty(0, values.dtype) for name, values in arrays.items()}
+        return dd.from_delayed(parts, _frame(builder, empty, 0), divisions=(*starts, rows - 1))
+
+    def export(
+        self,
+        destination: Location,
+        *,
+        top: int | None = None,
+        per: str | None = None,
+        extra: Iterable[str] = (),
+        only_positives: bool = False,
+        overwrite: bool = False,
+        keep_edited: bool = False,
+        workdir: Location | None = None,
+        client: Client | None = None,
+    ) -> Exported:
+        """As `Result.export`. With `keep_edited`, even `overwrite` spares a filled-in export."""
+        builder = self._builder(extra)
+        group = None if per is None else input_column(str(per), self.origin)
+        target = check_export(
+            destination, self.inputs, top=top, per=per, overwrite=overwrite, keep_edited=keep_edited
+        )
+        with start_job(out=None, workdir=workdir, overwrite=False, client=client) as job:
+            choice = _Choice(top, group, only_positives)
+            export = _Export(self, builder, choice, job, typed=not is_delimited(target.suffix))
+            target.write(export.pieces, list(builder.columns))
+        return Exported(export.count, None if top is None else np.concatenate(export.scores))
+
+    def best(
+        self, top: int, extra: Iterable[str] = (), client: Client | None = None
+    ) -> pd.DataFrame:
+        """What an export of a few top rows would hold."""
+        builder = self._builder(extra)
+        with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
+            export = _Export(self, builder, _Choice(top, None, False), job, typed=True)
+            tables = list(export.pieces(lambda table, _: table, gives_rows=True))
+        return builder.as_frame(pa.concat_tables(tables))
+
+    def _at(self, column: RowColumn) -> str:
+        return self.path * column.is_ranked + column.array
+
+    def _builder(self, extra: Iterable[str]) -> Builder:
+        names = self.field("summary/id_name"), self.field("positive_ids")
+        return Builder.for_export(extra, self.columns, *names, self.origin, self._explainer)
+
+    def _explainer(self) -> Explainer:
+        if self.path or not self.field("summary/refine") or self.origin is None:
+            raise InputError(
+                "there are no reasons to export, which takes a run with --refine (refine=True), "
+                "or a prediction from one; a store of version 0.2 or earlier has none"
+            )
+        return Explainer(Model.load(self.contents), self.origin.feature_columns)
 
 
-def _labelled(url: str, attributes: Mapping[str, Any], extra: Sequence[str]) -> Labelled:
-    stored = attributes["stored_bytes"]
-    for name in extra:
-        if EXTRA_COLUMNS[name] not in stored:
-            raise InputError(f"{url} has no {name} to export, which takes {_WHO_HAS[name]}")
-    arrays = COLUMNS | {name: EXTRA_COLUMNS[name] for name in extra}
-    columns = {name: store.RowValues.open(url, path, attributes) for name, path in arrays.items()}
-    names_matches = "match" in extra and "positive_ids" in stored
-    return Labelled(
-        columns,
-        block_rows=columns["label"].array.chunks[0],
-        id_name=attributes["values"]["summary/id_name"],
-        ids=store.RowValues.open(url, "ids", attributes) if "ids" in stored else None,
-        positive_ids=store.read_small(url, "positive_ids") if names_matches else None,
-    )
+def check_export(
+    destination: Location,
+    inputs: Sequence[object],
+    *,
+    top: int | None = None,
+    per: str | None = None,
+    overwrite: bool = False,
+    keep_edited: bool = False,
+) -> Destination:
+    """Refuse an export that could not be written, or must not be. It needs no finished run."""
+    if top is not None:
+        check_count("top", top)
+    elif per is not None:
+        raise InputError("--per (per=) needs --top (top=), the number of rows for each value")
+    target = Destination.parse(destination)
+    target.check(inputs, overwrite, keep_edited)
+    return target
+
+
+class _Choice(NamedTuple):
+    top: int | None
+    per: str | None
+    only_positives: bool
+
+
+class _Export:
+    """The passes of one export.
+
+    A list of chosen rows is put together on the coordinator, a bounded run at a time, and only
+    those rows are taken from the input. Any other export is built block by block on the workers.
+    """
+
+    def __init__(
+        self, table: RowTable, builder: Builder, choice: _Choice, job: Job, *, typed: bool
+    ) -> None:
+        self._builder, self._choice, self._job, self._runner = builder, choice, job, job.runner
+        self._origin: Any = table.origin if builder.reads_input or choice.per else None
+        self._reading = {"typed": typed, "layout": builder.layout}
+        self._seed = table.field("summary/seed") or 0
+        if table.location is not None:
+            job.check_workers(visible=[table.location], block_bytes=0, shared_bytes=0)
+
+        arrays = table.arrays(builder.arrays)
+        labels = arrays["labels"]
+        size = labels.chunksize[0] if isinstance(labels, da.Array) else block_rows(len(labels), 1)
+        self._spans, self._at_once = spans_of(len(labels), size), _BLOCKS_AT_ONCE * size
+        blocks = (split(values, self._spans, job.runner) for values in arrays.values())
+        self._slabs = Blocks.of(self._spans).map(_slab, list(arrays), *blocks)
+        self.count = table.field("summary/labelled") if choice.only_positives else len(labels)
+        self.scores: list[Floats] = []
+
+    def pieces(self, step: Callable[[pa.Table, int], T], *, gives_rows: bool) -> Iterator[T]:
+        """`step(piece, number)` for each piece of the table, of which there is at least one."""
+        self._check_input()
+        if self._choice.top is None and not (self._origin and self.count <= self._at_once):
+            yield from self._on_the_workers(step, gives_rows)
+        else:
+            for number, slab in enumerate(self._chosen_rows()):
+                self.scores.append(slab.arrays["scores"][:: self.count // _KEPT_SCORES + 1])
+                yield step(self._table_of(slab), number)
+        self._check_input()  # it may have changed while it was read
+
+    def _check_input(self) -> None:
+        if self._origin is not None:
+            self._origin.check(self._runner)
+
+    def _chosen_rows(self) -> Iterator[Slab]:
+        (top, per, only_positives), runner = self._choice, self._runner
+        if top is None:
+            wanted = self._slabs.map(_positives) if only_positives else self._slabs
+            yield Slab.join(runner.gather(_STAGE, wanted))
+        elif per is None:
+            self.count = min(self.count, top)
+            yield from best_overall(
+                self._slabs, self._spans, self.count, self._at_once, self._seed, runner
+            )
+        else:
+            excerpts = self._origin.blocks(self._spans, [per], runner, self._job.workdir)
+            groups = excerpts.map(_only_column)
+            best = best_of_groups(self._slabs, groups, top, only_positives, self._seed, runner)
+            self.count = len(best.rows)
+            for first in range(0, max(self.count, 1), self._at_once):
+                yield best.take(slice(first, first + self._at_once))
+
+    def _table_of(self, slab: Slab) -> pa.Table:
+        builder, runner = self._builder, self._runner
+        if not builder.reads_input:
+            return builder.table(slab)
+        excerpt = self._origin.take(slab.rows, builder.from_input, runner, **self._reading)
+        if builder.layout is None or not len(slab.rows):
+            return builder.table(slab, excerpt)
+        places = [np.array(span) for span in spans_of(len(slab.rows), _EXPLAINED_AT_ONCE)]
+        parts = runner.spread([(slab.take(at), _excerpt_at(excerpt, at)) for at in places])
+        return pa.concat_tables(
+            runner.gather("Explaining", parts.map(_built, runner.share(builder)))
+        )
+
+    def _on_the_workers(self, step: Callable[[pa.Table, int], T], gives_rows: bool) -> Iterator[T]:
+        runner, excerpts, numbers = self._runner, None, range(len(self._spans))
+        if self._builder.reads_input:
+            names, workdir = self._builder.from_input, self._job.workdir
+            excerpts = self._origin.blocks(self._spans, names, runner, workdir, **self._reading)
+        parts = self._slabs.map(_part, excerpts, self._choice.only_positives)
+        done = parts.map(_built, runner.share(self._builder)).map(step, Blocks.of(numbers))
+        for run in spans_of(len(numbers), _BLOCKS_AT_ONCE if gives_rows else len(numbers)):
+            yield from runner.gather(_STAGE, done.pick(run))
+
+
+def _slab(span: range, names: Sequence[str], *arrays: Array) -> Slab:
+    return Slab(np.arange(span.start, span.stop), dict(zip(names, arrays, strict=True)))
+
+
+def _positives(slab: Slab) -> Slab:
+    return slab.take(slab.positives())
+
+
+def _only_column(excerpt: Excerpt) -> pa.ChunkedArray:
+    return excerpt.columns[0]
+
+
+def _excerpt_at(excerpt: Excerpt, places: Ints) -> Excerpt:
+    columns, features = excerpt
+    columns = columns.take(places) if columns.num_columns else columns
+    return Excerpt(columns, None if features is None else features[places])
+
+
+def _part(slab: Slab, excerpt: Excerpt | None, only_positives: bool) -> tuple[Slab, Excerpt | None]:
+    if not only_positives:
+        return slab, excerpt
+    return _positives(slab), excerpt and _excerpt_at(excerpt, slab.positives())
+
+
+def _built(part: tuple[Slab, Excerpt | None], builder: Builder) -> pa.Table:
+    return builder.table(*part)
+
+
+def _frame(builder: Builder, arrays: Mapping[str, Array], start: int) -> pd.DataFrame:
+    """Its index counts the rows from 0."""
+    span = range(start, start + len(arrays["labels"]))
+    frame = builder.as_frame(builder.table(_slab(span, list(arrays), *arrays.values())))
+    return frame.set_axis(span)

@@ -1,6 +1,5 @@
 """No output lands on an input, nor where a rerun would read it as one."""
 
-import json
 import os
 from pathlib import Path
 
@@ -10,10 +9,11 @@ import pandas as pd
 import pytest
 import zarr
 
-from scalable_pot import InputError, cost_matrix, solve_pu, solve_pu_from_costs
+from scalable_pot import InputError, cost_matrix, open_result, solve_pu, solve_pu_from_costs
 from scalable_pot._pipeline.predict import predict_to_store
-from scalable_pot._results.export.table import check_export, export_store
-from scalable_pot._stores.overlap import Sources
+from scalable_pot._results.export import check_export
+from scalable_pot._stores.replacing import locations_of, write_page
+from tests.results.test_export import export_store
 
 
 @pytest.fixture(autouse=True)
@@ -53,12 +53,14 @@ def project(tmp_path, monkeypatch):
 def test_an_export_onto_an_input_is_refused(source, destination):
     before = sorted(Path().rglob("*"))
     with pytest.raises(InputError, match="would write into the input"):
-        check_export(destination.format(here=os.getcwd()), [source.format(here=os.getcwd())])
+        check_export(
+            destination.format(here=os.getcwd()), [source.format(here=os.getcwd())], overwrite=True
+        )
     assert sorted(Path().rglob("*")) == before
 
 
 @pytest.mark.parametrize(
-    "destination", ["rows/labels.parquet", "rows/_labels.csv", "rows/", "rows.csv", "known.csv"]
+    "destination", ["rows/labels.parquet", "rows/_labels.csv", "rows/", "rows.csv"]
 )
 def test_an_export_beside_the_inputs_is_written(destination):
     solve_pu("rows/*.csv", [[0], [1]], 0.5, out="run.zarr")
@@ -80,23 +82,50 @@ def test_stores_spare_their_inputs_at_any_remove_and_after_a_move(monkeypatch):
     os.rename("../project", "../moved")
     monkeypatch.chdir("../moved")
     for store in "run.zarr", "new.zarr", "costed.zarr":
-        with pytest.raises(InputError, match=r"the input .*known\.csv"):
+        with pytest.raises(InputError, match=r"known\.csv is no earlier export"):
             export_store(store, "known.csv")
     assert Path("known.csv").read_text() == "x\n0\n1\n"
 
 
-@pytest.mark.parametrize("name", ["known.csv", "other.parquet", "other.tsv.gz"])
-def test_a_store_that_records_no_inputs_replaces_only_exports(name):
-    solve_pu("rows", "known.csv", 0.5, out="run.zarr")
-    metadata = json.loads(Path("run.zarr/zarr.json").read_text())
-    del metadata["attributes"]["inputs"]
-    Path("run.zarr/zarr.json").write_text(json.dumps(metadata))
+@pytest.mark.parametrize("out", [None, "run.zarr"])
+def test_overwriting_spares_a_known_input(out):
+    Path("seen.csv").write_text("row,outcome\n1,no\n")
+    result = solve_pu("rows", "known.csv", 0.5, reviewed=["seen.csv"], out=out)
+    for name in "known.csv", "twin.csv", "rows/a.csv", "seen.csv":
+        with pytest.raises(InputError, match="would write into the input"):
+            (open_result(out) if out else result).export(name, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["mine.csv", "mine.jsonl", "mine.parquet", "mine.tsv.gz"])
+def test_another_file_is_replaced_only_when_asked(name):
+    result = solve_pu("rows", "known.csv", 0.5)
     Path(name).write_text("x\n0\n1\n")
-    with pytest.raises(InputError, match="no earlier export"):
-        export_store("run.zarr", name)
+    with pytest.raises(InputError, match=r"no earlier export.*--overwrite"):
+        result.export(name)
+    assert result.export(name, overwrite=True) == 4
+    assert result.export(name, only_positives=True) == 2
     Path(name).write_text("")
-    assert export_store("run.zarr", name) == 4
-    assert export_store("run.zarr", name, only_positives=True) == 2
+    assert result.export(name) == 4
+
+
+def test_a_page_replaces_only_an_earlier_one():
+    def write(name, overwrite=False):
+        write_page(name, b"<ours> new", mark=b"<ours>", inputs=["known.csv"], overwrite=overwrite)
+
+    os.link("known.csv", "linked.html")
+    with pytest.raises(InputError, match="would write into the input"):
+        write("linked.html", overwrite=True)
+    Path("page.html").write_text("mine")
+    with pytest.raises(InputError, match="not an earlier report"):
+        write("page.html")
+    write("page.html", overwrite=True)
+    Path("page.html").write_text("<ours> old")
+    write("page.html")
+    assert Path("page.html").read_text() == "<ours> new"
+
+
+def test_an_input_on_another_service_is_not_contacted():
+    assert check_export("labels.csv", ["nosuchservice://bucket/rows.csv"]).name == "labels.csv"
 
 
 def test_an_input_that_was_renamed_is_spared():
@@ -124,4 +153,4 @@ def test_a_handle_on_a_url_is_an_input_too():
 
 
 def test_a_web_address_is_not_recorded():
-    assert Sources.of(["https://example.invalid/rows.csv?token=1"]).locations == ()
+    assert locations_of(["https://example.invalid/rows.csv?token=1"]) == []

@@ -1,0 +1,186 @@
+"""Which columns a frame or an export has, and how they are put together for a block of rows."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from scalable_pot._data.array_origin import ArrayOrigin
+from scalable_pot._data.tables import Columns, Excerpt, Layout, Origin, is_table
+from scalable_pot._data.tables.selection import Names
+from scalable_pot._data.tables.sources import Source
+from scalable_pot._errors import InputError
+from scalable_pot._execute.threads import ThreadRunner
+from scalable_pot._results.columns import BY_NAME, IDS, RowColumn, id_cells
+from scalable_pot._results.export.best_rows import Slab
+from scalable_pot._results.export.reasons import Explainer
+from scalable_pot._types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ALL, REASONS = "all", "reasons"
+_NUMBERED = "row"  # the heading of the first column where rows have no ids
+_OF_INPUT = "_input"  # ends the heading of an input's column that has the name of one of ours
+_LISTED = 12
+_BY_NUMBER = "an array's columns go by their numbers, from 0"
+_NO_WAY_BACK = (
+    "a run from costs, or a store of version 0.2 or earlier, does not lead back to the input's "
+    f"columns, so choose one of {', '.join(BY_NAME)}"
+)
+
+Cells = Callable[[Slab, Excerpt | None], pa.Array]
+
+
+@dataclass(frozen=True)
+class Builder:
+    columns: Mapping[str, Cells]  # by heading, the id first
+    arrays: Sequence[RowColumn]  # the result's own, which it reads
+    from_input: Sequence[str] = ()  # the input's columns, which it reads
+    layout: Layout | None = None  # if it reads the input's features too, for the reasons
+
+    @staticmethod
+    def for_frame(own: Sequence[RowColumn], id_name: str, positive_ids: Array | None) -> Builder:
+        columns: dict[str, Cells] = {}
+        for column in own:
+            columns[column.name] = partial(_own_cells, column)
+            if column.named and positive_ids is not None:
+                columns[f"{column.name}_id"] = partial(_named_cells, column, positive_ids)
+        return Builder({_free(id_name, "_id", columns): _id_cells, **columns}, own)
+
+    @staticmethod
+    def for_export(
+        extra: Iterable[str],
+        own: Sequence[RowColumn],
+        id_name: str,
+        positive_ids: Array | None,
+        origin: Origin | ArrayOrigin | None,
+        explainer: Callable[[], Explainer],
+    ) -> Builder:
+        """A name in `extra` means the result's own column if it has one, and else the input's."""
+        always = [column for column in own if column.who_has is None]
+        optional = {column.name: column for column in own if column not in always}
+        names = [*map(str, [extra] if isinstance(extra, str) else extra)]
+        arrays = [*always, *(optional[name] for name in optional if name in names)]
+        ours = {column.name for column in arrays} | ({REASONS} & {*names})
+        id_heading = _free(id_name, "_id", ours)
+
+        columns: dict[str, Cells] = {id_heading: _id_cells}
+        columns |= {column.name: partial(_own_cells, column) for column in always}
+        headings: dict[str, str] = {}  # of the input's columns
+        reasons = explainer() if REASONS in names else None
+        for name in names:
+            if column := optional.get(name):
+                named = partial(_named_cells, column, positive_ids)
+                columns[name] = named if column.named else partial(_own_cells, column)
+            elif reasons and name == REASONS:
+                columns[name] = partial(_reason_cells, reasons)
+            else:
+                for found in _input_columns(name, origin):
+                    is_the_id = found == id_name != _NUMBERED
+                    if not is_the_id and found not in headings:
+                        headings[found] = _free(found, _OF_INPUT, {*ours, *columns})
+                        columns[headings[found]] = partial(_input_cells, found)
+        if reasons is None:
+            return Builder(columns, arrays, [*headings])
+        read = [*dict.fromkeys([*headings, *reasons.shown])]
+        return Builder(columns, arrays, read, reasons.model.layout)
+
+    @property
+    def reads_input(self) -> bool:
+        return bool(self.from_input) or self.layout is not None
+
+    def table(self, slab: Slab, excerpt: Excerpt | None = None) -> pa.Table:
+        return pa.table({name: cells(slab, excerpt) for name, cells in self.columns.items()})
+
+    def as_frame(self, table: pa.Table) -> pd.DataFrame:
+        """Text is of the type "string". Ids of known positives stay whole numbers beside gaps."""
+        import pandas as pd
+
+        frame = table.to_pandas(types_mapper={pa.string(): pd.StringDtype()}.get)
+        for name, cells in self.columns.items():
+            if getattr(cells, "func", None) is _named_cells and table[name].type == pa.int64():
+                frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+        return frame  # type: ignore[no-any-return]
+
+
+def input_column(name: str, origin: Origin | ArrayOrigin | None) -> str:
+    """The input's own spelling of a column that is asked for."""
+    if origin is None:
+        raise _no_column(name, "the result", _NO_WAY_BACK)
+    if found := origin.find(name) or origin.find(name.removesuffix(_OF_INPUT)):
+        return found
+    is_array = isinstance(origin, ArrayOrigin)
+    raise _no_column(name, origin.name, _BY_NUMBER if is_array else _hint(name, origin.columns))
+
+
+def check_columns(
+    names: Iterable[str], source: object, options: Columns | None, *, is_prediction: bool
+) -> None:
+    """Before a run: refuse a name that will be neither the result's column nor the input's."""
+    own = [name for name, column in BY_NAME.items() if column.is_ranked or not is_prediction]
+    asked = [name for name in names if name not in (ALL, REASONS, *own)]
+    if asked and is_table(source):
+        header = Source(source, options or Columns(), ThreadRunner()).header
+        known, columns = Names.of(header), [column.name for column in header.columns]
+        for name in asked:
+            if not (known.all(name) or known.all(name.removesuffix(_OF_INPUT))):
+                raise _no_column(name, str(source), _hint(name, columns))
+    elif name := next((name for name in asked if not name.isdecimal()), ""):
+        raise _no_column(name, str(source), _BY_NUMBER)
+
+
+def _no_column(name: str, source: str, hint: str) -> InputError:
+    if name in BY_NAME and BY_NAME[name].who_has:
+        return InputError(f"there is no {name} to export, which takes {BY_NAME[name].who_has}")
+    return InputError(f"{source} has no column {name!r}; {hint}")
+
+
+def _input_columns(name: str, origin: Origin | ArrayOrigin | None) -> Sequence[str]:
+    if name == ALL and origin is not None:
+        return origin.columns
+    if name in BY_NAME and BY_NAME[name].who_has is None and not (origin and origin.find(name)):
+        return ()  # every export has it already
+    return [input_column(name, origin)]
+
+
+def _hint(name: str, columns: Sequence[str]) -> str:
+    if close := difflib.get_close_matches(name, [*columns, *BY_NAME, REASONS, ALL], n=1):
+        return f"did you mean {close[0]!r}?"
+    more = f" and {len(columns) - _LISTED:,} more" if len(columns) > _LISTED else ""
+    return f"it has {', '.join(columns[:_LISTED])}{more}"
+
+
+def _free(name: str, ending: str, taken: Iterable[str]) -> str:
+    taken = set(taken)
+    while name in taken:
+        name += ending
+    return name
+
+
+def _id_cells(slab: Slab, _: Excerpt | None) -> pa.Array:
+    return id_cells(slab.arrays.get(IDS, slab.rows))
+
+
+def _own_cells(column: RowColumn, slab: Slab, _: Excerpt | None) -> pa.Array:
+    return pa.array(slab.arrays[column.array])
+
+
+def _named_cells(column: RowColumn, ids: Array | None, slab: Slab, _: Excerpt | None) -> pa.Array:
+    assert column.named is not None
+    return column.named(slab.arrays[column.array], ids)
+
+
+def _input_cells(name: str, _: Slab, excerpt: Excerpt | None) -> pa.Array:
+    assert excerpt is not None
+    return excerpt.columns[name]
+
+
+def _reason_cells(explainer: Explainer, _: Slab, excerpt: Excerpt | None) -> pa.Array:
+    assert excerpt is not None
+    return explainer(excerpt)

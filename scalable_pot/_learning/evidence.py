@@ -1,23 +1,45 @@
-"""What held-out scores say about a list of any length."""
+"""From a run's held-out scores to its probabilities, and to the quality of any list of its rows.
+
+The known positives are a sample of the whole table's positives, reviewed ones included. So they are
+fitted and checked against the whole table, and only then carried over to the rows that remain.
+Confirmed rows never count among them: a model picked those, so they say nothing of what it misses.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from scalable_pot._learning.calibration import Calibration, calibrate
-from scalable_pot._learning.quality import HeldOut, Quality
-from scalable_pot._learning.verdicts import VerdictCounts
+from scalable_pot._learning import caveats
+from scalable_pot._learning.calibration import (
+    Calibration,
+    best_curve,
+    calibrate,
+    fit_to_verdicts,
+    positive_loss,
+    verdict_loss,
+)
+from scalable_pot._learning.estimates import Figures, ListEstimator, variances
+from scalable_pot._learning.quality import Gain, HeldOut, Quality
+from scalable_pot._learning.verdicts import share_interval
 from scalable_pot._types import Floats
+
+_USEFUL_GAIN = 0.1  # of the way from a random list's recall to a perfect list's
+_GAIN_SHARES = np.concatenate([[0.001, 0.002, 0.005], np.arange(1, 101) / 100])
+_SCORE_BANDS = 10
+_CURVES = "curve", "verdict_curve", "calibration"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    held_out: HeldOut
-    prior: float | None
-    calibration: Calibration | None
+    """What a store keeps in order to judge its lists. Its size does not grow with the rows."""
+
+    estimator: ListEstimator
+    calibration: Calibration | None  # for the probabilities, which need a prior
+    verdicts: int
     caveat: str | None
+    leading_column: str | None
 
     @staticmethod
     def of(
@@ -28,34 +50,186 @@ class Evidence:
         left_out: Sequence[str] = (),
         importances: Mapping[str, float] | None = None,
     ) -> "Evidence":
-        confirmed = int(held_out.confirmed.sum())
-        counts = VerdictCounts(confirmed, len(held_out.reviewed) - confirmed, skipped)
-        if prior is not None:
-            prior = max(counts.remaining_prior(prior, round(held_out.weights.sum())), 1e-12)
-        caveat = f"These columns give the known positives away: {', '.join(left_out)}."
-        calibration = None if prior is None else calibrate(held_out, prior)
-        return Evidence(held_out, prior, calibration, caveat if left_out else None)
+        """`prior` is that of the whole table, with its reviewed and its `skipped` rows.
+
+        `skipped_scores` are those of a random part of the skipped rows; by default they are like
+        the other rows'. The columns that were `left_out` are named in the caveat.
+        """
+        table = _whole_table(held_out, skipped, skipped_scores)
+        order, weights = np.argsort(-held_out.unlabeled), held_out.positive_weights()
+        curve = calibrate(table, prior)
+        estimator = ListEstimator(
+            scores=held_out.unlabeled[order],
+            weights=held_out.weights[order],
+            positives=held_out.positives,
+            positive_weights=weights * _part_remaining(table, len(order)),
+            known=round(weights.sum()),
+            prior=_remaining_prior(held_out, table, prior, curve) if prior else None,
+            curve=curve,
+        )
+        found = _contradiction(table, prior, curve, estimator.known) if prior else None
+        estimator = replace(estimator, contradiction=found.direction if found else None)
+        if prior and len(held_out.reviewed):
+            measured, covariance = fit_to_verdicts(curve, held_out.reviewed, held_out.confirmed)
+            estimator = replace(estimator, verdict_curve=measured, verdict_covariance=covariance)
+        is_plain = not found and len(table.unlabeled) == len(order)
+        leading = caveats.leading_column(importances or {})
+        return Evidence(
+            estimator,
+            calibration=curve if prior and is_plain else _probabilities(estimator, held_out),
+            verdicts=len(held_out.reviewed) if prior else 0,
+            caveat=caveats.caveat(found, left_out, leading),
+            leading_column=leading,
+        )
+
+    @property
+    def held_out(self) -> HeldOut:
+        """The scores of the remaining rows' sample, and of the known positives."""
+        return HeldOut(self.estimator.scores, self.estimator.weights, self.estimator.positives)
 
     def quality(self, length: int, cut: float | None = None) -> Quality | None:
-        scores, weights = self.held_out[:2]
-        if cut is None:
-            below = max(1 - length / weights.sum(), 0)
-            cut = float(np.quantile(scores, below, weights=weights, method="inverted_cdf"))
-        chances = self.calibration(scores) if self.calibration else None
-        quality = self.held_out.quality(cut, length, self.prior, chances)
-        return quality and replace(quality, caveat=self.caveat)
+        """That of the best `length` rows, of which the last scores `cut`. None for no rows."""
+        if length == 0:
+            return None
+        share = min(length / self.estimator.rows, 1.0)
+        return self._described(share, self.estimator.figures(share, cut))
 
     def quality_of(self, scores: Floats, length: int | None = None) -> Quality | None:
-        raise NotImplementedError
+        """That of any list, from its rows' scores, or from a random part of those of `length` rows.
+
+        It is as precise as the list of best rows whose chances are as good on average.
+        """
+        length = len(scores) if length is None else length
+        if length == 0 or len(scores) == 0:
+            return None
+        share = min(length / self.estimator.rows, 1.0)
+        alike, factor = self.estimator.share_as_good_as(scores)
+        alike = max(alike, share)
+        figures = {name: each.times(factor) for name, each in self.estimator.figures(alike).items()}
+        figures["recall"] = figures["recall"].times(share / alike)
+        if precision := figures.get("precision"):  # a shorter list is more a matter of luck
+            figures["precision"] = precision.including(*share_interval(precision.value, length))
+        return self._described(share, figures)
+
+    def _described(self, share: float, figures: Figures) -> Quality:
+        estimator, recall, lift = self.estimator, figures["recall"], figures["lift"]
+        prior = estimator.prior
+        # Without a prior the best possible recall is unknown, and a lift of 1.5 counts as useful.
+        best = min(share / prior if prior else 6 * share, 1.0)
+        is_weak = recall.low <= share or recall.value - share < _USEFUL_GAIN * (best - share)
+        if upper_bounds := estimator.contradiction == "too high":
+            chance = {"recall": share, "lift": 1.0, "precision": prior or 0.0}
+            figures = {name: each.including(chance[name]) for name, each in figures.items()}
+        others = _GAIN_SHARES[_GAIN_SHARES * estimator.rows >= 1].tolist()
+        return Quality(
+            *_gain(share, figures)[1:],
+            intervals={name: (each.low, each.high) for name, each in figures.items()},
+            gains=tuple(_gain(other, estimator.figures(other)) for other in others),
+            share=share,
+            known=estimator.known,
+            near_chance=is_weak,
+            caveat=self.caveat,
+            upper_bounds=upper_bounds,
+            largest_prior=1 / lift.low if prior is None and lift.low > 1 else None,
+            leading_column=self.leading_column,
+            verdicts=self.verdicts,
+        )
 
     def fields(self) -> dict[str, Any]:
-        arrays = dict(zip(("unlabeled", "weights", "positives"), self.held_out, strict=False))
-        curve = self.calibration and list(self.calibration)
-        return {**arrays, "prior": self.prior, "calibration": curve, "caveat": self.caveat}
+        """Arrays and JSON values, by name. Stores hold these names."""
+        own = {name: getattr(self.estimator, name) for name in _ESTIMATOR_FIELDS} | vars(self)
+        del own["estimator"]
+        return own | {name: list(own[name]) for name in _CURVES if own[name]}
 
     @staticmethod
-    def from_fields(fields: Mapping[str, Any]) -> "Evidence":
-        held_out = HeldOut(fields["unlabeled"], fields["weights"], fields["positives"])
-        curve = fields.get("calibration")
-        calibration = Calibration(*curve) if curve else None
-        return Evidence(held_out, fields.get("prior"), calibration, fields.get("caveat"))
+    def from_fields(stored: Mapping[str, Any]) -> "Evidence":
+        """The inverse of `fields`."""
+        own = {**stored} | {name: Calibration(*stored[name]) for name in _CURVES if stored[name]}
+        return Evidence(ListEstimator(*(own.pop(name) for name in _ESTIMATOR_FIELDS)), **own)
+
+
+_ESTIMATOR_FIELDS = [field.name for field in fields(ListEstimator)]
+
+
+def _gain(share: float, figures: Figures) -> Gain:
+    precision = figures["precision"].value if "precision" in figures else None
+    return Gain(share, figures["recall"].value, figures["lift"].value, precision)
+
+
+def _whole_table(held_out: HeldOut, skipped: int, skipped_scores: Floats | None) -> HeldOut:
+    """The remaining, the reviewed and the skipped rows in turn, all as unlabeled ones."""
+    remaining = held_out.unlabeled, held_out.weights
+    parts = [remaining, (held_out.reviewed, np.ones(len(held_out.reviewed)))]
+    if skipped:
+        scores, weights = remaining
+        if skipped_scores is not None and len(skipped_scores):
+            scores, weights = skipped_scores, np.ones(len(skipped_scores))
+        parts.append((scores, weights * skipped / weights.sum()))
+    scores, weights = map(np.concatenate, zip(*parts, strict=True))
+    return held_out._replace(unlabeled=scores, weights=weights)
+
+
+def _part_remaining(table: HeldOut, remaining: int) -> Floats:
+    """For each known positive, the part of the rows of about its score that were not reviewed.
+
+    It stands for positives of both kinds, and only the remaining ones can be in a new list.
+    """
+    if remaining == len(table.unlabeled):
+        return np.ones(len(table.positives))
+    edges = np.quantile(table.unlabeled[remaining:], np.arange(_SCORE_BANDS) / _SCORE_BANDS)
+    bands = edges.searchsorted(table.unlabeled, "right")
+    left, total = (
+        np.bincount(bands[:end], table.weights[:end], _SCORE_BANDS + 1) for end in (remaining, None)
+    )
+    parts = (left + 0.5) / (total + 0.5)
+    return np.asarray(parts[edges.searchsorted(table.positives, "right")])
+
+
+def _remaining_prior(held_out: HeldOut, table: HeldOut, prior: float, curve: Calibration) -> float:
+    """The positives that are not confirmed fall to remaining and skipped rows by their chances."""
+    n, rows = len(held_out.unlabeled), held_out.weights.sum()
+    if n == len(table.unlabeled):
+        return prior
+    chances = table.weights * curve(table.unlabeled) + np.finfo(float).tiny
+    remaining, skipped = chances[:n].sum(), chances[n + len(held_out.reviewed) :].sum()
+    hidden = prior * table.weights.sum() - held_out.confirmed.sum()
+    return float(np.clip(hidden * remaining / (remaining + skipped), 1, rows) / rows)
+
+
+def _contradiction(
+    table: HeldOut, prior: float, curve: Calibration, known: int
+) -> caveats.Contradiction | None:
+    """The verdicts have the last word, since they assume least."""
+    scores, confirmed, hidden = table.reviewed, table.confirmed, prior * table.weights.sum()
+    if len(scores):
+        if confirmed.sum() >= hidden:
+            return caveats.used_up(int(confirmed.sum()), prior)
+        expected, to_precision = float(curve(scores).mean()), hidden / len(scores)
+        variance = min(variances(min(expected / to_precision, 1), to_precision, known))
+        if found := caveats.surprise(confirmed, expected, variance):
+            return found
+    return caveats.crowding(table, prior)
+
+
+def _probabilities(estimator: ListEstimator, held_out: HeldOut) -> Calibration | None:
+    """The curve for the remaining rows, by whatever can still be trusted."""
+    if (prior := estimator.prior) is None:
+        return None
+    if estimator.contradiction == "too low":
+        return estimator.verdict_curve
+
+    def by_verdicts(curve: Calibration) -> float:
+        return verdict_loss(curve, held_out.reviewed, held_out.confirmed)
+
+    def by_both(curve: Calibration) -> float:
+        known = positive_loss(curve, prior, estimator.positives, estimator.positive_weights)
+        return known + by_verdicts(curve)
+
+    def halfway(curve: Calibration) -> float:
+        """The truth lies between the known positives' curve and chance, and nothing says where."""
+        scores = estimator.scores
+        return float(estimator.weights @ (2 * curve(scores) - estimator.curve(scores) - prior) ** 2)
+
+    if not estimator.contradiction:
+        return best_curve(held_out, prior, by_both)
+    return best_curve(held_out, prior, by_verdicts if len(held_out.reviewed) else halfway)

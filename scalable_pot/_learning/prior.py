@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import binomtest, fisher_exact
 
-from scalable_pot._learning.refiner import Sample, fit_refiner
+from scalable_pot._learning.refiner import fit_refiner
+from scalable_pot._learning.training import TrainingRows
 from scalable_pot._types import Floats
 
 _LEARNERS = "deep trees", "shallow trees", "linear", "kernel"  # those that need no prior
@@ -35,7 +36,7 @@ class BestBin(NamedTuple):
 
 def best_bin_estimate(sample: Any, positives: Any, seed: int) -> BestBin:
     """Estimate the prior from a random sample of the unlabeled rows."""
-    rows = Sample(sample, np.ones(sample.shape[0]), positives)
+    rows = TrainingRows(sample, np.ones(sample.shape[0]), positives)
     _, held_out = fit_refiner(rows, _LOW_PRIOR, seed, learners=_LEARNERS)
     return best_bin(held_out.unlabeled, held_out.positives)
 

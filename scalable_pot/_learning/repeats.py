@@ -38,10 +38,6 @@ def row_groups(table: Any) -> Ints:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def without_repeats(table: Any, n: int) -> Any:
-    return table[unrepeated(table, n)]
-
-
 def unrepeated(table: Any, n: int) -> Ints:
     """The `n` unlabeled rows, and the known positives below them that were not merely listed again.
 

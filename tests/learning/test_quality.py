@@ -1,56 +1,247 @@
+"""The estimates against the truth, on made scores: normal, and higher by `gap` for positives."""
+
 import json
 
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy.stats import fisher_exact, norm
 
 from scalable_pot._learning.calibration import calibrate
+from scalable_pot._learning.caveats import fisher_p_value
+from scalable_pot._learning.evidence import Evidence
 from scalable_pot._learning.quality import HeldOut, Quality
+from scalable_pot._learning.verdicts import VerdictCounts
 
 
-def draw(n=4000, m=200, prior=0.1, gap=2.0, seed=0):
+def draw(n=2000, m=200, prior=0.1, gap=2.0, seed=0, known_gap=None):
+    """The rows come best first."""
     rng = np.random.default_rng(seed)
     truth = np.arange(n) < prior * n
-    return HeldOut(rng.normal(gap * truth), np.ones(n), rng.normal(gap, size=m)), truth
+    scores = rng.normal(gap * truth)
+    order = np.argsort(-scores)
+    positives = rng.normal(gap if known_gap is None else known_gap, size=m)
+    return HeldOut(scores[order], np.ones(n), positives), truth[order]
 
 
-def judged(held_out, labelled, prior):
-    return held_out.quality(np.sort(held_out.unlabeled)[-labelled], labelled, prior)
+def second_week(held_out, truth, reviewed=200, skipped=0):
+    """The best rows have a verdict, and the next ones are skipped."""
+    rest = slice(reviewed + skipped, None)
+    scores, weights, positives = held_out[:3]
+    verdicts = scores[:reviewed], truth[:reviewed]
+    return HeldOut(scores[rest], weights[rest], positives, *verdicts), truth[rest]
+
+
+def judged(held_out, length, prior, **options):
+    return Evidence.of(held_out, prior, **options).quality(length)
+
+
+def holds(quality, truth, name="precision"):
+    length = round(quality.share * len(truth))
+    precision = truth[:length].mean()
+    low, high = quality.intervals[name]
+    return low <= (precision if name == "precision" else precision / truth.mean()) <= high
 
 
 def test_figures_by_their_definitions():
-    held_out = HeldOut(np.arange(100.0), np.ones(100), np.array([99.5, 95.5, 85.5, 10.5]))
-    quality = judged(held_out, 20, prior=0.1)
-    assert (quality.recall, quality.lift, quality.precision) == pytest.approx((0.75, 3.75, 0.375))
-    assert quality.gains[9] == pytest.approx((0.1, 0.5, 5, 0.5))
-    assert quality.gains[-1] == pytest.approx((1, 1, 1, 0.1))
-    assert Quality.from_json(json.loads(json.dumps(quality.to_json()))) == quality
+    held_out, truth = draw(50_000, 5000)
+    quality = judged(held_out, 10_000, prior=0.1)
+    for share, recall, lift, precision in [quality.gains[place] for place in (3, 12, 22, -1)]:
+        listed = truth[: round(share * len(truth))]
+        assert recall == pytest.approx(listed.sum() / truth.sum(), abs=0.015)
+        assert precision == pytest.approx(listed.mean(), abs=0.03)
+        assert (lift, precision) == pytest.approx((recall / share, 0.1 * lift))
+    assert quality.gains[22] == (0.2, quality.recall, quality.lift, quality.precision)
+    assert (quality.known, quality.caveat, quality.near_chance) == (5000, None, False)
 
 
-def test_without_a_prior_there_is_no_precision_and_without_a_list_no_quality():
-    quality = judged(draw()[0], 400, prior=None)
-    assert quality.precision is None
+def test_without_a_prior_the_lift_bounds_it_and_without_a_list_there_is_no_quality():
+    held_out, _ = draw(gap=6)
+    evidence = Evidence.of(held_out, None)
+    quality = evidence.quality(100)
+    assert (quality.precision, evidence.calibration, quality.near_chance) == (None, None, False)
     assert list(quality.intervals) == ["recall", "lift"]
-    assert not quality.near_chance
-    assert draw()[0].quality(np.inf, 0, 1e-5) is None
+    assert 0.1 <= quality.largest_prior < 0.14
+    assert evidence.quality(0) is None
 
 
-@pytest.mark.parametrize(("m", "prior"), [(10, 0.1), (300, 0.01), (300, 0.3)])
-def test_the_interval_holds_the_true_precision(m, prior):
-    covered = 0
-    for seed in range(60):
-        held_out, truth = draw(2000, m, prior, seed=seed)
-        low, high = judged(held_out, truth.sum(), prior).intervals["precision"]
-        covered += low <= truth[np.argsort(-held_out.unlabeled)[: truth.sum()]].mean() <= high
-    assert covered >= 54
+@pytest.mark.parametrize(
+    ("m", "prior", "length"), [(10, 0.1, 200), (300, 0.01, 20), (300, 0.3, 600), (60, 0.3, 30)]
+)
+def test_typical_positives_get_an_interval_that_holds_and_no_caveat(m, prior, length):
+    draws = [draw(m=m, prior=prior, seed=seed) for seed in range(40)]
+    found = [(judged(held_out, length, prior), truth) for held_out, truth in draws]
+    assert sum(holds(*each) for each in found) >= 36
+    assert sum(quality.caveat is not None for quality, _ in found) <= 3
+
+
+def test_the_interval_of_the_lift_holds_without_a_prior():
+    draws = [draw(1000, 60, seed=seed) for seed in range(20)]
+    assert sum(holds(judged(scores, 50, None), truth, "lift") for scores, truth in draws) >= 18
+
+
+def test_a_short_list_that_holds_few_known_positives_is_judged_by_the_rest():
+    for seed in range(10):
+        held_out, truth = draw(4000, 40, prior=0.3, gap=2.5, seed=seed)
+        quality = judged(held_out, 30, 0.3)
+        assert quality.precision == pytest.approx(truth[:30].mean(), abs=0.1)
+        assert not quality.near_chance
+
+
+def test_luck_at_the_very_top_gives_no_certainty():
+    held_out, _ = draw(m=30, prior=0.3, gap=0.5)
+    held_out.positives[:2] = 9
+    assert judged(held_out, 3, 0.3).intervals["precision"][0] < 0.5
 
 
 @pytest.mark.parametrize("prior", [None, 0.1])
 def test_useless_and_tied_scores_are_near_chance(prior):
-    assert judged(draw(gap=0)[0], 400, prior).near_chance
+    noise = [judged(draw(1000, gap=0, seed=seed)[0], 50, prior) for seed in range(20)]
+    assert sum(quality.intervals["lift"][0] <= 1 for quality in noise) >= 19
+    assert all(quality.near_chance for quality in noise)
     tied = judged(HeldOut(np.zeros(100), np.ones(100), np.zeros(50)), 10, prior)
-    assert tied.near_chance
+    assert (tied.near_chance, tied.caveat, tied.largest_prior) == (True, None, None)
     assert tied.lift == pytest.approx(1)
+
+
+def test_a_group_of_known_positives_counts_once():
+    held_out, _ = draw(m=30)
+    groups = np.repeat(np.arange(30), np.arange(30) % 5 + 1)
+    repeated = judged(
+        held_out._replace(positives=held_out.positives[groups], groups=groups), 200, 0.1
+    )
+    assert repeated.known == 30
+    once = judged(held_out, 200, 0.1).intervals["precision"]
+    assert repeated.intervals["precision"] == pytest.approx(once, abs=1e-3)
+
+
+def test_obvious_known_positives_give_upper_bounds():
+    held_out, truth = draw(prior=0.3, gap=1, known_gap=3)
+    evidence = Evidence.of(held_out, 0.3, importances={"amount": 0.8, "age": 0.2})
+    quality = evidence.quality(600)
+    assert quality.upper_bounds
+    assert "obvious" in quality.caveat
+    assert "'amount'" in quality.caveat
+    assert [low for low, _ in quality.intervals.values()] == pytest.approx([0.3, 1, 0.3])
+    assert quality.precision >= truth[:600].mean()
+    assert evidence.calibration(held_out.unlabeled[:600]).mean() == pytest.approx(
+        truth[:600].mean(), abs=0.1
+    )
+
+
+def test_a_prior_that_is_too_high_leaves_the_recall_an_upper_bound():
+    held_out, truth = draw(gap=5)
+    quality = judged(held_out, 200, 0.3)
+    assert "prior is too high" in quality.caveat
+    assert quality.intervals["recall"][1] >= truth[:200].sum() / truth.sum()
+    assert judged(draw(20_000, 5000, gap=5)[0], 2000, 0.105).caveat is None
+
+
+def test_a_thin_sample_seldom_raises_a_false_alarm():
+    draws = (draw(2000, 2000, prior=0.02, gap=6, seed=seed)[0] for seed in range(30))
+    thin = (held_out._replace(weights=np.full(2000, 500.0)) for held_out in draws)
+    assert sum(Evidence.of(held_out, 0.02).caveat is not None for held_out in thin) <= 3
+
+
+@pytest.mark.parametrize("table", [(9, 40, 3, 60), (20, 150, 100, 3000), (1, 5, 0, 9)])
+def test_the_check_is_fishers(table):
+    hits, trials, others, other_trials = table
+    wanted = fisher_exact([[hits, trials - hits], [others, other_trials - others]], "greater")
+    assert fisher_p_value(*table) == pytest.approx(wanted.pvalue, rel=0.1)
+
+
+@pytest.mark.parametrize("prior", [0.04, 0.3])
+def test_verdicts_sharpen_the_second_week(prior):
+    found = []
+    for seed in range(30):
+        held_out, truth = second_week(*draw(4000, 60, prior, seed=seed))
+        found.append((judged(held_out, 200, prior), truth))
+    assert np.mean([abs(each.precision - truth[:200].mean()) for each, truth in found]) < 0.04
+    assert np.mean([np.ptp(each.intervals["precision"]) for each, _ in found]) < 0.3
+    assert sum(holds(*each) for each in found) >= 26
+    assert sum(each.caveat is not None for each, _ in found) <= 3
+    assert {(each.known, each.verdicts) for each, _ in found} == {(60, 200)}
+
+
+@pytest.mark.parametrize("prior", [None, 0.1])
+@pytest.mark.parametrize(("reviewed", "skipped"), [(2000, 0), (500, 1500), (0, 2000)])
+def test_the_positives_of_reviewed_and_skipped_rows_are_not_credited(reviewed, skipped, prior):
+    whole, truth = draw(30_000, 3000)
+    held_out, truth = second_week(whole, truth, reviewed, skipped)
+    scores = whole.unlabeled[reviewed : reviewed + skipped : 3]
+    evidence = Evidence.of(held_out, prior, skipped, scores)
+    quality = evidence.quality(2000)
+    assert quality.recall == pytest.approx(truth[:2000].sum() / truth.sum(), abs=0.04)
+    if prior:
+        assert quality.precision == pytest.approx(truth[:2000].mean(), abs=0.03)
+        assert evidence.calibration(held_out.unlabeled).mean() == pytest.approx(
+            truth.mean(), rel=0.1
+        )
+
+
+def test_verdicts_expose_a_bias_that_the_known_positives_hide():
+    whole, truth = draw(4000, 150, prior=0.05, gap=0, known_gap=1.3)
+    assert judged(whole, 200, 0.05).caveat is None
+    held_out, truth = second_week(whole, truth)
+    evidence = Evidence.of(held_out, 0.05)
+    quality = evidence.quality(200)
+    assert quality.upper_bounds
+    assert "200 reviewed rows" in quality.caveat
+    assert holds(quality, truth)
+    assert quality.precision < 0.15
+    assert evidence.calibration(held_out.unlabeled[:200]).mean() < 0.1
+
+
+@pytest.mark.parametrize("prior", [0.03, 0.07])
+def test_verdicts_overrule_a_prior_that_is_too_low(prior):
+    held_out, truth = second_week(*draw(4000, 150, prior=0.3))
+    quality = judged(held_out, 200, prior)
+    assert "too low" in quality.caveat
+    assert holds(quality, truth)
+    assert quality.precision == pytest.approx(truth[:200].mean(), abs=0.15)
+
+
+@pytest.mark.parametrize("prior", [None, 1e-4, 0.5, 1.0])
+@pytest.mark.parametrize("outcomes", [[], [True], [False], [True] * 30, [False] * 30])
+@pytest.mark.parametrize("m", [1, 50])
+def test_figures_stay_in_range_on_awkward_inputs(m, outcomes, prior):
+    held_out = draw(40, m, gap=8)[0]._replace(
+        reviewed=np.full(len(outcomes), 7.0), confirmed=np.array(outcomes, bool)
+    )
+    evidence = Evidence.of(held_out, prior, skipped=2)
+    worst = evidence.quality_of(held_out.unlabeled[-5:])
+    for quality in evidence.quality(1), evidence.quality(99), worst:
+        json.dumps(quality.to_json(), allow_nan=False)
+        for name, (low, high) in quality.intervals.items():
+            assert 0 <= low <= getattr(quality, name) <= high <= (40 if name == "lift" else 1)
+
+
+def test_a_list_that_is_not_the_best_rows_gets_its_own_figures():
+    held_out, truth = draw(20_000, 2000)
+    evidence = Evidence.of(held_out, 0.1)
+    for listed in slice(500), slice(0, 8000, 16), slice(3000, 3500), slice(10_000, None):
+        quality = evidence.quality_of(held_out.unlabeled[listed])
+        assert quality.precision == pytest.approx(truth[listed].mean(), abs=0.04)
+        assert quality.recall == pytest.approx(truth[listed].sum() / truth.sum(), abs=0.02)
+
+
+def test_columns_are_named():
+    held_out, _ = draw()
+    quality = judged(held_out, 200, 0.1, left_out=["status"], importances={"a": 0.2, "b": 0.8})
+    assert "'status'" in quality.caveat
+    assert (quality.leading_column, quality.upper_bounds) == ("b", False)
+    assert judged(held_out, 200, 0.1, importances={"a": 0.55, "b": 0.45}).leading_column is None
+
+
+@pytest.mark.parametrize("prior", [None, 0.1, 0.5])
+def test_stored_evidence_gives_the_same_quality(prior):
+    evidence = Evidence.of(second_week(*draw())[0], prior)
+    stored = {
+        name: value if isinstance(value, np.ndarray) else json.loads(json.dumps(value))
+        for name, value in evidence.fields().items()
+    }
+    quality = Evidence.from_fields(stored).quality(50)
+    assert quality == evidence.quality(50)
+    assert Quality.from_json(json.loads(json.dumps(quality.to_json()))) == quality
 
 
 @pytest.mark.parametrize("prior", [0.01, 0.3, 0.9])
@@ -69,26 +260,10 @@ def test_tied_scores_get_the_prior():
     assert calibrate(held_out, 0.2)(np.array([-1.0, 0, 1])) == pytest.approx(0.2)
 
 
-def test_chances_steady_the_precision_of_few_positives_and_narrow_no_interval():
-    errors = []
-    for seed in range(60):
-        held_out, truth = draw(1000, 10, 0.1, seed=seed)
-        best = np.argsort(-held_out.unlabeled)[:100]
-        chances = calibrate(held_out, 0.1)(held_out.unlabeled)
-        counted = judged(held_out, 100, 0.1)
-        steadied = held_out.quality(held_out.unlabeled[best[-1]], 100, 0.1, chances)
-        assert steadied.precision == pytest.approx((counted.precision + chances[best].mean()) / 2)
-        shift = steadied.gains[12].precision - steadied.precision
-        assert shift == pytest.approx((counted.gains[12].precision - counted.precision) / 2)
-        (low, high), (least, most) = (each.intervals["recall"] for each in (steadied, counted))
-        assert low <= min(least, steadied.recall) <= max(most, steadied.recall) <= high
-        errors.append([each.precision - truth[best].mean() for each in (counted, steadied)])
-    by_count, with_chances = np.abs(errors).mean(axis=0)
-    assert with_chances < 0.9 * by_count
-
-
-def test_many_positives_outweigh_wrong_chances():
-    held_out, _ = draw(m=9900)
-    counted, cut = judged(held_out, 400, 0.1), np.sort(held_out.unlabeled)[-400]
-    steadied = held_out.quality(cut, 400, 0.1, np.full(4000, 0.1))
-    assert steadied.recall == pytest.approx(0.99 * counted.recall + 0.01 * 0.1)
+def test_counts_of_verdicts():
+    counts = VerdictCounts(confirmed=30, rejected=70, skipped=100)
+    assert counts.precision == 0.3
+    assert counts.interval == pytest.approx((0.217, 0.395), abs=1e-3)
+    assert counts.remaining_prior(0.12, rows=800) == pytest.approx(0.1)
+    assert counts.remaining_prior(0.02, rows=800) == 0
+    assert VerdictCounts(skipped=5).to_json()["interval"] is None

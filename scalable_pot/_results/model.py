@@ -8,7 +8,7 @@ import numpy as np
 from scalable_pot._data.matrices import Matrix, dense, is_sparse, sparse
 from scalable_pot._data.rows import check_values
 from scalable_pot._data.scaling import Scaling
-from scalable_pot._data.tables import Layout
+from scalable_pot._data.tables import Layout, Origin
 from scalable_pot._errors import InputError
 from scalable_pot._learning.calibration import Calibration
 from scalable_pot._learning.cover import Cover, RowCosts
@@ -41,6 +41,7 @@ class Model:
     cover: Cover | None = None
     # These are stored beside the model, and not under `model/`.
     id_name: str | None = None  # of the run's id column
+    origin: Origin | None = None  # of the run's table
     seed: int = 0
     share: float = 0.0  # of the run's rows that have label 1
     profile: Profile | None = None  # of the run's columns
@@ -96,6 +97,7 @@ class Model:
         """From a result, or from a prediction, which keeps its result's model."""
         fields, summary = contents.fields(f"{path}model/"), contents.fields("summary/")
         calibration, cover = within("calibration/", fields), within("cover/", fields)
+        origin = contents.fields("origin/")
         is_learned = summary["refine"] and not path
         scorer = load_scorer if is_learned else METHODS[summary["method"]].scorer
         return Model(
@@ -109,6 +111,7 @@ class Model:
             calibration=Calibration(**calibration) if calibration else None,
             cover=_load_cover(cover) if cover else None,
             id_name=summary["id_name"] if summary["has_ids"] else None,
+            origin=Origin.from_fields(origin) if origin else None,
             seed=summary["seed"],
             share=summary["labelled"] / summary["rows"],
             profile=Profile.from_fields(contents.fields(f"{path}profile/all/")),

@@ -55,6 +55,7 @@ def read_new_rows(
             workdir=workdir,
             runner=runner,
             like=model.layout,
+            earlier=model.origin,
             ids_optional=inherits_ids,
         )
     elif columns != Columns():

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from scalable_pot._errors import InputError
 
 DATE_ORDERS = "dmy", "mdy", "ymd"
 
+_FORMAT = "date_order", "encoding", "delimiter", "decimal", "header"
 _ARGUMENT = re.compile(r'(Columns\()?\b(\w+)=(?:\.\.\.|True|"(\w+)")(?(1)\))')
 
 
@@ -83,8 +84,6 @@ class Columns:
             raise InputError(f"missing must be 'error', 'mean' or 'indicate', not {self.missing!r}")
         if self.skip_known not in (None, True, False):
             raise InputError(f"skip_known must be True, False or None, not {self.skip_known!r}")
-        if self.skip_known and self.id_column is None:
-            raise InputError("Columns(skip_known=True) matches rows by Columns(id_column=...)")
 
     def _check_format(self) -> None:
         mark = self.delimiter
@@ -102,6 +101,12 @@ class Columns:
             raise InputError(
                 f"encoding must be a name such as 'utf-8' or 'cp1252', not {self.encoding!r}"
             ) from None
+
+
+def with_format_of(columns: Columns, other: Columns) -> Columns:
+    """With what `other` says about a file's format, wherever `columns` says nothing."""
+    unset = [name for name in _FORMAT if getattr(columns, name) is None]
+    return replace(columns, **{name: getattr(other, name) for name in unset})
 
 
 def as_flags(message: str) -> str:

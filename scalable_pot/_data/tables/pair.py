@@ -49,6 +49,8 @@ def read_pair(
         raise InputError("column settings apply to tables, and unlabeled is an array")
     if (positives is None) != (columns.label_column is not None):
         raise InputError("give either the known positives or a label column that marks them")
+    if columns.skip_known and columns.id_column is None:
+        raise InputError("Columns(skip_known=True) matches rows by Columns(id_column=...)")
     first = Source(unlabeled, columns, runner) if is_table(unlabeled) else None
     second = Source(positives, columns, runner) if is_table(positives) else None
     if first is None:

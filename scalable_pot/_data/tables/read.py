@@ -17,10 +17,10 @@ from scalable_pot._data.tables.cells import refuse
 from scalable_pot._data.tables.formats import declared_categories, infer_formats, match_formats
 from scalable_pot._data.tables.layout import Layout, column_name, fit_layout
 from scalable_pot._data.tables.levels import MANY_VALUES, Tally
-from scalable_pot._data.tables.options import Columns
+from scalable_pot._data.tables.options import Columns, with_format_of
 from scalable_pot._data.tables.origin import Numbering, Origin
 from scalable_pot._data.tables.part import Format
-from scalable_pot._data.tables.selection import Request, Roles, select
+from scalable_pot._data.tables.selection import Request, Roles, name_key, select
 from scalable_pot._data.tables.sources import Source, checksums
 from scalable_pot._data.tables.staging import Staged, Stager, joined
 from scalable_pot._errors import InputError, log
@@ -54,10 +54,13 @@ def read_table(
     workdir: Callable[[], str],
     runner: Runner,
     like: Layout | None = None,
+    earlier: Origin | None = None,
     ids_optional: bool = False,
 ) -> Table:
     """Read a table, with the features and the encoding of an earlier one if `like` is given.
 
+    `earlier` is where that one came from. Its other columns are no surprise here, and what the
+    user said of its format serves where this table cannot be read without.
     With `ids_optional`, the table may lack the id column and some of those that `columns` names.
     """
     request = Request(columns, ids_optional=ids_optional)
@@ -65,8 +68,24 @@ def read_table(
         width = 0 if like.fill is None else len(like.fill)
         formats = like.encodings or (Format(),) * width
         request = replace(request, names=like.names, formats=formats, allow_empty=bool(width))
-    reading = Reading.plan(Source(source, columns, runner), request, is_first=like is None)
-    staged = reading.stage(workdir)
+    hinted = columns if earlier is None else with_format_of(columns, earlier.options)
+
+    def stage(options: Columns) -> StagedTable:
+        table = Source(source, options, runner)
+        if table.header.assumed_encoding and hinted.encoding:
+            table = Source(source, options := replace(options, encoding=hinted.encoding), runner)
+        own, expected = replace(request, options=options), earlier.columns if earlier else ()
+        return Reading.plan(table, own, is_first=like is None, expected=expected).stage(workdir)
+
+    try:
+        staged = stage(columns)
+    except InputError as error:
+        if hinted == columns:
+            raise
+        try:
+            staged = stage(hinted)
+        except InputError:
+            raise error from None
     return staged.encoded(staged.layout(like))
 
 
@@ -80,13 +99,16 @@ class Reading:
     doubted: frozenset[int]  # The places of the categories that may turn out to be ids.
 
     @staticmethod
-    def plan(source: Source, request: Request, *, is_first: bool = True) -> "Reading":
+    def plan(
+        source: Source, request: Request, *, is_first: bool = True, expected: Sequence[str] = ()
+    ) -> "Reading":
         """The request for a later table has the first one's names and formats.
 
-        It allows empty cells if the first table has means to fill them with.
+        It allows empty cells if the first table has means to fill them with. Columns that are
+        no features of the first table draw a warning, unless they are `expected`.
         """
         roles, earlier, has_means = select(source.header, request), request.formats, False
-        _warn_about_columns(source, roles, request)
+        _warn_about_columns(source, roles, request, expected)
         width, missing = len(roles.order), request.options.missing
         request = replace(request, names=roles.names or request.names, formats=())
         request = replace(request, ids_optional=roles.id is None)
@@ -286,10 +308,12 @@ def _row_numbers(span: range, numbering: Numbering) -> Ints:
     return numbering.in_input(np.arange(span.start, span.stop))
 
 
-def _warn_about_columns(source: Source, roles: Roles, request: Request) -> None:
-    origin, options = source.header.origin, request.options
-    if roles.ignored:
-        extra = ", ".join(map(repr, roles.ignored[:8]))
+def _warn_about_columns(
+    source: Source, roles: Roles, request: Request, expected: Sequence[str]
+) -> None:
+    origin, options, usual = source.header.origin, request.options, {*map(name_key, expected)}
+    if ignored := [name for name in roles.ignored if name_key(name) not in usual]:
+        extra = ", ".join(map(repr, ignored[:8]))
         log.warning("%s has columns that the other data lacks; ignoring %s", origin, extra)
     names: Sequence[str] = roles.names or ()
     if request.names is None and options.columns is None:

@@ -25,8 +25,9 @@ def gathered(table, runner):
 
 @pytest.fixture
 def read(place, runner):
-    def read(source, like=None, **options):
-        return gathered(read_table(source, Columns(**options), like=like, **place), runner)
+    def read(source, like=None, earlier=None, **options):
+        table = read_table(source, Columns(**options), like=like, earlier=earlier, **place)
+        return gathered(table, runner)
 
     return read
 

@@ -68,6 +68,8 @@ def test_known_positives_among_the_unlabeled_rows(read_both, saved, log):
     assert_split(read_both(path, known.assign(y=8), id_column="id", skip_known=True))
     with pytest.raises(InputError, match="needs a column 'id'"):
         read_both(path, known[["x", "y"]], id_column="id", skip_known=True)
+    with pytest.raises(InputError, match="matches rows by"):
+        read_both(path, known, skip_known=True)
 
 
 def test_empty_ids_match_nothing(read_both, log):
@@ -149,6 +151,24 @@ def test_unrelated_tables_that_both_count_from_zero_lose_nothing(read_both):
 def test_a_table_of_nothing_but_known_positives(read_both):
     with pytest.raises(InputError, match="every row is a known positive"):
         read_both(FRAME, FRAME, id_column="id")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_are_numbered_as_pandas_does(read_both, saved, tmp_path, seed):
+    rng, paths = np.random.default_rng(seed), []
+    for at in range(3):
+        kinds = rng.choice(["{},0", "{},1", ",", ""], 30, p=[0.6, 0.1, 0.2, 0.1])
+        lines = [kind.format(f"{100 * at + row}.5") for row, kind in enumerate(kinds)]
+        paths.append(saved("\n".join(["x,known", *lines, ""]), f"{at}.csv"))
+    whole = pd.concat(map(pd.read_csv, paths), ignore_index=True)
+    for mark, table in enumerate(read_both(tmp_path, label_column="known")):
+        assert table.ids.tolist() == whole.index[whole.known == mark].tolist()
+        assert table.features[:, 0].tolist() == whole.x[table.ids].tolist()
+
+
+def test_empty_rows_below_a_table_change_no_number(read, saved):
+    assert read(saved("x,y\n1,2\n3,4\n,\n,\n")).ids is None
+    assert read(saved("x,y\n1,2\n,\n3,4\n")).ids.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("header", ["x,y", "id,bought"])

@@ -141,3 +141,15 @@ def test_parquet_files_that_share_little_are_not_one_table(read, tmp_path):
     pd.DataFrame({"id": [1], "label": 1, "score": 0.5}).to_parquet(tmp_path / "labels.parquet")
     with pytest.raises(InputError, match=r"labels\.parquet has no column 'a'"):
         read(tmp_path, id_column="id", missing="mean")
+
+
+def test_a_later_table_falls_back_on_what_was_said_of_the_first(read, saved, log):
+    path = saved("x;city;note\n1.500;Łódź;a\n2.000;Brno;b\n", encoding="cp1250")
+    first = read(path, decimal=",", encoding="cp1250", exclude=["note"])
+    like = {"like": first.layout, "earlier": first.origin}
+    assert read(path, **like).features.tolist() == first.features.tolist()
+    other = saved("x,city\n1.25,Łódź\n", "other.csv")
+    assert read(other, **like).features.tolist() == [[1.25, 0, 1]]
+    assert not log.text
+    with pytest.raises(InputError, match="'oops' is not a number"):
+        read(saved("x,city\n1.25,Brno\noops,Brno\n"), **like)

@@ -27,7 +27,7 @@ _FRACTION = r"^\s*[-+\x{2212}]?[\d%s]*[%s]\d+([eE][-+]?\d+)?\s*$"
 _SPACERS = r" '\x{a0}\x{202f}\x{2009}\x{2019}"
 _PROBED_CELLS = 1000
 
-_DIGITS = rf"(?:\d+|\d{{1,3}}(?:[.,{_SPACERS}]\d{{2,3}})+)(?:[.,]\d*)?|[.,]\d+"
+_DIGITS = rf"(?:\d+|\d{{1,3}}(?:,\d\d)*(?:[.,{_SPACERS}]\d{{3}})+)(?:[.,]\d*)?|[.,]\d+"
 _AROUND_DIGITS = rf"^(?P<before>\D*?)(?P<digits>(?:{_DIGITS})(?:e[-+]?\d+)?)(?P<after>\D*|\D+[23])$"
 _CURRENCY = r"[a-z]{,2}[$¢-¥฿\u20a0-\u20bf]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|rs\.|zł"
 _UNIT = r"[%‰°℃]|°?[^\W\d_]{1,10}[23]?(?:/[^\W\d_]{1,4}[23]?)?\.?"

@@ -6,7 +6,6 @@ import base64
 import io
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import matplotlib.figure
@@ -15,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from scalable_pot._report.geometry import projection
+from scalable_pot._types import Floats, Ints
 
 if TYPE_CHECKING:
     from scalable_pot._learning.quality import Quality
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from scalable_pot._results.summary import Summary
 
 _LABEL_COLOURS = "#9aa5b1", "#0072b2"
+_LABEL_NAMES = "other rows", "the list"
 _KNOWN_COLOUR = "#e69f00"
 _BINS = 50
 _STAGES = 8
@@ -35,22 +36,36 @@ class Figure(NamedTuple):
     png: str  # in base 64
 
 
-def draw_figures(summary: Summary, sample: Sample, quality: Quality | None) -> list[Figure]:
-    """Each plot draws on its axes and returns its caption, or None if it has nothing to show."""
-    figures = []
-    plots: dict[str, Callable[[Axes], str | None]] = {}
-    if quality is not None:
-        plots["Gains"] = partial(_gains, quality=quality)
-    plots |= {name: partial(plot, summary=summary, sample=sample) for name, plot in _PLOTS.items()}
-    for title, plot in plots.items():
-        canvas = matplotlib.figure.Figure(figsize=(5.2, 3), layout="constrained")
-        axes = canvas.add_subplot()
-        axes.spines[["top", "right"]].set_visible(False)
-        if caption := plot(axes):
-            image = io.BytesIO()
-            canvas.savefig(image, format="png", dpi=150, metadata={"Software": None})
-            figures.append(Figure(title, caption, base64.b64encode(image.getvalue()).decode()))
-    return figures
+def list_figures(summary: Summary, sample: Sample, quality: Quality | None) -> list[Figure]:
+    totals = summary.rows - summary.labelled, summary.labelled
+    return [
+        *(_drawn("Shorter and longer lists", _gains, quality) if quality else []),
+        *score_figures(sample.scores, sample.labels, summary.cut, totals),
+        *_drawn("Rows and known positives", _map, summary, sample),
+    ]
+
+
+def score_figures(
+    scores: Floats, labels: Ints, cut: float, totals: tuple[int, int]
+) -> list[Figure]:
+    """From a sample of each label, of which there are `totals` rows."""
+    return _drawn("Scores", _scores, scores, labels, cut, totals)
+
+
+def solver_figures(summary: Summary) -> list[Figure]:
+    return _drawn("Convergence", _convergence, summary) + _drawn("Time per stage", _time, summary)
+
+
+def _drawn(title: str, plot: Callable[..., str | None], *arguments: object) -> list[Figure]:
+    """A plot draws on its axes and returns its caption, or None if it has nothing to show."""
+    canvas = matplotlib.figure.Figure(figsize=(5.2, 3), layout="constrained")
+    axes = canvas.add_subplot()
+    axes.spines[["top", "right"]].set_visible(False)
+    if not (caption := plot(axes, *arguments)):
+        return []
+    image = io.BytesIO()
+    canvas.savefig(image, format="png", dpi=150, metadata={"Software": None})
+    return [Figure(title, caption, base64.b64encode(image.getvalue()).decode())]
 
 
 def _gains(axes: Axes, quality: Quality) -> str:
@@ -68,49 +83,46 @@ def _gains(axes: Axes, quality: Quality) -> str:
     axes.legend(
         frameon=False, ncols=4, columnspacing=1, loc="lower center", bbox_to_anchor=(0.5, 1)
     )
-    return "What a shorter or a longer list would achieve, by the same estimate."
+    bound = ", at most" if quality.upper_bounds else ""
+    return f"What the best rows by score would achieve{bound}, by the same estimate."
 
 
-def _scores(axes: Axes, summary: Summary, sample: Sample) -> str:
-    cut = summary.cut
-    low, high = np.quantile(sample.scores, [0.005, 0.995], method="nearest")
+def _scores(axes: Axes, scores: Floats, labels: Ints, cut: float, totals: tuple[int, int]) -> str:
+    low, high = np.quantile(scores, [0.005, 0.995], method="nearest")
     low, high = min(low, cut), max(high, cut)
     width = max(high - low, 1e-9 * abs(cut)) / _BINS or 1.0
     # One edge lies on the cut, so that only ties put both labels in one bar.
     edges = cut + width * np.arange((low - cut) // width - 1, (high - cut) // width + 2)
     below = np.zeros(len(edges) - 1)
-    for label, total in enumerate([summary.rows - summary.labelled, summary.labelled]):
-        scores = sample.scores[sample.labels == label].clip(low, high)
-        rows = np.histogram(scores, edges)[0] * total / max(len(scores), 1)
-        colour, name = _LABEL_COLOURS[label], f"label {label}"
+    for label, total in enumerate(totals):
+        own = scores[labels == label].clip(low, high)
+        rows = np.histogram(own, edges)[0] * total / max(len(own), 1)
+        colour, name = _LABEL_COLOURS[label], _LABEL_NAMES[label]
         axes.stairs(below + rows, edges, baseline=below, fill=True, color=colour, label=name)
         below = below + rows
     axes.axvline(cut, color="black", linestyle="--", linewidth=1, label="cut")
     axes.set(xlabel="score", ylabel="rows")
-    axes.legend(frameon=False)
-    return (
-        f"From a sample of {len(sample.scores):,} rows. A cut in a valley is a good sign. "
-        "A cut through a peak means that the classes overlap or the prior is off."
-    )
+    axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return f"From a sample of {len(scores):,} rows. A valley at the cut means two clear classes."
 
 
 def _map(axes: Axes, summary: Summary, sample: Sample) -> str:
     rows, positives = projection(summary, sample)
     for label, colour in enumerate(_LABEL_COLOURS):
         x, y = rows[sample.labels == label].T
-        axes.scatter(x, y, s=7, color=colour, linewidths=0, alpha=0.8, label=f"label {label}")
+        axes.scatter(x, y, s=7, color=colour, linewidths=0, alpha=0.8, label=_LABEL_NAMES[label])
     x, y = positives.T
     axes.scatter(x, y, s=12, marker="+", color=_KNOWN_COLOUR, linewidths=0.7, label="known")
     axes.set(xticks=[], yticks=[])
     axes.legend(frameon=False, ncols=3, markerscale=2, loc="upper center", bbox_to_anchor=(0.5, 0))
     if summary.method == "gromov":
-        return "Each input on its own two principal axes. Label 1 should have the known shape."
+        return "Each input on its own two principal axes. The list should have the known shape."
     if summary.metric is None:
         return "Rows of costs on two principal axes. A known positive is shown at its cheapest row."
-    return "Two principal axes of the sample. Rows with label 1 should lie among the known ones."
+    return "Two principal axes of the sample. The list should lie among the known positives."
 
 
-def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
+def _convergence(axes: Axes, summary: Summary) -> str | None:
     history = summary.history
     measure = next((key for key in _MEASURES if any(key in entry for entry in history)), None)
     steps = [step for step, entry in enumerate(history, 1) if measure in entry]
@@ -130,7 +142,7 @@ def _convergence(axes: Axes, summary: Summary, sample: Sample) -> str | None:
     return _MEASURES[measure]
 
 
-def _time(axes: Axes, summary: Summary, sample: Sample) -> str:
+def _time(axes: Axes, summary: Summary) -> str:
     names, seconds = zip(*Counter(summary.seconds).most_common(_STAGES)[::-1], strict=True)
     axes.barh(names, seconds, color=_LABEL_COLOURS[1])
     axes.set(xlabel="seconds")
@@ -141,10 +153,4 @@ def _time(axes: Axes, summary: Summary, sample: Sample) -> str:
 _MEASURES = {
     "gap": "The most by which the plan could miss the optimum, after each pass over all rows.",
     "cost": "The cost of the plan, or for Gromov its loss, at each step.",
-}
-_PLOTS = {
-    "Scores": _scores,
-    "Projection": _map,
-    "Convergence": _convergence,
-    "Time per stage": _time,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -17,47 +17,38 @@ if TYPE_CHECKING:
     from scalable_pot._results.summary import Summary
 
 _NEIGHBOURS = 10
-_LISTED = 10
+# A known positive is suspect if this share of the rows near it has label 0, or if it lies this many
+# times as far from the other positives as is usual.
+_SURROUNDED, _FAR = 0.6, 3
+# That means something only where a typical one lies among label 1, and few are suspect.
+_USUAL_SHARE, _MOST_SUSPECTS = 0.25, 0.1
 _MOST_POINTS = 1_000
 _SPARSE_AXES = 20
 
 
-class Misfit(NamedTuple):
-    row: int  # among the known positives
-    negative_share: float | None  # of its neighbours; None where those are other positives
-    distance: float  # to its neighbours, on average
+def suspects(summary: Summary, sample: Sample) -> Ints:
+    """The known positives that may be mislabelled, counted from 0, most suspect first.
 
-
-class Misfits(NamedTuple):
-    worst: list[Misfit]
-    neighbours: int
-    typical_distance: float
-
-
-def misfits(summary: Summary, sample: Sample) -> Misfits:
-    """The positives with most rows of label 0 around them, then the farthest from any row.
-
-    Prices would not find the first kind: a negative among the known positives is cheap to supply.
+    Prices would not find them: a negative among the known positives is cheap to supply.
     """
+    none, known = sample.positive_rows[:0], len(sample.positive_rows)
+    if known <= _NEIGHBOURS or len(sample.labels) < 2 * _NEIGHBOURS:
+        return none
     if summary.method == "gromov":  # no shared space, so only other positives can tell
-        count = min(_NEIGHBOURS, len(sample.positive_rows) - 1)
-        distances = _nearest(sample.positives, sample.positives, count + 1, "euclidean")[0][:, 1:]
-        shares = None
+        distances = _nearest(sample.positives, sample.positives, _NEIGHBOURS + 1, "euclidean")[0]
+        oddness = distances.mean(axis=1)
+        is_suspect = oddness > _FAR * np.median(oddness)
     else:
         # Look beyond the rows that a wrong positive has itself drawn to label 1.
         drawn = sample.labels.sum() / summary.positives
         count = min(max(_NEIGHBOURS, round(3 * drawn)), len(sample.labels) // 2)
-        distances, nearest = _nearest_rows(sample, max(count, 1), summary.metric)
-        shares = 1 - sample.labels[nearest].mean(axis=1)
-    if distances.size == 0:
-        return Misfits([], 0, 0.0)
-    distance = distances.mean(axis=1)
-    order = np.lexsort((distance,) if shares is None else (distance, shares))[::-1]
-    worst = [
-        Misfit(sample.positive_rows[i], None if shares is None else shares[i], distance[i])
-        for i in order[:_LISTED]
-    ]
-    return Misfits(worst, distances.shape[1], float(np.median(distance)))
+        oddness = 1 - sample.labels[_nearest_rows(sample, count, summary.metric)].mean(axis=1)
+        # A list of a given length leaves most positives out, so label 0 says nothing against one.
+        holds_all = summary.prior is not None and summary.count is None
+        is_suspect = (oddness >= _SURROUNDED) & holds_all & (np.median(oddness) <= _USUAL_SHARE)
+    if is_suspect.mean() > _MOST_SUSPECTS:
+        return none
+    return sample.positive_rows[np.argsort(-oddness, kind="stable")[: is_suspect.sum()]]
 
 
 def projection(summary: Summary, sample: Sample) -> tuple[Floats, Floats]:
@@ -90,12 +81,10 @@ def _sparse_stack(one: Any, other: Any) -> scipy.sparse.csr_array:
     )
 
 
-def _nearest_rows(sample: Sample, count: int, metric: str | None) -> tuple[Floats, Ints]:
-    if metric is not None:
-        return _nearest(sample.positives, sample.values, count, metric)
-    costs = sample.values.T
-    nearest = np.argsort(costs, axis=1)[:, :count]
-    return np.take_along_axis(costs, nearest, axis=1), nearest
+def _nearest_rows(sample: Sample, count: int, metric: str | None) -> Ints:
+    if metric is None:  # the sample holds each row's cost to each positive
+        return np.argsort(sample.values.T[sample.positive_rows], axis=1)[:, :count]
+    return _nearest(sample.positives, sample.values, count, metric)[1]
 
 
 def _nearest(points: Any, among: Any, count: int, metric: str) -> tuple[Floats, Ints]:
@@ -109,7 +98,7 @@ def _nearest(points: Any, among: Any, count: int, metric: str) -> tuple[Floats, 
         n_neighbors=count, metric=metric.removeprefix("sq"), algorithm="brute"
     )
     distances, nearest = search.fit(among).kneighbors(points)
-    return distances**2 if metric == "sqeuclidean" else distances, nearest
+    return distances, nearest
 
 
 def _principal(points: Floats) -> Floats:

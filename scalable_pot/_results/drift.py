@@ -13,32 +13,38 @@ from scipy.special import bdtrc
 from scalable_pot._results.profile import EMPTY_OR_NEW, NEW_LEVELS, ColumnProfile, Profile
 from scalable_pot._types import Floats
 
-_FEWEST_ROWS = 30
+FEWEST_ROWS = 30  # a smaller batch is often no random sample, and is not judged
 _FAR = 0.2  # of the rows must have moved. For a bell curve, that is half a standard deviation.
 _NOTICEABLE = 0.05  # of the rows, for gaps or new levels that have at least doubled
 _FALSE_ALARMS = 1e-4  # the chance of one in a file, for each kind of change
 _ROUND_OFF = 1e-6  # so that a file saved in float32 has the same values
 _OTHER_UNIT = 1.5  # the least factor that suggests one
-_MOST_SENTENCES = 20  # after which the columns are only listed
+_MOST_SENTENCES, _MOST_NAMES = 20, 200
 
 
 def drift(run: Profile, new: Profile) -> list[str]:
-    """A sentence for each column that has moved. The entries of a vector share one."""
-    chance = _FALSE_ALARMS / len(run.columns)
-    changes: dict[str, list[str]] = defaultdict(list)
-    for before, now in zip(run.columns, new.columns, strict=True):
-        if min(before.rows, now.rows) >= _FEWEST_ROWS and (change := _change(before, now, chance)):
-            changes[now.column].append(f"{now.name!r} {change}.")
-    sentences = [
-        first + f" Another {len(others):,} of the entries of {column!r} moved." * bool(others)
-        for column, (first, *others) in changes.items()
-    ]
-    if rest := [*changes][_MOST_SENTENCES:]:
-        listed = ", ".join(map(repr, rest[:100])) + f" and {len(rest) - 100:,} more" * (
-            len(rest) > 100
-        )
-        return [*sentences[:_MOST_SENTENCES], f"Also moved: {listed}."]
+    """A sentence for each column that has moved. Of very many, the last names the rest."""
+    moved = changes(run, new)
+    sentences = [*moved.values()][:_MOST_SENTENCES]
+    if rest := [*moved][_MOST_SENTENCES:]:
+        more = f" and {len(rest) - _MOST_NAMES:,} more" if len(rest) > _MOST_NAMES else ""
+        sentences.append(f"Also moved: {', '.join(map(repr, rest[:_MOST_NAMES]))}{more}.")
     return sentences
+
+
+def changes(run: Profile, new: Profile) -> dict[str, str]:
+    """By column, how it has moved. The entries of a vector count as one column."""
+    chance = _FALSE_ALARMS / len(run.columns)
+    found: dict[str, list[str]] = defaultdict(list)
+    for before, now in zip(run.columns, new.columns, strict=True):
+        if min(before.rows, now.rows) >= FEWEST_ROWS and (change := _change(before, now, chance)):
+            found[now.column].append(f"{now.name!r} {change}.")
+    return {
+        column: f"{first} Another {len(more):,} of the entries of {column!r} moved."
+        if more
+        else first
+        for column, (first, *more) in found.items()
+    }
 
 
 def distance(one: ColumnProfile, other: ColumnProfile) -> float:
@@ -88,7 +94,7 @@ def _change_of_levels(before: ColumnProfile, now: ColumnProfile, chance: float) 
 
 
 def _change_of_values(before: ColumnProfile, now: ColumnProfile) -> str:
-    measure, old, new = "median", before.quartiles()[1], now.quartiles()[1]
+    measure, old, new = "median", before.median(), now.median()
     if old == new:
         measure, old, new = "mean", *(each.show(each.filled.mean()) for each in (before, now))
     if old == new:
@@ -105,10 +111,9 @@ def _factor(old: Floats, new: Floats) -> float | None:
     old, new = old[old != 0], new[new != 0]
     if not (len(old) and len(new)):
         return None
-    factor = math.exp(np.log(np.abs(new)).mean() - np.log(np.abs(old)).mean())
-    levels = np.linspace(0.1, 0.9, 9)
-    scaled, found = np.quantile(old, levels) * factor, np.quantile(new, levels)
-    fits = np.abs(scaled - found).mean() < np.ptp(scaled) / 10
+    old, new = (np.quantile(values, np.linspace(0.1, 0.9, 9)) for values in (old, new))
+    factor = np.abs(new).sum() / np.abs(old).sum()
+    fits = np.abs(old * factor - new).mean() < np.ptp(new) / 10
     return float(f"{factor:.2g}") if fits and max(factor, 1 / factor) >= _OTHER_UNIT else None
 
 

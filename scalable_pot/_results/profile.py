@@ -4,7 +4,7 @@ A column's profile is a few hundred of its values, sorted and evenly spaced in r
 shares of levels and the share of gaps all follow from those, and no row can be put together again.
 """
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from scalable_pot._data.matrices import dense
 from scalable_pot._data.tables.layout import Encoding, Layout, column_name
 from scalable_pot._results.fields import Fields
 from scalable_pot._types import Floats, Ints
@@ -46,8 +45,8 @@ class ColumnProfile(NamedTuple):
     def level_shares(self) -> Floats:
         return np.bincount(self.filled.astype(int), minlength=len(self.levels)) / len(self.values)
 
-    def quartiles(self) -> list[str]:
-        return [*map(self.show, np.quantile(self.filled, [0.25, 0.5, 0.75], method="nearest"))]
+    def median(self) -> str:
+        return self.show(float(np.quantile(self.filled, 0.5, method="nearest")))
 
     def show(self, value: float) -> str:
         """A value as the user would write it."""
@@ -55,11 +54,12 @@ class ColumnProfile(NamedTuple):
             return str(np.datetime64(round(value), "s").astype("datetime64[D]"))
         if self.kind in ("time", "duration") and 1 <= abs(value) < timedelta.max.total_seconds():
             return "-" * bool(value < 0) + str(timedelta(seconds=round(abs(value))))
-        if 1000 <= abs(value) < 1e15:
-            return (
-                f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
-            )  # a year has no comma
-        return f"{value + 0:.4g}" if abs(value) >= 1 else f"{value + 0:.3g}"
+        # Three digits, and more where the column's values all start with the same ones.
+        shared = abs(value) / (np.ptp(self.filled) or np.inf)
+        digits = min(3 + math.floor(math.log10(max(shared, 1))), 16)
+        if 10 ** (digits - 1) <= abs(value) < 1e16:  # a year gets no comma
+            return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
+        return f"{value + 0:.{digits}g}"
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Profile:
         size = min(rows, _MOST_VALUES, _CELLS // max(len(places), 1))
         ranks = (2 * np.arange(size) + 1) * rows // (2 * size)
         columns = []
-        for place, values in zip(places, _decoded(features, layout, places), strict=True):
+        for place, values in zip(places, layout.decode(features, places), strict=True):
             name = layout.names[place] if layout.names else f"column {place}"
             encoding = layout.encodings[place] if layout.encodings else Encoding()
             kept = np.sort(values)[ranks]
@@ -120,33 +120,3 @@ def _levels(encoding: Encoding) -> list[str]:
         return []
     rest = RARE_LEVELS if encoding.rare else NEW_LEVELS if encoding.marks_gaps else EMPTY_OR_NEW
     return [*encoding.levels, rest]
-
-
-def _decoded(features: Any, layout: Layout, places: Ints) -> Iterator[Floats]:
-    """Undoes `Layout.encode`, a column at a time."""
-    if not layout.encodings:
-        for place, values in zip(places, dense(features[:, places]).T, strict=True):
-            yield _with_gaps(values, layout, place)
-        return
-    own = np.cumsum([encoding.kind != "category" for encoding in layout.encodings]) - 1
-    ends = own[-1] + 1 + np.cumsum([encoding.extra_width for encoding in layout.encodings])
-    for place in places:
-        encoding = layout.encodings[place]
-        extras = dense(features[:, ends[place] - encoding.extra_width : ends[place]])
-        if encoding.kind == "category":
-            # With no indicator set, a cell is a gap if rare levels have one, and else unknown.
-            last = len(encoding.levels)
-            known = extras[:, : last + encoding.rare]
-            unmarked = np.nan if encoding.rare else last
-            values = np.where(known.any(axis=1), known @ np.arange(known.shape[1]), unmarked)
-        else:
-            values = _with_gaps(dense(features[:, [own[place]]])[:, 0], layout, place)
-        yield np.where(extras[:, -1], np.nan, values) if encoding.marks_gaps else values
-
-
-def _with_gaps(values: Any, layout: Layout, place: int) -> Floats:
-    """A gap was filled with the column's mean, which no cell holds unless it is a round number."""
-    mean = 0.0 if layout.fill is None else float(layout.fill[place])
-    if mean in (round(mean), float(f"{mean:.2g}")):
-        return np.asarray(values, np.float64)
-    return np.where(values == values.dtype.type(mean), np.nan, values.astype(np.float64))

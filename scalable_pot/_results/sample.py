@@ -103,16 +103,6 @@ def _finite_costs(costs: Any) -> Floats:
     return _finite_costs(filled)
 
 
-def draws(
-    rows: Rows,
-    features: Features | None,
-    scores: Blocks[Floats],
-    labels: Blocks[Array],
-    labelled: int,
-) -> Blocks[Draw]:
-    return draw_rows(rows, scores, labels, labelled, are_costs=features is None)
-
-
 def draw_rows(
     rows: Rows, scores: Blocks[Floats], labels: Blocks[Array], labelled: int, *, are_costs: bool
 ) -> Blocks[Draw]:

@@ -1,4 +1,7 @@
 import re
+import sys
+from html import unescape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,9 +9,17 @@ import pytest
 import scipy.sparse
 from scipy.spatial.distance import cdist
 
-from scalable_pot import Columns, InputError, solve_pu, solve_pu_from_costs, write_report
-from scalable_pot._report import page
-from scalable_pot._report.geometry import _principal, misfits
+from scalable_pot import (
+    Columns,
+    InputError,
+    TreeSliced,
+    open_result,
+    solve_pu,
+    solve_pu_from_costs,
+    write_report,
+)
+from scalable_pot._pipeline.predict import predict_to_store
+from scalable_pot._report.geometry import projection, suspects
 
 WRONG = 7  # the known positive that is really a negative
 
@@ -26,6 +37,50 @@ def near_pairs(unlabeled, positives):
     return scipy.sparse.csr_array(costs * (costs < 6))
 
 
+def customers(n=900, seed=0):
+    """Those who leave are new, and pay monthly. The first 60 of them are known."""
+    rng = np.random.default_rng(seed)
+    leaves = (np.arange(n) < 60) | (rng.random(n) < 0.3)
+    table = pd.DataFrame(
+        {
+            "<i>id": [f"<u>person{row}" for row in range(n)],
+            "tenure": np.where(leaves, rng.integers(1, 12, n), rng.integers(1, 73, n)),
+            "<b>$x^$": np.where(leaves | (rng.random(n) < 0.3), "<s>monthly", "yearly"),
+            "noise": rng.normal(size=n),
+        }
+    )
+    return table[60:], table[:60]
+
+
+IDS = Columns(id_column="<i>id")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """The store of a short, refined list."""
+    folder = tmp_path_factory.mktemp("run")
+    files = folder / "customers.csv", folder / "left.csv"
+    for table, file in zip(customers(), files, strict=True):
+        table.to_csv(file, index=False)
+    solve_pu(*files, 0.3, count=40, refine=True, columns=IDS, out=folder / "run.zarr")
+    return folder / "run.zarr"
+
+
+@pytest.fixture
+def report(tmp_path):
+    def written(result, **options):
+        write_report(result, tmp_path / "report.html", **options)
+        html = (tmp_path / "report.html").read_text()
+        assert not re.search(r'<[us]>|<i>id|<b>\$|<script|href=|src="(?!data:)', html)
+        return text_of(html)
+
+    return written
+
+
+def text_of(html):
+    return " ".join(unescape(re.sub(r"(?s)<style>.*</style>|<[^>]*>", " ", html)).split())
+
+
 SOLVES = {
     "refined": lambda u, p: solve_pu(u, p, 0.3, refine=True),
     "minibatch": lambda u, p: solve_pu(u, p, 0.3, method="minibatch"),
@@ -40,13 +95,14 @@ SOLVES = {
 @pytest.mark.parametrize("kind", SOLVES)
 def test_every_kind_of_result_shows_its_wrong_positive(kind):
     result = SOLVES[kind](*draw())
-    assert misfits(result._summary, result._sample).worst[0].row == WRONG
+    assert suspects(result._summary, result._sample).tolist() == [WRONG]
     view = result._repr_html_()
     assert "60 of 200 rows" in view
+    assert "may be mislabelled" in view
     assert view.count("data:image/png") >= 3
 
 
-def test_sparse_rows_show_the_same_misfits_as_dense_ones():
+def test_sparse_rows_show_the_same_suspects_as_dense_ones():
     unlabeled, positives = draw()
 
     def spread(values):
@@ -54,19 +110,96 @@ def test_sparse_rows_show_the_same_misfits_as_dense_ones():
         return scipy.sparse.csr_array((values.ravel(), at), shape=(len(values), 2**20))
 
     results = solve_pu(spread(unlabeled), spread(positives), 0.3), solve_pu(*draw(), 0.3)
-    sparse, dense = (misfits(result._summary, result._sample).worst for result in results)
-    np.testing.assert_allclose(sparse, dense)
-    assert "Projection" in results[0]._repr_html_()
+    for result in results:
+        assert suspects(result._summary, result._sample).tolist() == [WRONG]
+        assert "principal axes" in result._repr_html_()
 
 
-def test_a_refined_page_leads_with_quality_and_names_columns_as_text():
-    names = ["<b>$x^$", "y", "z"]
-    unlabeled, positives = (pd.DataFrame(rows, columns=names) for rows in draw())
-    unlabeled[["y", "z"]] = positives[["y", "z"]] = 0.0
-    view = solve_pu(unlabeled, positives, 0.3, refine=True)._repr_html_()
-    order = "of the list is positive", "typical of all", "&lt;b&gt;$x^$", "Gains", "transport plan"
-    assert sorted(order, key=view.index) == list(order)
-    assert "little better than chance" not in view
+@pytest.mark.parametrize("length", [{"count": 5}, {"prior": 0.03}, {"prior": 0.3, "count": 5}])
+def test_a_short_list_calls_no_known_positive_mislabelled(report, length):
+    assert "mislabelled" not in report(solve_pu(*draw(), **length), rows=True)
+
+
+def test_the_page_leads_with_its_inputs_and_precision_and_puts_recall_in_its_place(run, report):
+    text, result = report(run), open_result(run)
+    order = [
+        *("40 of 840 rows", "customers.csv", "left.csv", f"made on {result._summary.date[:10]}"),
+        *(f"{result.quality.precision:.0%} of the list is positive", "as in a random list"),
+        *("hidden positives", "it has room for 16%", "How the list differs", "transport plan"),
+    ]
+    assert sorted(order, key=text.index) == order
+    assert "little better than chance" not in text
+
+
+def test_the_leading_columns_show_the_lists_own_values_beside_all_rows(run, report):
+    text, rows = report(run), customers()[0]
+    picks = rows[np.asarray(open_result(run).labels) == 1]
+    shares = ((table["<b>$x^$"] == "<s>monthly").mean() for table in (picks, rows))
+    assert "<s>monthly {:.0%} {:.0%}".format(*shares) in text
+    medians = (table.tenure.quantile(0.5, "nearest") for table in (picks, rows))
+    assert "Median {} , against {}".format(*medians) in text
+
+
+def test_an_unrefined_list_is_described_by_the_columns_in_which_it_differs(report):
+    unlabeled, positives = np.random.default_rng(0).normal(size=(2, 2000, 3))
+    text = report(solve_pu(unlabeled, positives[:200] + np.array([0, 2, 0]), count=600))
+    assert "column 1" in text
+    assert "column 0" not in text
+
+
+def test_only_a_page_with_rows_names_anybody(run, report):
+    assert "person" not in report(run) + text_of(open_result(run)._repr_html_())
+    result = open_result(run)
+    best, text = (
+        np.asarray(result.ids)[np.argmax(np.asarray(result.scores))],
+        report(run, rows=True),
+    )
+    assert re.search(rf"The best rows <i>id score reasons .*{best} .*tenure = \d", text)
+    assert "Rows nearest the cut" in text
+
+
+def test_a_list_of_a_few_rows_does_not_give_their_values_away(report):
+    unlabeled, positives = customers()
+    result = solve_pu(unlabeled, positives, count=1, columns=IDS)
+    assert "Median" not in report(result)
+    assert "Median" in report(result, rows=True)
+
+
+def test_the_best_rows_are_shown_without_reasons_once_the_input_has_gone(run, report):
+    moved = (run.parent / "customers.csv").rename(run.parent / "elsewhere.csv")
+    try:
+        text = report(run, rows=True)
+    finally:
+        moved.rename(run.parent / "customers.csv")
+    assert re.search(r"The best rows <i>id score <u>person.* reasons are left out", text)
+
+
+def test_the_verdicts_precision_stands_beside_the_estimate(report):
+    unlabeled, positives = customers()
+    verdicts = unlabeled[["<i>id"]][:20].assign(outcome=["yes"] * 15 + ["no"] * 5)
+    result = solve_pu(
+        unlabeled, positives, 0.3, count=40, refine=True, columns=IDS, reviewed=verdicts
+    )
+    text = report(result)
+    assert re.search(
+        r"estimated precision, \S+ to \S+ 75% of 20 reviewed rows were confirmed", text
+    )
+    assert f"{result.coverage:.0%} of the known positives have a pick near them" in text
+
+
+def test_a_prediction_shows_the_columns_that_have_moved(run, report, tmp_path):
+    new = customers(seed=1)[0]
+    predict_to_store(run, new, out=tmp_path / "same.zarr")
+    text = report(tmp_path / "same.zarr")
+    assert "No column has moved" in text
+    assert "of the run's rows were 40 of 840" in text
+    assert "person" not in text
+
+    new.assign(tenure=30 * new.tenure).to_csv(tmp_path / "days.csv", index=False)
+    predict_to_store(run, tmp_path / "days.csv", out=tmp_path / "days.zarr")
+    text = report(tmp_path / "days.zarr")
+    assert re.search(r"'tenure' has a median.*another unit.*Columns that have moved.*tenure", text)
+    assert "noise" not in text
 
 
 def test_a_list_from_noise_is_called_little_better_than_chance():
@@ -74,18 +207,6 @@ def test_a_list_from_noise_is_called_little_better_than_chance():
     view = solve_pu(noise[:300], noise[300:], count=30, refine=True)._repr_html_()
     assert "little better than chance" in view
     assert "Precision needs a prior" in view
-
-
-def test_a_stored_result_gives_one_page_with_names_escaped(tmp_path):
-    unlabeled, positives = (pd.DataFrame(rows, columns=list("xyz")) for rows in draw())
-    unlabeled["<i>name"] = [f"<u>{row}" for row in range(200)]
-    columns = Columns(id_column="<i>name")
-    result = solve_pu(unlabeled, positives, 0.3, columns=columns, out=tmp_path / "run.zarr")
-    write_report(result, tmp_path / "report.html")
-    html = (tmp_path / "report.html").read_text()
-    assert "&lt;i&gt;name" in html
-    assert f"&lt;u&gt;{result._sample.border_rows[0]}<" in html
-    assert not re.search(r'<[iu]>|<script|href=|src="(?!data:)', html)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -102,6 +223,19 @@ def test_the_sample_is_bounded_and_shows_a_rare_label():
     assert sample.labels.sum() == 400
 
 
+def test_a_short_list_of_many_rows_is_kept_whole():
+    unlabeled, positives = draw(n=200_000)
+    result = solve_pu(unlabeled, positives, count=50, method=TreeSliced(trees=1))
+    sample, picks = result._sample, unlabeled[result.labels == 1]
+    np.testing.assert_array_equal(sample.values[sample.labels == 1], picks)
+    np.testing.assert_array_equal(
+        sample.scores[sample.labels == 1], result.scores[result.labels == 1]
+    )
+    np.testing.assert_array_equal(
+        result._contents.fields("profile/list/")["values"], np.sort(picks.T)
+    )
+
+
 @pytest.mark.filterwarnings("ignore:a prior of 0.1 labels no row")
 @pytest.mark.parametrize("prior", [0.1, 1.0])
 def test_one_row_and_one_positive(prior):
@@ -109,11 +243,11 @@ def test_one_row_and_one_positive(prior):
 
 
 def test_without_matplotlib_only_the_figures_are_missing(monkeypatch):
-    monkeypatch.setattr(page, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     view = solve_pu(*draw(), 0.3)._repr_html_()
     assert "<img" not in view
     assert "scalable-pot[plot]" in view
-    assert "Rows nearest the cut" in view
+    assert "How the list differs" in view
 
 
 def test_only_an_html_file_is_written(tmp_path):
@@ -121,16 +255,34 @@ def test_only_an_html_file_is_written(tmp_path):
         write_report(solve_pu(*draw(), 0.3), tmp_path / "customers.csv")
 
 
-def test_a_link_does_not_lead_the_report_onto_a_table(tmp_path):
-    (table := tmp_path / "customers.csv").write_text("a\n1\n")
-    (link := tmp_path / "report.html").symlink_to(table)
-    with pytest.raises(InputError, match=r"must end in \.html, not .*customers\.csv"):
-        write_report(solve_pu(*draw(), 0.3), link)
-    assert table.read_text() == "a\n1\n"
+def test_a_report_replaces_only_an_earlier_one_unless_asked(run, tmp_path):
+    page = tmp_path / "report.html"
+    page.write_text("<title>My notes</title>")
+    with pytest.raises(InputError, match="not an earlier report"):
+        write_report(run, page)
+    assert page.read_text() == "<title>My notes</title>"
+    write_report(run, page, overwrite=True)
+    write_report(run, page, rows=True)
+    assert "person" in page.read_text()
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_a_link_does_not_lead_the_report_onto_an_input(run, tmp_path, link):
+    table = run.parent / "customers.csv"
+    before = table.read_text()
+    link(tmp_path / "report.html", table)
+    with pytest.raises(InputError, match=r"input .*customers\.csv"):
+        write_report(run, tmp_path / "report.html", overwrite=True)
+    assert table.read_text() == before
 
 
 @pytest.mark.parametrize("constant", [1.7e18 + 256, -3e40])
 def test_a_huge_constant_column_does_not_move_the_plotted_points(constant):
-    points = draw()[0]
-    plain, huge = (_principal(np.c_[points, np.full(len(points), at)]) for at in (0, constant))
-    np.testing.assert_allclose(huge, plain, atol=1e-9)
+    result = solve_pu(*draw(), 0.3)
+
+    def plotted(value):
+        rows, known = (np.c_[x, np.full(len(x), value)] for x in (sample.values, sample.positives))
+        return projection(result._summary, sample._replace(values=rows, positives=known))[0]
+
+    sample = result._sample
+    np.testing.assert_allclose(plotted(constant), plotted(0), atol=1e-9)

@@ -65,6 +65,19 @@ def test_a_profile_holds_the_users_own_values_levels_and_gaps():
     assert found["joined"].show(1.7e9) == "2023-11-14"
 
 
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ([0, 29.85, 120], "29.9"),
+        ([40.70, 40.71283, 40.73], "40.7128"),
+        ([1990, 2004, 2020], "2004"),
+        ([0, 52_300, 1e6], "52,300"),
+    ],
+)
+def test_a_value_is_shown_with_the_digits_that_tell_it_from_the_others(values, shown):
+    assert Profile.of(np.array(values)[:, None], Layout(None)).columns[0].median() == shown
+
+
 def test_a_mean_that_cells_hold_is_no_gap():
     values = np.tile([1.0, 2, 3], 20)[:, None]
     assert Profile.of(values, Layout(("x",), values.mean(axis=0))).columns[0].gaps == 0

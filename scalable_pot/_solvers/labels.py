@@ -3,7 +3,7 @@
 Ties are broken by each row's ticket, a seeded hash of its number. A row's key is the complex number
 score + i * ticket, which NumPy orders by score and then by ticket. Each pass counts the keys above
 an interval and samples those inside it, and the sample gives a narrower interval around the k-th
-key. Two passes serve twenty million rows, and three serve two billion.
+key. Two passes serve twenty million rows, and three serve two billion. A short list needs one.
 """
 
 import math
@@ -36,6 +36,29 @@ class Cut(NamedTuple):
         return labels.astype(np.int8)
 
 
+class BestKeys(NamedTuple):
+    """The keys of the best k among some rows. They fold, which serves a short list in one pass."""
+
+    keys: Array
+    k: int
+
+    @staticmethod
+    def of(scores: Floats, numbers: Array, k: int, seed: int) -> "BestKeys":
+        rank = max(k, 1)
+        if len(scores) > rank:
+            best = np.flatnonzero(scores >= np.partition(scores, -rank)[-rank])
+            scores, numbers = scores[best], numbers[best]
+        return BestKeys(np.sort(scores + 1j * lottery(numbers, seed, _TIE_STREAM))[-rank:], k)
+
+    def merge(self, other: "BestKeys") -> "BestKeys":
+        keys = np.sort(np.concatenate([self.keys, other.keys]), kind="stable")
+        return BestKeys(keys[-max(self.k, 1) :], self.k)
+
+    def cut(self, seed: int) -> Cut:
+        key = self.keys[0]
+        return Cut(float(key.real if self.k else np.nextafter(key.real, math.inf)), key.imag, seed)
+
+
 def find_cut(
     scores: Blocks[Floats],
     spans: Sequence[range],
@@ -45,22 +68,24 @@ def find_cut(
     sample: int = _SAMPLE_KEYS,
 ) -> Cut:
     """The cut that the best k rows pass. Each pass gathers about `sample` keys."""
-    rank = max(k, 1)
+    if k <= sample // 16:  # so few that every block can offer its own best k
+        best = scores.map(_best_keys, Blocks.of(spans), k, seed)
+        return runner.fold("Choosing labels", best, BestKeys.merge).cut(seed)
     low, high, expected = _BOTTOM, _TOP, float(spans[-1].stop)
     for attempt in range(100):
         rate = 1.0 if expected <= 2 * sample else sample / expected
         counts = scores.map(_count_keys, Blocks.of(spans), low, high, rate, seed, attempt)
         above, inside, keys = runner.fold("Choosing labels", counts, _Bracketed.merge)
         keys = np.sort(keys)[::-1]
-        if rank <= above:  # the sample misled us, which is rare
+        if k <= above:  # the sample misled us, which is rare
             low, high, expected = high, _TOP, above
-        elif rank > above + inside:
+        elif k > above + inside:
             low, high, expected = _BOTTOM, low, spans[-1].stop - above - inside
         elif len(keys) == inside:
-            key = keys[rank - above - 1]
-            return Cut(float(key.real if k else np.nextafter(key.real, math.inf)), key.imag, seed)
+            key = keys[k - above - 1]
+            return Cut(float(key.real), key.imag, seed)
         else:
-            place, margin = (rank - above) * len(keys) / inside, 2.5 * math.sqrt(len(keys)) + 1
+            place, margin = (k - above) * len(keys) / inside, 2.5 * math.sqrt(len(keys)) + 1
             first, last = int(place - margin), int(place + margin)
             high = keys[first] if first > 0 else high
             low = keys[last] if last < len(keys) else low
@@ -82,8 +107,7 @@ def _count_keys(
     scores: Floats, span: range, low: complex, high: complex, rate: float, seed: int, attempt: int
 ) -> _Bracketed:
     """Count the keys above (low, high] and inside it, and draw the share `rate` of those inside."""
-    if not np.isfinite(scores).all():
-        raise FloatingPointError(f"a score in rows {span.start} to {span.stop} is not finite")
+    _check_finite(scores, span)
     above, above_low = (_exceeds(scores, span, key, seed) for key in (high, low))
     inside = np.flatnonzero(above_low & ~above)
     drawn = inside[lottery(inside + span.start, seed + attempt, _SAMPLE_STREAM) < rate]
@@ -97,3 +121,13 @@ def _exceeds(scores: Floats, span: range, key: complex, seed: int) -> Array:
     tied = np.flatnonzero(scores == key.real)
     exceeds[tied] = lottery(tied + span.start, seed, _TIE_STREAM) > key.imag
     return exceeds
+
+
+def _best_keys(scores: Floats, span: range, k: int, seed: int) -> BestKeys:
+    _check_finite(scores, span)
+    return BestKeys.of(scores, np.arange(span.start, span.stop), k, seed)
+
+
+def _check_finite(scores: Floats, span: range) -> None:
+    if not np.isfinite(scores).all():
+        raise FloatingPointError(f"a score in rows {span.start} to {span.stop} is not finite")

@@ -10,7 +10,7 @@ from scalable_pot._solvers import labels
 
 
 @pytest.mark.parametrize("distinct", [1, 7, 10**9])
-@pytest.mark.parametrize("k", [0, 1, 6_000, 20_000])
+@pytest.mark.parametrize("k", [0, 1, 12, 13, 6_000, 20_000])
 def test_exactly_the_top_rows_win_and_position_breaks_no_tie(k, distinct):
     scores = np.random.default_rng(k).integers(distinct, size=20_000).astype(float)
     spans = spans_of(len(scores), 3_000)

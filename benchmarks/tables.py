@@ -25,7 +25,14 @@ TABLES = {
 }
 KNOWN, UNLABELED, SEEDS = 300, 12_000, 5
 SIZES = 1_000_000, 10_000_000
-STAGING = "Reading the header", "Sampling the table", "Reading the table", "Fitting columns"
+TOP = 1000
+STAGING = (
+    "Reading the header",
+    "Sampling the table",
+    "Checking the files",
+    "Reading the table",
+    "Fitting columns",
+)
 
 
 def accuracy(flags: Namespace, report: harness.Report, folder: Path) -> None:
@@ -76,17 +83,12 @@ def by_hand(rows: pd.DataFrame, known: pd.DataFrame) -> list[np.ndarray]:
 
 
 def flights(flags: Namespace, report: harness.Report, folder: Path) -> None:
-    frame = load(flags, "flights")
-    known = draw(frame["late"].to_numpy() == 1, seed=0)[1]
-    table, prior = (
-        pa.Table.from_pandas(frame.drop(known), preserve_index=False),
-        frame["late"].mean(),
-    )
+    table, known, prior = draw_flights(flags)
     with harness.cluster(2) as client:
 
         def run(path: Path, out: str):
             options = {"columns": Columns(exclude=["late"]), "client": client}
-            return solve_pu(path, frame.iloc[known], prior, out=folder / out, **options)
+            return solve_pu(path, known, prior, out=folder / out, **options)
 
         if not flags.toy:  # Kernels are compiled or loaded by each worker's first task.
             run(repeat(table, 200_000, folder / "warm.parquet"), "warm.zarr")
@@ -104,13 +106,51 @@ def flights(flags: Namespace, report: harness.Report, folder: Path) -> None:
                     "rows": rows,
                     "seconds": seconds[-1],
                     "times the first": seconds[-1] / seconds[0],
-                    "staging": sum(result._summary.seconds.get(stage, 0) for stage in STAGING),
+                    "staging": staging_seconds(result),
                     "Arrow's read": bare_read_seconds(path),
                     "largest process, GB": peaks.largest,
                     "gap": result.gap,
                     "1.5 GB, 12 times": harness.verdict(met),
                 }
                 report.add("Flights, repeated", row, "Two workers. Arrow reads on one thread.")
+
+
+def export(flags: Namespace, report: harness.Report, folder: Path) -> None:
+    """The best rows of a refined run, with all their columns and their reasons."""
+    table, known, _ = draw_flights(flags)
+    rows, top = (900, 20) if flags.toy else (SIZES[-1], TOP)
+    with harness.cluster(2) as client:
+        for suffix in "parquet", "csv":
+            path, best = repeat(table, rows, folder / f"flights.{suffix}"), folder / f"{suffix}.csv"
+            options = {"columns": Columns(exclude=["late"]), "out": folder / f"{suffix}.zarr"}
+            result = solve_pu(path, known, count=top, refine=True, client=client, **options)
+            with harness.peak_memory(client) as peaks:
+                start = time.perf_counter()
+                result.export(best, top=top, extra=["all", "reasons"], client=client)
+                seconds = time.perf_counter() - start
+            met = peaks.largest <= 1.5 and seconds <= 2 * staging_seconds(result)
+            row = {
+                "file": suffix,
+                "rows": rows,
+                "exported": len(pd.read_csv(best)),
+                "seconds": seconds,
+                "staging": staging_seconds(result),
+                "largest process, GB": peaks.largest,
+                "1.5 GB, twice the staging": harness.verdict(met),
+            }
+            report.add("The best flights, with all columns and reasons", row, "Two workers.")
+
+
+def draw_flights(flags: Namespace) -> tuple[pa.Table, pd.DataFrame, float]:
+    """The unlabeled rows, the known positives and the prior."""
+    frame = load(flags, "flights")
+    known = draw(frame["late"].to_numpy() == 1, seed=0)[1]
+    table = pa.Table.from_pandas(frame.drop(known), preserve_index=False)
+    return table, frame.iloc[known], frame["late"].mean()
+
+
+def staging_seconds(result) -> float:
+    return sum(result._summary.seconds.get(stage, 0) for stage in STAGING)
 
 
 def bare_read_seconds(path: Path) -> float:
@@ -158,7 +198,7 @@ def save(frame: pd.DataFrame, path: Path) -> None:
 
 
 def main(argv: list[str] | None = None) -> None:
-    sections = {"accuracy": accuracy, "flights": flights}
+    sections = {"accuracy": accuracy, "flights": flights, "export": export}
     parser = harness.arguments(__doc__, list(sections))
     flags = parser.parse_args(argv)
     if not (flags.toy or flags.data):

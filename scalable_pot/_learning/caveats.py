@@ -18,6 +18,7 @@ _CROWDED_FACTOR = 1.1  # a smaller excess is forgiven however sure, since priors
 # In standard errors. Reviewed rows tend to beat others of the same score, having been picked.
 _WORSE, _BETTER = 2.5, 3.5
 _MOST_OF_THE_RANKING = 0.5
+_BY_VERDICTS = "The precision rests on the verdicts alone."
 
 
 # What the figures would be, were the known positives and the prior trusted.
@@ -80,17 +81,13 @@ def surprise(confirmed: Bools, expected: float, variance: float) -> Contradictio
         f"and the prior suggest {_percent(expected)}."
     )
     if errors < -_WORSE:
-        return Contradiction(
-            "too high",
-            f"{facts} Either the known ones are not typical, or the prior is too high. The figures "
-            "are upper bounds, and that of the precision rests on the verdicts.",
-        )
-    if errors > _BETTER:
-        return Contradiction(
-            "too low",
-            f"{facts} Either the prior is too low, or rejected rows are missing from the verdicts. "
-            "The precision rests on the verdicts.",
-        )
+        causes = "the known ones are not typical, or the prior is too high"
+        if found == 0:
+            causes += ", or the confirmed rows are missing from the verdicts"
+        return Contradiction("too high", f"{facts} Either {causes}. The figures are upper bounds.")
+    if errors > (_WORSE if found == 1 else _BETTER):
+        causes = "the prior is too low, or rejected rows are missing from the verdicts"
+        return Contradiction("too low", f"{facts} Either {causes}. {_BY_VERDICTS}")
     return None
 
 
@@ -98,7 +95,7 @@ def used_up(confirmed: int, prior: float) -> Contradiction:
     return Contradiction(
         "too low",
         f"A prior of {_percent(prior)} leaves no positives beyond the {confirmed:,} confirmed "
-        "rows, so it is probably too low. The precision rests on the verdicts.",
+        f"rows, so it is probably too low. {_BY_VERDICTS}",
     )
 
 
@@ -109,11 +106,18 @@ def leading_column(importances: Mapping[str, float]) -> str | None:
     return next((name for name, share in importances.items() if share > least), None)
 
 
-def caveat(found: Contradiction | None, left_out: Sequence[str], leading: str | None) -> str | None:
+def caveat(
+    found: Contradiction | None, left_out: Sequence[str], leading: str | None, is_prior_loose: bool
+) -> str | None:
     """A leading column is no fault in itself, but it is the first suspect where there is one."""
     sentences = [found.words] if found else []
     if found and found.direction == "too high" and leading:
         sentences.append(f"The known positives may have been found by the column {leading!r}.")
+    if is_prior_loose:
+        sentences.append(
+            "The prior is an estimated upper bound, and the data show it to be loose. The "
+            "precision and the probabilities may be far lower."
+        )
     if left_out:
         names = ", ".join(map(repr, left_out))
         subject = f"The column {names} was" if len(left_out) == 1 else f"The columns {names} were"

@@ -129,8 +129,12 @@ class ListEstimator:
         weight = variance / (variance + own_variance)
         value = precision.value + weight * (measured - precision.value)
         if own_variance < variance:
-            return self._with_luck(value, weight * own_variance, share)
-        return precision._replace(value=value).including(value)
+            combined = self._with_luck(value, weight * own_variance, share)
+        else:
+            combined = precision._replace(value=value).including(value)
+        # Where the two disagree, though too little for a caveat, either may be the right one.
+        disagree = abs(measured - precision.value) > 2 * np.sqrt(variance + own_variance)
+        return combined.including(precision.value, measured) if disagree else combined
 
     def _overruled(self, precision: Interval, share: float) -> Interval:
         """The precision where the verdicts alone can be trusted."""

@@ -40,6 +40,8 @@ class Evidence:
     verdicts: int
     caveat: str | None
     leading_column: str | None
+    upper_bounds: bool
+    least_prior_ratio: float
 
     @staticmethod
     def of(
@@ -49,11 +51,13 @@ class Evidence:
         skipped_scores: Floats | None = None,
         left_out: Sequence[str] = (),
         importances: Mapping[str, float] | None = None,
+        least_prior_ratio: float = 1.0,
     ) -> "Evidence":
         """`prior` is that of the whole table, with its reviewed and its `skipped` rows.
 
         `skipped_scores` are those of a random part of the skipped rows; by default they are like
-        the other rows'. The columns that were `left_out` are named in the caveat.
+        the other rows'. The columns that were `left_out` are named in the caveat. An estimated
+        prior is an upper bound, of which the truth may be as little as `least_prior_ratio`.
         """
         table = _whole_table(held_out, skipped, skipped_scores)
         order, weights = np.argsort(-held_out.unlabeled), held_out.positive_weights()
@@ -68,8 +72,12 @@ class Evidence:
             curve=curve,
         )
         found = _contradiction(table, prior, curve, estimator.known) if prior else None
-        estimator = replace(estimator, contradiction=found.direction if found else None)
-        if prior and len(held_out.reviewed):
+        direction = found.direction if found else None
+        estimator = replace(estimator, contradiction=direction)
+        # Verdicts that are all alike may be half of a list, so they give an upper bound at best.
+        is_mixed = _has_both_outcomes(held_out)
+        if prior and (is_mixed or direction == "too low"):
+            least_prior_ratio = 1.0  # the verdicts measure the precision whatever the prior
             measured, covariance = fit_to_verdicts(curve, held_out.reviewed, held_out.confirmed)
             estimator = replace(estimator, verdict_curve=measured, verdict_covariance=covariance)
         is_plain = not found and len(table.unlabeled) == len(order)
@@ -77,9 +85,11 @@ class Evidence:
         return Evidence(
             estimator,
             calibration=curve if prior and is_plain else _probabilities(estimator, held_out),
-            verdicts=len(held_out.reviewed) if prior else 0,
-            caveat=caveats.caveat(found, left_out, leading),
+            verdicts=len(held_out.reviewed) if estimator.verdict_curve else 0,
+            caveat=caveats.caveat(found, left_out, leading, least_prior_ratio == 0),
             leading_column=leading,
+            upper_bounds=direction == "too high" or (direction == "too low" and not is_mixed),
+            least_prior_ratio=least_prior_ratio,
         )
 
     @property
@@ -117,9 +127,11 @@ class Evidence:
         # Without a prior the best possible recall is unknown, and a lift of 1.5 counts as useful.
         best = min(share / prior if prior else 6 * share, 1.0)
         is_weak = recall.low <= share or recall.value - share < _USEFUL_GAIN * (best - share)
-        if upper_bounds := estimator.contradiction == "too high":
+        if self.upper_bounds:
             chance = {"recall": share, "lift": 1.0, "precision": prior or 0.0}
             figures = {name: each.including(chance[name]) for name, each in figures.items()}
+        if precision := figures.get("precision"):
+            figures["precision"] = precision.including(precision.low * self.least_prior_ratio)
         others = _GAIN_SHARES[_GAIN_SHARES * estimator.rows >= 1].tolist()
         return Quality(
             *_gain(share, figures)[1:],
@@ -129,7 +141,7 @@ class Evidence:
             known=estimator.known,
             near_chance=is_weak,
             caveat=self.caveat,
-            upper_bounds=upper_bounds,
+            upper_bounds=self.upper_bounds,
             largest_prior=1 / lift.low if prior is None and lift.low > 1 else None,
             leading_column=self.leading_column,
             verdicts=self.verdicts,
@@ -154,6 +166,10 @@ _ESTIMATOR_FIELDS = [field.name for field in fields(ListEstimator)]
 def _gain(share: float, figures: Figures) -> Gain:
     precision = figures["precision"].value if "precision" in figures else None
     return Gain(share, figures["recall"].value, figures["lift"].value, precision)
+
+
+def _has_both_outcomes(held_out: HeldOut) -> bool:
+    return bool(held_out.confirmed.any() and not held_out.confirmed.all())
 
 
 def _whole_table(held_out: HeldOut, skipped: int, skipped_scores: Floats | None) -> HeldOut:
@@ -215,11 +231,12 @@ def _probabilities(estimator: ListEstimator, held_out: HeldOut) -> Calibration |
     """The curve for the remaining rows, by whatever can still be trusted."""
     if (prior := estimator.prior) is None:
         return None
-    if estimator.contradiction == "too low":
+    is_mixed = _has_both_outcomes(held_out)
+    if is_mixed and estimator.contradiction == "too low":
         return estimator.verdict_curve
 
     def by_verdicts(curve: Calibration) -> float:
-        return verdict_loss(curve, held_out.reviewed, held_out.confirmed)
+        return verdict_loss(curve, held_out.reviewed, held_out.confirmed) if is_mixed else 0.0
 
     def by_both(curve: Calibration) -> float:
         known = positive_loss(curve, prior, estimator.positives, estimator.positive_weights)
@@ -230,6 +247,6 @@ def _probabilities(estimator: ListEstimator, held_out: HeldOut) -> Calibration |
         scores = estimator.scores
         return float(estimator.weights @ (2 * curve(scores) - estimator.curve(scores) - prior) ** 2)
 
-    if not estimator.contradiction:
+    if estimator.contradiction != "too high":
         return best_curve(held_out, prior, by_both)
-    return best_curve(held_out, prior, by_verdicts if len(held_out.reviewed) else halfway)
+    return best_curve(held_out, prior, by_verdicts if is_mixed else halfway)

@@ -45,8 +45,8 @@ class Quality:
         Why the figures are not to be trusted, in whole sentences. None is no proof that they are:
         some biases leave no trace in the data.
     upper_bounds : bool
-        True if the data contradict that the known positives are typical. The figures are then
-        upper bounds, and the intervals reach down to those of a random list.
+        True if the data contradict the prior, or that the known positives are typical, so that the
+        figures are only upper bounds. The intervals then reach down to those of a random list.
     largest_prior : float or None
         Without a prior: the largest share of positives among the rows that the lift allows.
     leading_column : str or None

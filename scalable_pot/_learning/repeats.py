@@ -22,10 +22,10 @@ _FEW_SINGLE = 0.1  # of the unlabeled rows have no copy, at most, where all repe
 _MANY_COPIES, _LARGE_PART = 10, 0.05  # a row is common with so many, or this share of the rows
 
 _SKETCH_COLUMNS = 6  # few enough for a k-d tree to be quick
-# Near-copies are this much closer to each other than the few nearest other rows are. An unlabeled
-# row must be closer still, since a positive's likeness to it is what the models are to find.
-_NEAR, _NEAR_UNLABELED = 0.1, 0.01
+# A near-copy lies in a small part of the ball that holds a row's few nearest neighbours.
 _UNLABELED_NEIGHBOURS, _LABELLED_NEIGHBOURS = 3, 16
+_NEAR_HALVINGS, _NEAR_RADIUS = 8, (0.1, 0.35)
+_NEAR_UNLABELED_RADIUS = 0.01  # smaller, since likeness to a positive is what the models look for
 
 
 def row_groups(table: Any) -> Ints:
@@ -99,7 +99,14 @@ def _near_copies(points: Floats, n: int) -> Ints:
         labelled, _UNLABELED_NEIGHBOURS
     )
     usual = np.minimum(to_labelled[:, -1], to_unlabeled[:, -1])[:, None]
-    is_near = np.hstack([to_labelled < _NEAR * usual, to_unlabeled < _NEAR_UNLABELED * usual])
+    # In more dimensions, chance brings rows less close. So measure the radius that halves a ball's
+    # rows, far enough out that copies do not sway it, and halve again and again.
+    outer = to_labelled[to_labelled[:, -1] > 0]
+    halving = np.median(outer[:, some // 2] / outer[:, -1]) if len(outer) else 0
+    radius = np.clip(halving**_NEAR_HALVINGS, *_NEAR_RADIUS)
+    is_near = np.hstack(
+        [to_labelled < radius * usual, to_unlabeled < _NEAR_UNLABELED_RADIUS * usual]
+    )
     return np.array([n + np.nonzero(is_near)[0], np.hstack([n + peers, others])[is_near]])
 
 

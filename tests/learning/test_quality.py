@@ -200,8 +200,29 @@ def test_verdicts_overrule_a_prior_that_is_too_low(prior):
     assert quality.precision == pytest.approx(truth[:200].mean(), abs=0.15)
 
 
+@pytest.mark.parametrize("outcome", [True, False])
+def test_verdicts_of_one_outcome_only_give_no_false_certainty(outcome):
+    whole, truth = draw(4000, 100, prior=0.25, gap=1.2)
+    given = (np.arange(4000) < 300) & (truth == outcome)
+    scores = whole.unlabeled
+    held_out = HeldOut(
+        scores[~given], whole.weights[~given], whole.positives, scores[given], truth[given]
+    )
+    quality = judged(held_out, 200, 0.25)
+    assert "missing from the verdicts" in quality.caveat
+    assert quality.upper_bounds
+    assert holds(quality, truth[~given])
+
+
+def test_a_prior_that_is_only_a_bound_leaves_the_precision_open_below():
+    held_out, _ = draw()
+    given, loose = (judged(held_out, 200, 0.1, least_prior_ratio=ratio) for ratio in (1, 0))
+    assert loose.intervals == {**given.intervals, "precision": (0, given.intervals["precision"][1])}
+    assert "upper bound" in loose.caveat
+
+
 @pytest.mark.parametrize("prior", [None, 1e-4, 0.5, 1.0])
-@pytest.mark.parametrize("outcomes", [[], [True], [False], [True] * 30, [False] * 30])
+@pytest.mark.parametrize("outcomes", [[], [True], [False], [True] * 30, [False] * 30, [0, 1]])
 @pytest.mark.parametrize("m", [1, 50])
 def test_figures_stay_in_range_on_awkward_inputs(m, outcomes, prior):
     held_out = draw(40, m, gap=8)[0]._replace(

@@ -103,9 +103,9 @@ class ScriptedRunner(ThreadRunner):
         self.script.computed.append((name, block))
         return value
 
-    def _start(self, round):
+    def _run(self, work):
         self.progress.next_is_pass = True
-        return super()._start(round)
+        return super()._run(work)
 
 
 class ScriptedProgress(Progress):

@@ -16,7 +16,7 @@ from scalable_pot._cli.flags import ClusterFlags
 from scalable_pot._cli.program import log
 from scalable_pot._cli.signals import interruptions_deferred
 from scalable_pot._errors import InputError, RunError
-from scalable_pot._execute.cluster import patience
+from scalable_pot._execute.cluster.workers import patience
 
 _LOOPBACK = "127.0.0.1"  # an open Dask port runs anyone's code
 _POLL_SECONDS = 0.2

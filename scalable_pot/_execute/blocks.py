@@ -1,21 +1,108 @@
-"""One lazy value per row block. An expression of these declares a pass."""
+"""One lazy value per row block. An expression of these declares a pass.
 
+On the coordinator an expression becomes a `Program`, a list of steps. Each task of the pass then
+runs an `Evaluation` of that program on its own blocks.
+"""
+
+import uuid
 from abc import ABC, abstractmethod
 from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from typing import Any, Generic, TypeVar
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import DataNode, GraphNode, TaskRef
 
 from scalable_pot._errors import RunError
 from scalable_pot._execute.checkpoint import SavedBlocks
-from scalable_pot._execute.program import Evaluation, Node, Program, Slot, Step, new_keys
 
 T = TypeVar("T", covariant=True)
 R = TypeVar("R")
+
+Node = GraphNode | TaskRef
+Key = tuple[str, int]
+Graph = dict[Any, Any]
+Step = Callable[["Evaluation", int], Any]  # from a block's number to its value
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for the value of one step."""
+
+    index: int
+
+
+class TaskInput(NamedTuple):
+    """What one task reads. On its worker, `make` is called with the values of `needs`."""
+
+    make: Callable[..., Any]
+    needs: Sequence[Node] = ()
+
+
+class Program:
+    """The steps are the same for all tasks of a pass, and only their inputs differ."""
+
+    def __init__(self, graph: Graph, to_share: dict[Key, Any]) -> None:
+        self.graph = graph  # other tasks, which the inputs refer to
+        self.to_share = to_share  # the values that this pass is the first to use
+        self.steps: list[Step] = []
+        self.to_keep: list[Any] = []  # the expressions that this pass is the first to compute
+        self._slots: dict[Blocks[Any], Slot] = {}
+        self._inputs: list[Callable[[range], TaskInput]] = []
+
+    def slot(self, expression: "Blocks[Any]") -> Slot:
+        """An expression that is used twice gets one slot, and is evaluated once."""
+        if expression not in self._slots:
+            self._slots[expression] = self._add(expression.step(self))
+        return self._slots[expression]
+
+    def reading(self, reader: Callable[[range], TaskInput]) -> Step:
+        """`reader(run)` makes, on the worker, a function from block number to value."""
+        self._inputs.append(reader)
+        return partial(_read, len(self._inputs) - 1)
+
+    def constant(self, node: Node) -> Slot:
+        self._inputs.append(lambda _: TaskInput(unchanged, [node]))
+        return self._add(partial(_constant, len(self._inputs) - 1))
+
+    def inputs(self, run: range) -> TaskInput:
+        """Makes the list of all that the task for these blocks reads."""
+        inputs = [for_run(run) for for_run in self._inputs]
+        makers = [(make, len(needs)) for make, needs in inputs]
+        return TaskInput(partial(_make_all, makers), [n for _, needs in inputs for n in needs])
+
+    def _add(self, step: Step) -> Slot:
+        self.steps.append(step)
+        return Slot(len(self.steps) - 1)
+
+
+class Evaluation:
+    """A program on a worker. It remembers the values of one block, and so streams any number."""
+
+    def __init__(self, steps: Sequence[Step], inputs: Sequence[Any]) -> None:
+        self.inputs = inputs
+        self._steps, self._block = steps, -1
+        self._values: dict[int, Any] = {}
+
+    def value(self, slot: Slot, block: int) -> Any:
+        if block != self._block:
+            self._block, self._values = block, {}
+        if slot.index not in self._values:
+            self._values[slot.index] = self._steps[slot.index](self, block)
+        return self._values[slot.index]
+
+    def clear(self) -> None:
+        """A deferred value refers back to this object, and a cycle is not freed at once."""
+        self._values = {}
+
+
+def new_keys(stage: str, count: int) -> list[Key]:
+    # Keys are never reused, since they would not notice that a store has been rewritten.
+    name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
+    return [(name, index) for index in range(count)]
 
 
 class Shared(Generic[T]):
@@ -106,18 +193,27 @@ class Kept(Blocks[T]):
 
 
 class Pieces(Blocks[T]):
-    """Values that are on the workers already. Each piece is the list for a run of blocks."""
+    """Results of Dask tasks. Each piece is a list that starts with the blocks of its run."""
 
-    def __init__(self, runs: Sequence[range], pieces: Sequence[Node]) -> None:
+    def __init__(
+        self,
+        runs: Sequence[range],
+        pieces: Sequence[Node],
+        place: int | None = None,
+        graph: Graph | None = None,
+    ) -> None:
+        """A list may stand at a `place` in a tuple. `graph` has the tasks that have yet to run."""
         super().__init__(runs[-1].stop if runs else 0)
-        self._starts, self._pieces = [run.start for run in runs], pieces
+        self._runs, self._starts = runs, [run.start for run in runs]
+        self._pieces, self._place, self._graph = pieces, place, graph or {}
 
     def step(self, program: Program) -> Step:
+        program.graph.update(self._graph)
         return program.reading(self._reader)
 
-    def _reader(self, run: range) -> Node:
-        first, end = bisect(self._starts, run[0]) - 1, bisect(self._starts, run[-1])
-        return Task(None, _indexed, self._starts[first], *self._pieces[first:end])
+    def _reader(self, run: range) -> TaskInput:
+        some = slice(bisect(self._starts, run[0]) - 1, bisect(self._starts, run[-1]))
+        return TaskInput(partial(_by_block, self._runs[some], self._place), self._pieces[some])
 
 
 class _Values(Blocks[T]):
@@ -128,8 +224,8 @@ class _Values(Blocks[T]):
     def step(self, program: Program) -> Step:
         return program.reading(self._reader)
 
-    def _reader(self, run: range) -> Node:
-        return DataNode(None, _indexed(run.start, self._values[run.start : run.stop]))
+    def _reader(self, run: range) -> TaskInput:
+        return TaskInput(partial(_by_block, [run], None, self._values[run.start : run.stop]))
 
 
 class _Mapped(Blocks[T]):
@@ -168,11 +264,10 @@ class _Regrouped(Blocks[list[T]]):
         nested = Program(program.graph, program.to_share)
         members = nested.slot(self._members)
 
-        def reader(run: range) -> Node:
-            groups = self._groups[run.start : run.stop]
-            inputs = List(*nested.inputs(range(groups[0].start, groups[-1].stop)))
-            evaluation = Task(None, Evaluation, nested.steps, inputs)
-            return Task(None, partial, _read_group, evaluation, members, groups, run.start)
+        def reader(run: range) -> TaskInput:
+            groups = dict(zip(run, self._groups[run.start : run.stop], strict=True))
+            make, needs = nested.inputs(range(groups[run[0]].start, groups[run[-1]].stop))
+            return TaskInput(partial(_group_reader, nested.steps, make, members, groups), needs)
 
         return program.reading(reader)
 
@@ -198,18 +293,39 @@ def _load_or_save(origin: Slot, files: SavedBlocks, evaluation: Evaluation, bloc
     return files.save(evaluation.value(origin, block), block)
 
 
-def _read_group(
-    evaluation: Evaluation, members: Slot, groups: Sequence[range], first: int, block: int
-) -> list[Any]:
-    return [evaluation.value(members, member) for member in groups[block - first]]
+def _read(index: int, evaluation: Evaluation, block: int) -> Any:
+    return evaluation.inputs[index](block)
 
 
-def _indexed(first: int, *pieces: Sequence[R]) -> Callable[[int], R]:
-    return partial(_item, pieces[0] if len(pieces) == 1 else list(chain(*pieces)), first)
+def _constant(index: int, evaluation: Evaluation, _: int) -> Any:
+    return evaluation.inputs[index]
 
 
-def _item(values: Sequence[R], first: int, block: int) -> R:
-    return values[block - first]
+def _make_all(makers: Sequence[tuple[Callable[..., Any], int]], *values: Any) -> list[Any]:
+    remaining = iter(values)
+    return [make(*islice(remaining, count)) for make, count in makers]
+
+
+def _group_reader(
+    steps: Sequence[Step],
+    make_inputs: Callable[..., Any],
+    members: Slot,
+    groups: dict[int, range],
+    *values: Any,
+) -> Callable[[int], list[Any]]:
+    evaluation = Evaluation(steps, make_inputs(*values))
+    return lambda block: [evaluation.value(members, member) for member in groups[block]]
+
+
+def _by_block(runs: Sequence[range], place: int | None, *pieces: Any) -> Callable[[int], Any]:
+    values: dict[int, Any] = {}
+    for run, piece in zip(runs, pieces, strict=True):
+        values.update(zip(run, piece if place is None else piece[place], strict=False))
+    return values.__getitem__
+
+
+def unchanged(value: R) -> R:
+    return value
 
 
 def _only(values: list[R]) -> R:

@@ -2,18 +2,16 @@
 
 import hashlib
 import io
-import uuid
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import fsspec
 import numpy as np
-from fsspec.implementations.local import LocalFileSystem
 
 from scalable_pot._errors import RunError
+from scalable_pot._stores.folder import Folder
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
@@ -34,10 +32,8 @@ class Checkpoint:
         return SavedBlocks(f"{self.folder}/{name}", kind)
 
     def delete(self, name: str) -> None:
-        fs, path = fsspec.url_to_fs(f"{self.folder}/{name}")
-        fs.invalidate_cache()
-        with suppress(FileNotFoundError):
-            fs.rm(path, recursive=True)
+        with suppress(PermissionError):  # the job tries again at its end, and warns
+            Folder.at(f"{self.folder}/{name}").delete_all()
 
 
 @dataclass(frozen=True)
@@ -48,41 +44,25 @@ class SavedBlocks:
     kind: Callable[..., Any]
 
     def count(self) -> int:
-        fs, path = fsspec.url_to_fs(self.folder)
-        fs.invalidate_cache()
-        return sum(file.endswith(".npz") for file in fs.find(path))
+        return sum(name.endswith(".npz") for name in Folder.at(self.folder).files())
 
     def has(self, block: int) -> bool:
-        fs, path = self._file(block)
-        return bool(fs.isfile(path))
+        return Folder.at(self.folder).has(f"{block}.npz")
 
     def save(self, record: Record, block: int) -> Record:
-        fs, path = self._file(block)
-        # An object store writes a key atomically. A local disk only renames atomically.
-        is_local = isinstance(fs, LocalFileSystem)
-        draft = f"{path}.{uuid.uuid4().hex}" if is_local else path
-        if is_local:
-            fs.makedirs(path.rsplit("/", 1)[0], exist_ok=True)
-        with fs.open(draft, "wb") as file:
-            np.savez(file, *record)
-        if is_local:
-            fs.mv(draft, path)
+        np.savez(contents := io.BytesIO(), *record)
+        Folder.at(self.folder).write_bytes(f"{block}.npz", contents.getvalue())
         return record
 
     def load(self, block: int) -> Any:
-        fs, path = self._file(block)
+        folder, name = Folder.at(self.folder), f"{block}.npz"
         try:
-            with np.load(io.BytesIO(fs.cat_file(path)), allow_pickle=False) as arrays:
+            with np.load(io.BytesIO(folder.read_bytes(name)), allow_pickle=False) as arrays:
                 fields = list(arrays.values())
         except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile) as error:
-            if fs.exists(path):
-                fs.rm_file(path)
+            folder.delete([name])
             raise RunError(
-                f"the checkpoint {path} is missing or damaged; run again to redo that part"
+                f"the checkpoint {self.folder}/{name} is missing or damaged; "
+                "run again to redo that part"
             ) from error
         return self.kind(*(field.item() if field.ndim == 0 else field for field in fields))
-
-    def _file(self, block: int) -> tuple[Any, str]:
-        fs, path = fsspec.url_to_fs(f"{self.folder}/{block}.npz")
-        fs.invalidate_cache()
-        return fs, path

@@ -8,11 +8,10 @@ from typing import Any
 
 import dask.array as da
 import dask.core
-from dask._task_spec import convert_legacy_graph
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import DataNode, TaskRef
 
-from scalable_pot._execute.blocks import Blocks
-from scalable_pot._execute.program import Graph, Node, Program, Step
+from scalable_pot._execute.blocks import Blocks, Graph, Program, Step, TaskInput
+from scalable_pot._execute.internals import as_task_objects
 
 _MOST_REPEATS = 4  # of one task of the array's graph, as where its chunks straddle others
 
@@ -36,17 +35,19 @@ class Chunks(Blocks[Any]):
         program.graph.update(self._common_graph)
         return program.reading(self._reader)
 
-    def _reader(self, run: range) -> Node:
+    def _reader(self, run: range) -> TaskInput:
         keys = self._keys[run.start : run.stop]
         own = _cull(self._graph, keys, stop=self._common)
         needed = dict.fromkeys([*keys, *(key for t in own.values() for key in t.dependencies)])
         given = [key for key in needed if key not in own]
-        return Task(None, _chunk_reader, own, keys, run.start, given, List(*map(TaskRef, given)))
+        return TaskInput(
+            partial(_chunk_reader, own, keys, run.start, given), [*map(TaskRef, given)]
+        )
 
 
 def graph_of(array: da.Array) -> Graph:
     optimised = array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__())
-    return dict(convert_legacy_graph(dict(optimised)))
+    return as_task_objects(optimised)
 
 
 def _needed_by_many(graph: Graph, chunks: Iterable[Any]) -> set[Any]:
@@ -74,7 +75,7 @@ def _cull(graph: Graph, keys: Iterable[Any], stop: Collection[Any] = ()) -> Grap
 
 
 def _chunk_reader(
-    graph: Graph, keys: list[Any], first: int, given: list[Any], values: list[Any]
+    graph: Graph, keys: list[Any], first: int, given: list[Any], *values: Any
 ) -> Callable[[int], Any]:
     known = {key: DataNode(key, value) for key, value in zip(given, values, strict=True)}
     return partial(_compute, graph | known, keys, first)

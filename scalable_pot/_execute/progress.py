@@ -1,6 +1,5 @@
 """What a run is doing: bars on a terminal or in a notebook, log lines anywhere else."""
 
-import logging
 import sys
 import time
 from collections import defaultdict
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-log = logging.getLogger("scalable_pot")
+from scalable_pot._errors import log
 
 _SECONDS_BEFORE_BARS = 0.5  # a quick solve prints nothing
 _SECONDS_BETWEEN_LINES = 10.0

@@ -1,57 +1,24 @@
-"""The one kind of pass that methods are built from. Subclasses say where its tasks run."""
+"""The passes that methods are built from. Subclasses say where their tasks run."""
 
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, TypeVar
 
-from dask.delayed import Delayed
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import TaskRef
 
-from scalable_pot._errors import InputError
-from scalable_pot._execute import fold
-from scalable_pot._execute.blocks import Blocks, Kept, Pieces, Shared
+from scalable_pot._execute.blocks import Blocks, Graph, Kept, Pieces, Shared
 from scalable_pot._execute.checkpoint import Checkpoint, Record
-from scalable_pot._execute.program import (
-    Evaluation,
-    Graph,
-    Key,
-    Node,
-    Program,
-    Slot,
-    Step,
-    new_keys,
-)
-from scalable_pot._execute.progress import Progress, log
+from scalable_pot._execute.passes import Pass
+from scalable_pot._execute.progress import Progress
 
 T = TypeVar("T")
 
 MESSAGE_BYTES = 2**23  # Dask warns of a graph above 10 MB
-_FAN_IN = 16
-_RETRIES = 2
+TASKS_PER_THREAD = 4  # several, which evens out blocks that differ in cost
 _CACHE_BYTES = 2**27  # per thread
-# More tasks even out slow workers, but each costs the scheduler a millisecond or two.
-_LEAST_TASKS_PER_THREAD, _MOST_TASKS_PER_THREAD, _CHEAP_TASKS = 2, 4, 64
-
-
-class Monitor(Protocol):
-    """Travels in a task. It reports progress, and raises once the pass has been abandoned."""
-
-    def __call__(self, key: Key, blocks_done: int) -> None: ...
-
-
-class Round(NamedTuple):
-    """One graph, submitted at once."""
-
-    stage: str
-    graph: Graph
-    wanted: Sequence[Any]  # the keys whose values are to stay where they are
-    work: Mapping[Any, int]  # the keys that do the work, in order, with the blocks of each
-    retries: int = _RETRIES
-    shares_values: bool = False
 
 
 class Runner(ABC):
@@ -84,15 +51,8 @@ class Runner(ABC):
         """Hand the workers one value per block."""
 
     @abstractmethod
-    def _monitor(self) -> Monitor: ...
-
-    @abstractmethod
-    def _start(self, round: Round) -> Sequence[Node]:
-        """Compute the wanted keys, and leave them where they are."""
-
-    @abstractmethod
-    def _fetch(self, nodes: Sequence[Node]) -> list[Any]:
-        """Bring computed values to the coordinator."""
+    def _run(self, work: Pass) -> Any:
+        """Run the pass's tasks, and return its fold."""
 
     def close(self) -> None:
         self.progress.close()
@@ -111,36 +71,7 @@ class Runner(ABC):
 
         A task streams a run of neighbouring blocks, so their number follows the cluster.
         """
-        program = Program({}, {})
-        summary = program.slot(summaries)
-        held = [kept for kept in program.to_keep if kept.files is None]
-        saved = [kept for kept in program.to_keep if kept.files is not None]
-        if saved and all(kept.files.count() == len(kept) for kept in saved):
-            stage = "Restoring"
-        held_slots, saved_slots = ([*map(program.slot, some)] for some in (held, saved))
-        stream = _Stream(program.steps, summary, held_slots, saved_slots, combine, self._monitor())
-
-        graph, runs = program.graph, self.runs(len(summaries))
-        keys = new_keys(stage, len(runs))
-        for key, run in zip(keys, runs, strict=True):
-            graph[key] = Task(key, stream, run, List(*program.inputs(run)), key)
-        # Held values must stay on their workers, so a task beside each takes the summary out.
-        roots = _add_tasks(graph, "summary", operator.getitem, keys, 0) if held else keys
-        while len(roots) > _FAN_IN:
-            groups = [roots[first : first + _FAN_IN] for first in range(0, len(roots), _FAN_IN)]
-            roots = _add_tasks(graph, "fold", _join, groups, combine)
-
-        work = dict(zip(keys, map(len, runs), strict=True))
-        wanted = [*roots, *(keys if held else ()), *program.to_share]
-        round = Round(stage, graph, wanted, work, retries=0, shares_values=bool(program.to_share))
-        nodes = dict(zip(wanted, self._start(round), strict=True))
-        for key, shared in program.to_share.items():
-            shared.sent(nodes[key])
-        for place, kept in enumerate(held, 1):
-            kept.done(Pieces(runs, [Task(None, operator.getitem, nodes[k], place) for k in keys]))
-        for kept in saved:
-            kept.done(Blocks.of(range(len(kept))).map(kept.files.load))
-        return fold.total(combine, *self._fetch([nodes[key] for key in roots]))  # type: ignore[no-any-return]
+        return self._run(Pass(stage, summaries, combine))  # type: ignore[no-any-return]
 
     def gather(self, stage: str, blocks: Blocks[T]) -> list[T]:
         """Every block's value, on the coordinator. Only for values that are small."""
@@ -154,24 +85,11 @@ class Runner(ABC):
 
     def hold(self, stage: str, graph: Graph, keys: Sequence[Any], runs: list[range]) -> Blocks[Any]:
         """Compute a graph in which each key is the list of values for one run of blocks."""
-        own = _add_tasks(graph, stage, _same, keys)
-        work = dict(zip(own, map(len, runs), strict=True))
-        return Pieces(runs, self._start(Round(stage, graph, own, work)))
-
-    def compute(self, stage: str, tasks: Sequence[Delayed]) -> list[Any]:
-        """A round of tasks that do not follow the blocks, such as one for each file."""
-        if not tasks:
-            return []
-        graph = {key: value for task in tasks for key, value in task.dask.items()}
-        keys = _add_tasks(graph, stage, _same, [task.key for task in tasks])
-        return self._fetch(self._start(Round(stage, graph, keys, dict.fromkeys(keys, 1))))
+        return self.run(stage, Pieces(runs, [*map(TaskRef, keys)], graph=graph).held())
 
     def runs(self, blocks: int) -> list[range]:
-        """The blocks of each task."""
-        threads = self.threads
-        each = min(max(_CHEAP_TASKS // threads, _LEAST_TASKS_PER_THREAD), _MOST_TASKS_PER_THREAD)
-        tasks = min(blocks, each * threads)
-        return [range(*ends) for ends in pairwise(blocks * k // tasks for k in range(tasks + 1))]
+        """The blocks of each task of a pass."""
+        return equal_runs(range(blocks), TASKS_PER_THREAD * self.threads)
 
     @contextmanager
     def scope(self, name: str) -> Iterator[None]:
@@ -218,60 +136,11 @@ class Runner(ABC):
         return files.load(0) if files.has(0) else files.save(work(), 0)
 
 
-@dataclass(frozen=True)
-class _Stream:
-    """What each task of a pass does."""
-
-    steps: Sequence[Step]
-    summary: Slot
-    held: Sequence[Slot]
-    saved: Sequence[Slot]
-    combine: fold.Combine
-    monitor: Monitor
-
-    def __call__(self, run: range, inputs: Sequence[Any], key: Key) -> Any:
-        evaluation = Evaluation(self.steps, inputs)
-        slots = [self.summary, *self.held, *self.saved]
-        held: list[list[Any]] = [[] for _ in self.held]
-
-        def leaves() -> Iterator[fold.Subtree]:
-            for block in run:
-                self.monitor(key, block - run.start)
-                summary, *kept = _values(evaluation, slots, block)
-                for values, value in zip(held, kept, strict=False):
-                    values.append(value)
-                yield fold.Subtree(block, 1, summary)
-                evaluation.clear()
-
-        summary = fold.join(self.combine, leaves())
-        return (summary, *held) if held else summary
-
-
-def _values(evaluation: Evaluation, slots: Sequence[Slot], block: int) -> list[Any]:
-    """A passing failure repeats one block, where Dask's retries would repeat the whole task."""
-    for _ in range(_RETRIES):
-        try:
-            return [evaluation.value(slot, block) for slot in slots]
-        except InputError:
-            raise
-        except Exception as error:
-            log.debug("Trying block %d again after %r", block, error)
-    return [evaluation.value(slot, block) for slot in slots]
-
-
-def _add_tasks(
-    graph: Graph, name: str, function: Callable[..., Any], inputs: Sequence[Any], *rest: object
-) -> list[Key]:
-    """One task for each key, or each list of keys, in `inputs`."""
-    keys = new_keys(name, len(inputs))
-    for key, own in zip(keys, inputs, strict=True):
-        value = List(*map(TaskRef, own)) if isinstance(own, list) else TaskRef(own)
-        graph[key] = Task(key, function, value, *rest)
-    return keys
-
-
-def _join(runs: list[list[fold.Subtree]], combine: fold.Combine) -> list[fold.Subtree]:
-    return fold.join(combine, *runs)
+def equal_runs(blocks: range, most: int) -> list[range]:
+    """The blocks in at most this many runs, none of them empty."""
+    count = min(len(blocks), most)
+    ends = (len(blocks) * k // max(count, 1) for k in range(count + 1))
+    return [blocks[start:stop] for start, stop in pairwise(ends)]
 
 
 def _listed(value: T) -> list[T]:
@@ -280,7 +149,3 @@ def _listed(value: T) -> list[T]:
 
 def _nothing(_: object) -> int:
     return 0
-
-
-def _same(value: T) -> T:
-    return value

@@ -4,16 +4,19 @@ import os
 import time
 import weakref
 from contextlib import closing, contextmanager, suppress
+from itertools import pairwise
 from typing import NamedTuple
 
+import dask.array as da
 import dask.config
 import numpy as np
 import pytest
-from dask import delayed
 
 from scalable_pot import RunError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import Checkpoint
+from scalable_pot._execute.chunks import Chunks
+from scalable_pot._execute.passes import Subtree, join
 from scalable_pot._execute.threads import ThreadRunner
 
 
@@ -42,6 +45,53 @@ def test_the_tree_of_a_fold_is_the_same_for_any_number_of_tasks(count):
             trees.append(runner.fold("Pairing", Blocks.of(range(count)), lambda *pair: pair))
     assert all(each == trees[0] for each in trees)
     assert count.bit_count() > 2 or trees[0] == tree(0, count)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_runs_that_overlap_or_come_out_of_order_give_the_same_tree(seed):
+    def subtrees(blocks):
+        return join(lambda *pair: pair, [Subtree(block, 1, block) for block in blocks])
+
+    random = np.random.default_rng(seed)
+    ends = [0, *sorted(random.integers(64, size=5)), 64]
+    runs = [range(a, random.integers(b, 65)) for a, b in pairwise(ends)]
+    parts = [subtrees(runs[index]) for index in random.permutation(len(runs))]
+    early = join(lambda *pair: pair, *parts[:3])
+    assert join(lambda *pair: pair, early, *parts[3:]) == [(0, 64, tree(0, 64))]
+
+
+def test_a_checkpoint_path_is_never_a_pattern(tmp_path):
+    for root in str(tmp_path), f"memory://{tmp_path.name}":
+        plain, odd = (Checkpoint(f"{root}/{name}") for name in ("run1", "run[1]"))
+        plain.blocks("values", Value).save(Value(1), 0)
+        assert odd.blocks("values", Value).count() == 0
+        odd.blocks("values", Value).save(Value(2), 0)
+        assert odd.blocks("values", Value).load(0) == (2,)
+        odd.delete("values")
+        assert not odd.blocks("values", Value).has(0)
+        assert plain.blocks("values", Value).load(0) == (1,)
+
+
+def test_a_missing_checkpoint_is_named_without_its_password():
+    with pytest.raises(RunError, match="missing") as error:
+        Checkpoint("memory://user:secret@host/run").blocks("values", Value).load(0)
+    assert "secret" not in str(error.value)
+
+
+def test_scopes_keep_saved_work_apart(tmp_path):
+    runner = ThreadRunner()
+    runner.checkpoint = Checkpoint(str(tmp_path))
+    assert runner.remember("value", lambda: Value(1), Value) == (1,)
+    with runner.scope("second"):
+        assert runner.remember("value", lambda: Value(2), Value) == (2,)
+    assert runner.remember("value", lambda: Value(3), Value) == (1,)
+
+
+def test_a_graph_in_the_old_spelling_is_read_as_blocks(runner):
+    """Dask's private conversion of tuples into tasks, which `Chunks` relies on."""
+    graph = {("ones", 0): (np.ones, 2), ("twos", 0): (np.add, ("ones", 0), ("ones", 0))}
+    array = da.Array(graph, "twos", ((2,),), float)
+    assert runner.fold("Adding", Chunks(array).map(np.sum)) == 4
 
 
 def test_one_round_keeps_and_folds_and_computes_each_block_once(runner, tmp_path):
@@ -87,7 +137,6 @@ def test_groups_picks_and_deferred_blocks(runner):
     assert runner.gather("Picking", numbers.pick([0, 3, 3, 10])) == [0, 3, 3, 10]
     inverses = numbers.map(lambda number: 1 / number).deferred()
     assert runner.fold("Skipping", inverses.map(lambda f, k: k and round(k * f()), numbers)) == 10
-    assert runner.compute("Adding", [delayed(sum)([delayed(abs)(-1), 2])]) == [3]
 
 
 def test_saved_blocks_are_not_computed_again(runner, tmp_path):

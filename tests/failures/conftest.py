@@ -2,7 +2,7 @@ import logging
 
 import numpy as np
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 
 from tests.failures.testbed import Bed
 
@@ -26,6 +26,14 @@ def shared_bed(tmp_path_factory):
 def bed(shared_bed):
     yield shared_bed
     shared_bed.stop_commands()
+
+
+@pytest.fixture
+def guest(bed):
+    """A client of two workers."""
+    bed.staff(2)
+    with Client(bed.scheduler.address, set_as_default=False) as client:
+        yield client
 
 
 @pytest.fixture(scope="package")

@@ -7,8 +7,7 @@ import numpy as np
 
 from scalable_pot import solve_pu
 
-for _name in "_results.export.table", "_cli.cluster":
-    import_module(f"scalable_pot.{_name}")
+import_module("scalable_pot._cli.cluster")
 
 _rows = np.random.default_rng(0).normal(size=(4000, 4))
 with dask.config.set({"scalable-pot.block-rows": 1024}):

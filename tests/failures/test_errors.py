@@ -1,11 +1,12 @@
 """What cannot be survived ends in one clear line, and leaves the cluster clean."""
 
 import signal
+import threading
 
 import pytest
 
 from scalable_pot import InputError, open_result
-from tests.failures.testbed import downgrade, other_python, uninstall, until
+from tests.failures.testbed import downgrade, other_zarr, uninstall, until
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_a_worker_that_cannot_see_the_store_is_named(bed, label):
     ("setup", "words"),
     [
         (downgrade, "has scalable-pot 0.0.1"),
-        (other_python, "has Python 3.99"),
+        (other_zarr, "has zarr 9.9"),
         (uninstall, "cannot run scalable"),
     ],
 )
@@ -79,3 +80,13 @@ def test_losing_the_scheduler_is_an_error_and_the_run_resumes(bed, label, out):
     command = bed.start(*label, out, after=("Scanning", 1), action=drop_the_client)
     command.fails(1, "lost the scheduler")
     assert "Resuming" in bed.start(*label, out).succeeds().output
+
+
+def test_a_frozen_scheduler_is_given_up_on(bed, label, out):
+    bed.staff(1)
+    thaw = threading.Event()
+    try:
+        frozen = {"after": ("Scanning", 1), "action": lambda _: thaw.wait()}
+        bed.start(*label, out, "--wait", 1, **frozen).fails(1, "the scheduler has not answered")
+    finally:
+        thaw.set()

@@ -12,22 +12,13 @@ from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 from distributed import Client, SchedulerPlugin, get_client, get_worker
 
-from scalable_pot import _job as job
 from scalable_pot import solve_pu
-from scalable_pot._execute import health
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.cluster import ClusterRunner
 from tests.failures.testbed import TIMEOUT, until
 
 RANDOM = np.random.default_rng(0)
 UNLABELED, POSITIVES = RANDOM.normal(size=(4000, 4)), RANDOM.normal(size=(20, 4)) + 1
-
-
-@pytest.fixture
-def guest(bed):
-    bed.staff(2)
-    with Client(bed.scheduler.address, set_as_default=False) as client:
-        yield client
 
 
 def solve(**options):
@@ -58,16 +49,19 @@ def test_a_frozen_worker_holds_up_neither_the_run_nor_its_end(bed, guest):
     np.testing.assert_array_equal(labels, solve())
 
 
-def test_only_newcomers_are_checked(bed, guest, monkeypatch):
-    def counting(roster, worker, *question):
-        asked[worker] += 1
-        return ask(roster, worker, *question)
+def test_only_newcomers_are_checked(bed):
+    class Counting(Client):
+        def run(self, *arguments, workers, **options):
+            asked.update(workers)
+            return super().run(*arguments, workers=workers, **options)
 
-    asked, ask = Counter(), health.Roster._ask
-    monkeypatch.setattr(health.Roster, "_ask", counting)
-    with closing(ClusterRunner(guest)) as runner:
+    asked = Counter()
+    bed.staff(2)
+    client = Counting(bed.scheduler.address, set_as_default=False)
+    with client, closing(ClusterRunner(client)) as runner:
         for workers in 2, 3, 4:
             bed.staff(workers)
+            until(lambda: runner.threads == len(bed.workers))
             runner.run("Idling", Blocks.of(range(8)))
         assert list(asked.values()) == [1] * 4
 
@@ -92,16 +86,15 @@ class Relayed(SchedulerPlugin):
 
 
 @pytest.mark.parametrize("is_shared", [True, False])
-def test_a_large_array_stays_off_the_scheduler_or_the_run_says_how(
-    bed, guest, monkeypatch, recwarn, is_shared
-):
-    monkeypatch.setattr(job, "_RELAYED_BYTES", UNLABELED.nbytes - 1)
+def test_a_large_array_stays_off_the_scheduler_or_the_run_says_how(bed, guest, recwarn, is_shared):
+    wide, positives = np.tile(UNLABELED, 530), np.tile(POSITIVES, 530)  # just above 64 MiB
     until(bed.is_clean)
     bed.scheduler.add_plugin(relayed := Relayed())
     try:
-        labels = solve(client=guest, workdir=None if is_shared else "memory://unseen")
+        workdir = None if is_shared else "memory://unseen"
+        labels = solve_pu(wide, positives, 0.3, client=guest, workdir=workdir).labels
     finally:
         bed.scheduler.remove_plugin(relayed.name)
-    np.testing.assert_array_equal(labels, solve())
-    assert (relayed.peak < UNLABELED.nbytes) == is_shared
+    np.testing.assert_array_equal(labels, solve_pu(wide, positives, 0.3).labels)
+    assert (relayed.peak < wide.nbytes) == is_shared
     assert any("the scheduler holds a copy" in str(each.message) for each in recwarn) != is_shared

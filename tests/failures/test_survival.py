@@ -46,7 +46,7 @@ def run(request, shared_bed, inputs, tmp_path_factory):
     labels = zarr.open_array(out / "labels")[:]
     assert labels.sum() == 1200
     stage = MAIN_STAGE[method]
-    return Run(arguments, labels, (stage, shared_bed.script.by_stage[stage] - BLOCKS + 1))
+    return Run(arguments, labels, (stage, shared_bed.trigger.by_stage[stage] - BLOCKS + 1))
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_a_worker_joins_late(bed, run, out):
     latecomer = bed.add_worker()
     command.send(signal.SIGCONT)
     command.succeeds()
-    assert bed.script.by_worker[latecomer] > 0
+    assert bed.trigger.by_worker[latecomer] > 0
     assert run.is_in(out)
 
 
@@ -92,10 +92,10 @@ def test_a_killed_coordinator_resumes_and_skips_finished_work(bed, run, out):
     with pytest.raises(InputError, match="unfinished"):
         open_result(out)
     main_stage = run.mid_pass[0]
-    assert bed.script.by_stage[main_stage] >= BLOCKS
+    assert bed.trigger.by_stage[main_stage] >= BLOCKS
 
     assert "Resuming" in bed.start(*run.arguments, out).succeeds().output
-    assert bed.script.by_stage[main_stage] == 0
+    assert bed.trigger.by_stage[main_stage] == 0
     assert run.is_in(out)
     assert [path.name for path in out.parent.iterdir()] == [out.name]
 

@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import sys
+import tempfile
 import threading
 import time
 from collections import Counter
@@ -15,7 +16,6 @@ from distributed import SchedulerPlugin, Worker
 
 from scalable_pot import _version
 from scalable_pot._cli import main
-from scalable_pot._execute import health
 
 BLOCK_ROWS, BLOCKS = 1024, 4
 TIMEOUT = 180  # only ever reached by a failing test
@@ -32,7 +32,7 @@ def until(condition):
         time.sleep(0.01)
 
 
-class Script(SchedulerPlugin):
+class Trigger(SchedulerPlugin):
     """Counts finished tasks, and acts in mid-pass while the scheduler stands still."""
 
     def __init__(self, scheduler):
@@ -84,13 +84,15 @@ class Command:
 class Bed:
     def __init__(self, cluster, folder):
         self.scheduler, self.folder = cluster.scheduler, folder
-        self.script = Script(self.scheduler)
-        self.scheduler.add_plugin(self.script)
+        self.trigger = Trigger(self.scheduler)
+        self.scheduler.add_plugin(self.trigger)
         self.workers, self.commands = {}, []
 
-    def add_worker(self, setup=None):
+    def add_worker(self, setup=None, threads=1):
         """Returns its process id, which is also its name."""
-        process = _processes.Process(target=_work, args=(self.scheduler.address, setup))
+        process = _processes.Process(
+            target=_work, args=(self.scheduler.address, self.folder, setup, threads)
+        )
         process.start()
         self.workers[process.pid] = process
         until(lambda: process.pid in self.scheduler.aliases)
@@ -110,7 +112,7 @@ class Bed:
     def start(self, *arguments, after=None, action=None):
         """Run the command, and call `action(worker)` after a (stage, count) of tasks."""
         until(self.is_clean)
-        self.script.reset(after, action)
+        self.trigger.reset(after, action)
         return self.start_beside(*arguments)
 
     def start_beside(self, *arguments):
@@ -126,8 +128,8 @@ class Bed:
         return lambda _: self.commands[-1].send(number)
 
     def acted(self):
-        until(lambda: self.script.acted.is_set() or not self.commands[-1].process.is_alive())
-        assert self.script.acted.is_set(), self.commands[-1].output
+        until(lambda: self.trigger.acted.is_set() or not self.commands[-1].process.is_alive())
+        assert self.trigger.acted.is_set(), self.commands[-1].output
 
     def is_clean(self):
         workers = list(self.scheduler.workers.values())
@@ -142,9 +144,12 @@ def downgrade():
     _version.__version__ = "0.0.1"
 
 
-def other_python():
-    versions = {**health._versions(), "Python": "3.99"}
-    health._versions = lambda: versions
+def other_zarr():
+    os.chdir(tempfile.mkdtemp(dir="."))
+    metadata = Path("zarr-9.9.dist-info", "METADATA")
+    metadata.parent.mkdir()
+    metadata.write_text("Name: zarr\nVersion: 9.9")
+    sys.path.insert(0, os.getcwd())
 
 
 def uninstall():
@@ -152,12 +157,13 @@ def uninstall():
         sys.modules[name] = None
 
 
-def _work(address, setup):
+def _work(address, folder, setup, threads):
     async def serve():
         options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "4GB"}
-        async with Worker(address, name=os.getpid(), nthreads=1, **options) as worker:
+        async with Worker(address, name=os.getpid(), nthreads=threads, **options) as worker:
             await worker.finished()
 
+    os.chdir(folder)
     if setup:
         setup()
     _write_to(os.devnull)

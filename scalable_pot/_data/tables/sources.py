@@ -23,8 +23,7 @@ from scalable_pot._data.tables.selection import Names, name_key
 from scalable_pot._data.tables.text import TextPart
 from scalable_pot._data.tables.typed import ArrowPart, FramePart
 from scalable_pot._errors import InputError, log
-from scalable_pot._execute.blocks import Blocks
-from scalable_pot._execute.program import new_keys
+from scalable_pot._execute.blocks import Blocks, new_keys
 from scalable_pot._execute.runner import Runner
 from scalable_pot._execute.threads import in_this_process
 from scalable_pot._stores.locations import is_web, resolve

@@ -76,7 +76,10 @@ def weighted_trees(draw: draws.Draw, reviewed: np.ndarray, seed: int) -> np.ndar
 
 
 def second_week(draw: draws.Draw, seed: int, week: int) -> Figures:
-    """Average precisions on the rows that week one left, and the estimate for the next list."""
+    """Average precisions on the rows that week one left, and the estimates for the next list.
+
+    That list is as long as the first, or as long as the prior makes it.
+    """
     first = refined(draw, seed, count=week).scores
     reviewed = best(first, week)
     second, truth = refined(draw, seed, reviewed, week), np.delete(draw.truth, reviewed)
@@ -86,7 +89,9 @@ def second_week(draw: draws.Draw, seed: int, week: int) -> Figures:
         "weighted trees": weighted_trees(draw, reviewed, seed),
     }
     precisions = {name: average_precision_score(truth, own) for name, own in scores.items()}
-    return precisions | estimate_errors(second, truth)
+    by_prior = estimate_errors(refined(draw, seed, reviewed), truth)
+    longer = {f"{name}, by prior": by_prior[name] for name in ("error", "held")}
+    return precisions | estimate_errors(second, truth) | longer
 
 
 def five_weeks(draw: draws.Draw, seed: int, week: int) -> Figures:
@@ -118,7 +123,7 @@ def judge(report: Report, means: dict[str, pd.Series]) -> None:
         if least := LEAST_HELD.get(section):
             target(f"{section}: the interval holds in {least:.0%}", mean.held, mean.held >= least)
         limits = {
-            "weekly": {"error": MOST_ERROR},
+            "weekly": {"error": MOST_ERROR, "error, by prior": MOST_ERROR},
             "fair": {"caveat": MOST_CAVEATS, "width": MOST_WIDTH},
         }
         for name, most in limits.get(section, {}).items():

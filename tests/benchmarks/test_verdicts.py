@@ -11,7 +11,7 @@ def test_toy_run_fills_the_tables(tmp_path):
     week = tables["weekly"]["rows"][0]
     assert min(week["verdicts"], week["no feedback"], week["weighted trees"]) > 0.3
     assert 30 < tables["hits"]["rows"][0]["verdicts"] <= 100
-    assert len(tables["Targets"]["rows"]) == 8
+    assert len(tables["Targets"]["rows"]) == 9
 
 
 def test_a_biased_draw_has_known_positives_unlike_the_hidden_ones(data):

@@ -101,12 +101,8 @@ class ArrayOrigin:
         layout: Layout | None = None,
     ) -> Excerpt:
         """These columns of a few rows, in the order given, and with `layout` their features."""
-        wanted, order = np.unique(rows, return_inverse=True)
-        blocks, places = np.divmod(wanted, self.block_rows)
-        used, firsts = np.unique(blocks, return_index=True)
-        values = self._values(runner).pick(used.tolist() or [0])
-        chosen = values.map(_rows_at, Blocks.of(np.split(places, firsts[1:])))
-        return _excerpt(stack(runner.gather(_STAGE, chosen))[order], names, layout is not None)
+        excerpts = self._values(runner).map(_excerpt, names, layout is not None)
+        return gather_excerpt(excerpts, self.block_rows, rows, runner)
 
     def blocks(
         self,
@@ -149,8 +145,22 @@ def load_origin(fields: Mapping[str, Any]) -> Origin | ArrayOrigin | None:
     return ArrayOrigin.from_fields(fields) if "array" in fields else Origin.from_fields(fields)
 
 
-def _rows_at(values: Array, places: Ints) -> Array:
-    return values[places]
+def gather_excerpt(excerpts: Blocks[Excerpt], height: int, rows: Ints, runner: Runner) -> Excerpt:
+    """These rows, in the order given, of blocks of this height. No other block is read."""
+    wanted, order = np.unique(rows, return_inverse=True)
+    blocks, places = np.divmod(wanted, height)
+    used, firsts = np.unique(blocks, return_index=True)
+    chosen = excerpts.pick(used.tolist() or [0])
+    parts = runner.gather(_STAGE, chosen.map(excerpt_at, Blocks.of(np.split(places, firsts[1:]))))
+    columns, features = zip(*parts, strict=True)
+    joined = Excerpt(pa.concat_tables(columns), None if features[0] is None else stack(features))
+    return excerpt_at(joined, order)
+
+
+def excerpt_at(excerpt: Excerpt, places: Ints) -> Excerpt:
+    columns, features = excerpt
+    columns = columns.take(places) if columns.num_columns else columns
+    return Excerpt(columns, None if features is None else features[places])
 
 
 def _excerpt(values: Array, names: Sequence[str], has_features: bool) -> Excerpt:

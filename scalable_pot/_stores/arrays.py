@@ -85,7 +85,13 @@ def _open(location: str) -> Any:
         array = zarr.open_array(location, mode="r")
     except InputError:
         raise
-    except (ValueError, EOFError, NotADirectoryError, FileNotFoundError) as error:
+    except (
+        ValueError,
+        EOFError,
+        FileNotFoundError,
+        IsADirectoryError,
+        NotADirectoryError,
+    ) as error:
         system, path = resolve(location)
         if not system.exists(path):
             raise InputError(f"{location} does not exist") from error

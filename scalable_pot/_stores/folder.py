@@ -7,6 +7,7 @@ No name is ever read as a pattern. fsspec's `rm`, `mv`, `copy`, `cat` and `open`
 import errno
 import json
 import os
+import posixpath
 import re
 import shutil
 import uuid
@@ -39,8 +40,8 @@ class Folder:
     def holding(cls, location: str) -> tuple["Folder", str]:
         """The folder of a file, and the file's name."""
         system, path = resolve(location)
-        parent, name = os.path.split(path.rstrip("/"))
-        return cls(system, parent.rstrip("/")), name
+        parent, name = posixpath.split(path.rstrip("/"))
+        return cls(system, parent), name
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.system, self._file(name))
@@ -56,7 +57,7 @@ class Folder:
     def create(self) -> None:
         # An object store has no folders, and asking for one would create a mistyped bucket.
         if not self.system.async_impl:
-            self.system.makedirs(self._file(""), exist_ok=True)
+            self.system.makedirs(self.path, exist_ok=True)
 
     def is_file(self) -> bool:
         self.system.invalidate_cache()
@@ -69,7 +70,7 @@ class Folder:
         """What lies directly inside; nothing if there is no such folder."""
         self.system.invalidate_cache()
         try:
-            paths = self.system.ls(self.path or "/", detail=False)
+            paths = self.system.ls(self.path, detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(self._relative(paths))
@@ -86,8 +87,9 @@ class Folder:
             return {name: _size(entry) for name, entry in _scan(self.path)}
         self.system.invalidate_cache()
         found = self.system.find(self.path, detail=True)
-        inside = (path for path in found if path.startswith(f"{self.path}/") and path[-1] != "/")
-        return {path[len(self.path) + 1 :]: found[path]["size"] for path in inside}
+        prefix = self._file("")
+        inside = (path for path in found if path.startswith(prefix) and path[-1] != "/")
+        return {path.removeprefix(prefix): found[path]["size"] for path in inside}
 
     def read_bytes(self, name: str) -> bytes:
         self.system.invalidate_cache()
@@ -208,11 +210,11 @@ class Folder:
                 request(name)
 
     def _file(self, name: str) -> str:
-        return f"{self.path}/{name}"
+        return posixpath.join(self.path, name)
 
     def _relative(self, paths: list[str]) -> list[str]:
-        inside = (path.rstrip("/") for path in paths)
-        return [path[len(self.path) + 1 :] for path in inside if path.startswith(f"{self.path}/")]
+        prefix, inside = self._file(""), (path.rstrip("/") for path in paths)
+        return [path.removeprefix(prefix) for path in inside if path.startswith(prefix)]
 
 
 def _draft_prefix(name: str) -> str:

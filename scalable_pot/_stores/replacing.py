@@ -136,7 +136,7 @@ def _locations(source: object) -> Iterator[str]:
 def _input_at(folder: Folder, name: str, inputs: Iterable[object]) -> str | None:
     """The input that this file is a part of, or would be once it is written."""
     # Writing replaces a symbolic link, so the link counts as well as the file that it points to.
-    files = {absolute((folder / name).url), f"{absolute(folder.url or '/').rstrip('/')}/{name}"}
+    files = {absolute((folder / name).url), f"{absolute(folder.url).rstrip('/')}/{name}"}
     for location in locations_of(each for each in inputs if not _is_elsewhere(each, folder)):
         if any(lies_in(file, location) or _matches(file, location) for file in files):
             return location

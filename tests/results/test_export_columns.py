@@ -146,6 +146,18 @@ def test_the_top_counts_within_each_value(small_blocks, only_positives):
     assert read("l.parquet").id.tolist() == wanted.id.tolist()
 
 
+def test_the_top_of_each_known_positive():
+    run().export("l.parquet", top=2, per="match", only_positives=True, extra=["match"])
+    assert sorted(read("l.parquet").match) == [0, 0, 1, 1, 2, 2]
+
+
+def test_a_long_list_has_one_type_for_each_column(small_blocks):
+    worst = np.argmin(run().scores)
+    ROWS.assign(age=np.where(ROWS.index == worst, "unknown", "30")).to_csv("rows.csv", index=False)
+    run().export("l.parquet", top=N, extra=["age"])
+    assert read("l.parquet").age.value_counts().to_dict() == {"30": N - 1, "unknown": 1}
+
+
 def test_workers_export_what_threads_do(small_blocks, client):
     result = run(out="run.zarr")
     for options in {"top": 4, "per": "region"}, {}:

@@ -171,6 +171,12 @@ def test_what_a_refused_delete_leaves_is_reported_and_cleared_later(server, buck
     assert Folder.at(bucket).names() == ["run1.zarr", "run[1].zarr"]
 
 
+def test_parts_go_to_the_top_of_a_bucket(bucket):
+    for _ in range(2):
+        solve_pu(ROWS, KNOWN, 0.2).export(f"{bucket}/")
+    assert Folder.at(bucket).files() == ["labels-00000.parquet"]
+
+
 def test_a_mistyped_bucket_is_not_created(bucket, tmp_path):
     solve_pu(ROWS, KNOWN, 0.2, out=tmp_path)
     for place in "labels.csv", "labels/":

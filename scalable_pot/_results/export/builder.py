@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 ALL, REASONS = "all", "reasons"
 _NUMBERED = "row"  # the heading of the first column where rows have no ids
 _OF_INPUT = "_input"  # ends the heading of an input's column that has the name of one of ours
+_RESERVED: dict[str, Any] = dict.fromkeys([*BY_NAME, REASONS])
 _LISTED = 12
 _BY_NUMBER = "an array's columns go by their numbers, from 0"
 _NO_WAY_BACK = (
@@ -68,11 +70,10 @@ class Builder:
         names = [*map(str, [extra] if isinstance(extra, str) else extra)]
         arrays = [*always, *(optional[name] for name in optional if name in names)]
         ours = {column.name for column in arrays} | ({REASONS} & {*names})
-        id_heading = _free(id_name, "_id", ours)
 
-        columns: dict[str, Cells] = {id_heading: _id_cells}
+        columns: dict[str, Cells] = {_free(id_name, "_id", ours): _id_cells}
         columns |= {column.name: partial(_own_cells, column) for column in always}
-        headings: dict[str, str] = {}  # of the input's columns
+        from_input: dict[str, None] = {}  # as an ordered set
         reasons = explainer() if REASONS in names else None
         for name in names:
             if column := optional.get(name):
@@ -83,12 +84,13 @@ class Builder:
             else:
                 for found in _input_columns(name, origin):
                     is_the_id = found == id_name != _NUMBERED
-                    if not is_the_id and found not in headings:
-                        headings[found] = _free(found, _OF_INPUT, {*ours, *columns})
-                        columns[headings[found]] = partial(_input_cells, found)
+                    if not is_the_id and found not in from_input:
+                        from_input[found] = None
+                        heading = _free(found, _OF_INPUT, ChainMap(columns, _RESERVED))
+                        columns[heading] = partial(_input_cells, found)
         if reasons is None:
-            return Builder(columns, arrays, [*headings])
-        read = [*dict.fromkeys([*headings, *reasons.shown])]
+            return Builder(columns, arrays, [*from_input])
+        read = [*dict.fromkeys([*from_input, *reasons.shown])]
         return Builder(columns, arrays, read, reasons.model.layout)
 
     @property
@@ -106,7 +108,7 @@ class Builder:
         for name, cells in self.columns.items():
             if getattr(cells, "func", None) is _named_cells and table[name].type == pa.int64():
                 frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-        return frame  # type: ignore[no-any-return]
+        return frame
 
 
 def input_column(name: str, origin: Origin | ArrayOrigin | None) -> str:
@@ -156,8 +158,7 @@ def _hint(name: str, columns: Sequence[str]) -> str:
     return f"it has {', '.join(columns[:_LISTED])}{more}"
 
 
-def _free(name: str, ending: str, taken: Iterable[str]) -> str:
-    taken = set(taken)
+def _free(name: str, ending: str, taken: Container[str]) -> str:
     while name in taken:
         name += ending
     return name

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from scalable_pot._checks import check_count
-from scalable_pot._data.array_origin import ArrayOrigin, load_origin
+from scalable_pot._data.array_origin import ArrayOrigin, excerpt_at, gather_excerpt, load_origin
 from scalable_pot._data.blocking import block_rows, spans_of, split
 from scalable_pot._data.tables import Excerpt, Origin
 from scalable_pot._errors import InputError
@@ -27,7 +27,7 @@ from scalable_pot._results.export.destination import Destination
 from scalable_pot._results.export.formats import is_delimited
 from scalable_pot._results.export.reasons import Explainer
 from scalable_pot._results.model import Model
-from scalable_pot._types import Array, Floats, Ints
+from scalable_pot._types import Array, Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -129,7 +129,7 @@ class RowTable:
     ) -> Exported:
         """As `Result.export`. With `keep_edited`, even `overwrite` spares a filled-in export."""
         builder = self._builder(extra)
-        group = None if per is None else input_column(str(per), self.origin)
+        group = None if per is None else self._grouping(str(per))
         target = check_export(
             destination, self.inputs, top=top, per=per, overwrite=overwrite, keep_edited=keep_edited
         )
@@ -155,6 +155,10 @@ class RowTable:
     def _builder(self, extra: Iterable[str]) -> Builder:
         names = self.field("summary/id_name"), self.field("positive_ids")
         return Builder.for_export(extra, self.columns, *names, self.origin, self._explainer)
+
+    def _grouping(self, name: str) -> str | RowColumn:
+        own = {column.name: column for column in self.columns if column.who_has}
+        return own.get(name) or input_column(name, self.origin)
 
     def _explainer(self) -> Explainer:
         if self.path or not self.field("summary/refine") or self.origin is None:
@@ -186,7 +190,7 @@ def check_export(
 
 class _Choice(NamedTuple):
     top: int | None
-    per: str | None
+    per: str | RowColumn | None  # a column of the input, or of the result
     only_positives: bool
 
 
@@ -201,7 +205,8 @@ class _Export:
         self, table: RowTable, builder: Builder, choice: _Choice, job: Job, *, typed: bool
     ) -> None:
         self._builder, self._choice, self._job, self._runner = builder, choice, job, job.runner
-        self._origin: Any = table.origin if builder.reads_input or choice.per else None
+        self._table, reads_input = table, builder.reads_input or isinstance(choice.per, str)
+        self._origin: Any = table.origin if reads_input else None
         self._reading = {"typed": typed, "layout": builder.layout}
         self._seed = table.field("summary/seed") or 0
         if table.location is not None:
@@ -209,7 +214,8 @@ class _Export:
 
         arrays = table.arrays(builder.arrays)
         labels = arrays["labels"]
-        size = labels.chunksize[0] if isinstance(labels, da.Array) else block_rows(len(labels), 1)
+        is_stored = isinstance(labels, da.Array)
+        size = int(labels.chunksize[0]) if is_stored else block_rows(len(labels), 1)
         self._spans, self._at_once = spans_of(len(labels), size), _BLOCKS_AT_ONCE * size
         blocks = (split(values, self._spans, job.runner) for values in arrays.values())
         self._slabs = Blocks.of(self._spans).map(_slab, list(arrays), *blocks)
@@ -227,6 +233,19 @@ class _Export:
                 yield step(self._table_of(slab), number)
         self._check_input()  # it may have changed while it was read
 
+    @cached_property
+    def _excerpts(self) -> Blocks[Excerpt]:
+        arguments = self._spans, self._builder.from_input, self._runner, self._job.workdir
+        excerpts: Blocks[Excerpt] = self._origin.blocks(*arguments, **self._reading)
+        return excerpts
+
+    def _groups(self, per: str | RowColumn) -> Blocks[pa.ChunkedArray]:
+        if isinstance(per, RowColumn):
+            return split(self._table.per_row(per), self._spans, self._runner).map(_as_column)
+        excerpts = self._origin.blocks(self._spans, [per], self._runner, self._job.workdir)
+        groups: Blocks[pa.ChunkedArray] = excerpts.map(_only_column)
+        return groups
+
     def _check_input(self) -> None:
         if self._origin is not None:
             self._origin.check(self._runner)
@@ -242,8 +261,7 @@ class _Export:
                 self._slabs, self._spans, self.count, self._at_once, self._seed, runner
             )
         else:
-            excerpts = self._origin.blocks(self._spans, [per], runner, self._job.workdir)
-            groups = excerpts.map(_only_column)
+            groups = self._groups(per)
             best = best_of_groups(self._slabs, groups, top, only_positives, self._seed, runner)
             self.count = len(best.rows)
             for first in range(0, max(self.count, 1), self._at_once):
@@ -253,20 +271,21 @@ class _Export:
         builder, runner = self._builder, self._runner
         if not builder.reads_input:
             return builder.table(slab)
-        excerpt = self._origin.take(slab.rows, builder.from_input, runner, **self._reading)
+        if self.count <= self._at_once:
+            excerpt = self._origin.take(slab.rows, builder.from_input, runner, **self._reading)
+        else:  # the input is parsed once for all runs, whose columns then have the same types
+            excerpt = gather_excerpt(self._excerpts, len(self._spans[0]), slab.rows, runner)
         if builder.layout is None or not len(slab.rows):
             return builder.table(slab, excerpt)
         places = [np.array(span) for span in spans_of(len(slab.rows), _EXPLAINED_AT_ONCE)]
-        parts = runner.spread([(slab.take(at), _excerpt_at(excerpt, at)) for at in places])
+        parts = runner.spread([(slab.take(at), excerpt_at(excerpt, at)) for at in places])
         return pa.concat_tables(
             runner.gather("Explaining", parts.map(_built, runner.share(builder)))
         )
 
     def _on_the_workers(self, step: Callable[[pa.Table, int], T], gives_rows: bool) -> Iterator[T]:
-        runner, excerpts, numbers = self._runner, None, range(len(self._spans))
-        if self._builder.reads_input:
-            names, workdir = self._builder.from_input, self._job.workdir
-            excerpts = self._origin.blocks(self._spans, names, runner, workdir, **self._reading)
+        runner, numbers = self._runner, range(len(self._spans))
+        excerpts = self._excerpts if self._builder.reads_input else None
         parts = self._slabs.map(_part, excerpts, self._choice.only_positives)
         done = parts.map(_built, runner.share(self._builder)).map(step, Blocks.of(numbers))
         for run in spans_of(len(numbers), _BLOCKS_AT_ONCE if gives_rows else len(numbers)):
@@ -281,20 +300,18 @@ def _positives(slab: Slab) -> Slab:
     return slab.take(slab.positives())
 
 
+def _as_column(values: Array) -> pa.ChunkedArray:
+    return pa.chunked_array([values])
+
+
 def _only_column(excerpt: Excerpt) -> pa.ChunkedArray:
     return excerpt.columns[0]
-
-
-def _excerpt_at(excerpt: Excerpt, places: Ints) -> Excerpt:
-    columns, features = excerpt
-    columns = columns.take(places) if columns.num_columns else columns
-    return Excerpt(columns, None if features is None else features[places])
 
 
 def _part(slab: Slab, excerpt: Excerpt | None, only_positives: bool) -> tuple[Slab, Excerpt | None]:
     if not only_positives:
         return slab, excerpt
-    return _positives(slab), excerpt and _excerpt_at(excerpt, slab.positives())
+    return _positives(slab), excerpt and excerpt_at(excerpt, slab.positives())
 
 
 def _built(part: tuple[Slab, Excerpt | None], builder: Builder) -> pa.Table:

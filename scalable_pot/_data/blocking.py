@@ -12,9 +12,8 @@ import scipy.sparse
 from dask.task_spec import Task, TaskRef
 
 from scalable_pot._data.matrices import BlockedArray, cells_per_row, is_sparse, stack
-from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.blocks import Blocks, new_keys
 from scalable_pot._execute.chunks import Chunks, graph_of
-from scalable_pot._execute.program import new_keys
 from scalable_pot._execute.runner import MESSAGE_BYTES, Runner
 from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._types import Array, Ints

@@ -158,3 +158,45 @@ def test_a_report_is_written(summary, files):
     summary(LABEL)
     summary("report run.zarr --out page.html")
     assert "<html" in (files / "page.html").read_text()
+
+
+def test_a_filled_in_export_is_next_weeks_verdicts(summary):
+    line = "label all.csv known.csv --id-column id --count 20 --prior 0.3 --refine"
+    summary(f"{line} --out one.zarr --export one.csv --top 20")
+    week = read_csv("one.csv").assign(bought=["Yes"] * 15 + ["no"] * 3 + [None] * 2)
+    week.to_csv("one.csv", index=False, sep=";", encoding="utf-8-sig")
+    printed = summary(f"{line} --out two.zarr --reviewed one.csv --export two.csv")
+    counts = [printed["reviewed"][name] for name in ("confirmed", "rejected", "skipped", "unknown")]
+    assert (counts, printed["rows"]) == ([15, 3, 2, 0], 180)
+    assert printed["reviewed"]["precision"] == 15 / 18
+    assert set(read_csv("two.csv").id) == set(IDS) - set(week.id)
+
+
+def test_predict_leaves_out_known_and_reviewed_rows(summary):
+    summary("label marked.parquet --label-column known --id-column id --prior 0.3 --out run.zarr")
+    pd.DataFrame({"id": IDS[:5], "outcome": "no"}).to_csv("seen.csv", index=False)
+    line = "predict run.zarr marked.parquet --out new.zarr --overwrite --export new.csv"
+    summary(f"{line} --reviewed seen.csv")
+    assert read_csv("new.csv").id.tolist() == IDS[5:]
+    assert [summary(f"{line} --{flag}-known")["rows"] for flag in ("skip", "keep")] == [200, 220]
+
+
+def test_predict_names_a_column_in_another_unit(command, summary, caplog):
+    summary(LABEL_TABLES)
+    assert summary("predict run.zarr all.csv --out same.zarr")["drift"] == []
+    open_result("run.zarr").predict("all.csv")
+    assert "differ" not in caplog.text
+    table = read_csv("all.csv")
+    table.assign(b=table.b * 100).to_csv("cents.csv", index=False)
+    outcome = command("predict run.zarr cents.csv --out new.zarr")
+    assert "against 30%. 'b'" in outcome.stderr
+    caplog.clear()
+    open_result("run.zarr").predict("cents.csv")
+    assert "against 30%. 'b'" in caplog.text
+
+
+def test_a_cover_reports_its_coverage(summary):
+    printed = summary("label all.npy known.npy --count 20 --cover --out run.zarr")
+    assert printed["coverage"] > 0.9
+    assert printed["gap"] <= 1e-6
+    assert printed["quality"]["lift"] > 2

@@ -30,8 +30,8 @@ def assert_fails(outcome, status, words):
         (f"{LABEL} --top 5", "--top needs --export"),
         (f"{LABEL} --export best.csv --with reason", "reason"),
         (f"{LABEL} --export best.csv --with probability", "needs --refine"),
-        (f"{LABEL} --count 5", "either --prior"),
-        ("label all.npy known.npy --out run.zarr", "either --prior"),
+        (f"{LABEL} --cover --method sliced", "exact method"),
+        ("label all.npy known.npy --out run.zarr", "--prior SHARE, --count N or both"),
         ("label all.npy known.npy --count 201 --out run.zarr", "only 200 rows"),
         ("predict run.zarr all.npy --out new.zarr --export new.csv --with match", "no match"),
         (f"{LABEL} --export labels.xlsx", "labels.xlsx"),
@@ -79,13 +79,9 @@ def test_a_prediction_does_not_replace_its_result(command):
     assert_fails(command("predict run.zarr all.npy --out run.zarr --overwrite"), 2, "the input")
 
 
-def test_missing_s3_credentials_are_one_line(command, monkeypatch):
+def test_missing_s3_credentials_are_one_line(command, script):
     errors = pytest.importorskip("botocore.exceptions")
-
-    def refuse(**_):
-        raise errors.NoCredentialsError
-
-    monkeypatch.setattr("scalable_pot._api.solve.solve_pu", refuse)
+    script.fail(errors.NoCredentialsError(), at=0)
     assert_fails(command(LABEL), 1, "credentials")
 
 

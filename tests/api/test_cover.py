@@ -107,10 +107,14 @@ def test_a_cover_needs_the_exact_method():
 @pytest.mark.parametrize("count", [10, 100, 2000])
 def test_coverage_blames_a_lost_topic_and_not_a_short_list(count):
     rng = np.random.default_rng(count)
-    positives, picks = (rng.normal(size=(rows, 8)) for rows in (300, count))
-    assert coverage(picks, positives, "euclidean") > 0.9
-    positives[:150] += 20
-    assert coverage(picks, positives, "euclidean") == pytest.approx(0.5, abs=0.05)
+    draws = [(rng.normal(size=(count, 8)), rng.normal(size=(300, 8))) for _ in range(8)]
+    shift = 20 * (np.arange(300) < 150)[:, None]
+    even, halved = np.mean(
+        [[coverage(picks, known + by, "euclidean") for by in (0, shift)] for picks, known in draws],
+        axis=0,
+    )
+    assert even > 0.93
+    assert halved == pytest.approx(0.5, abs=0.03)
 
 
 def test_coverage_needs_a_metric_that_both_inputs_share():

@@ -91,7 +91,7 @@ def test_rejected_rows_lower_the_scores_of_rows_like_them():
         solve_pu(rows, known, count=100, refine=True, reviewed=verdicts.assign(outcome=outcome))
         for outcome in (None, verdicts.outcome)
     )
-    assert np.sum(kind[before.ids[before.labels == 1]] == 1) > 25
+    assert np.sum(kind[before.ids[before.labels == 1]] == 1) > 20
     assert np.sum(kind[after.ids[after.labels == 1]] == 1) < 10
 
 

@@ -111,9 +111,9 @@ def label(
             result = scalable_pot.solve_pu(**settings, client=client)
         else:
             result = scalable_pot.solve_pu_from_costs(costs, **settings, client=client)
-        export.write(result._rows, client)
+        exported = export.write(result._rows, client)
     places = {"out": output.out, "export": export.destination}
-    print_summary({**describe(result), **places}, output.as_json, started)
+    print_summary({**describe(result, exported, export.per), **places}, output.as_json, started)
 
 
 def _check_amount(settings: dict[str, Any], extra: list[str]) -> None:

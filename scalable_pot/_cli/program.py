@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from scalable_pot._cli.signals import Terminated, terminate_like_ctrl_c
-from scalable_pot._errors import InputError, RunError
+from scalable_pot._errors import InputError, RunError, redact
 
 log = logging.getLogger("scalable_pot")
 
@@ -47,7 +47,7 @@ def _s3_errors() -> tuple[type[Exception], ...]:
 
 
 def _fail(message: object, status: int) -> NoReturn:
-    click.echo(f"Error: {' '.join(_for_the_command(str(message)).splitlines())}", err=True)
+    click.echo(f"Error: {' '.join(_for_the_command(redact(str(message))).splitlines())}", err=True)
     sys.exit(status)
 
 

@@ -9,7 +9,7 @@ import click
 
 import scalable_pot
 from scalable_pot._cli import flags
-from scalable_pot._cli.summary import print_summary
+from scalable_pot._cli.summary import judge, print_summary
 
 if TYPE_CHECKING:
     from scalable_pot import Columns
@@ -89,19 +89,20 @@ def export(
     with connect(cluster, default_workers=0) as client:
         exported = export.write(rows, client)
     assert exported is not None
-    print_summary({"rows": exported.rows, "export": export.destination}, as_json, started)
+    summary = {"rows": exported.rows, "export": export.destination}
+    if rows.contents.fields("quality").get(""):  # a refined result
+        summary = {**judge(scalable_pot.Result(rows), exported, export.per), **summary}
+    print_summary(summary, as_json, started)
 
 
 @click.command()
-@click.argument("result")
+@click.argument("store")
 @click.option("--out", default="report.html", metavar="FILE", help="By default, report.html.")
+@click.option("--rows", is_flag=True, help="Also show single rows, with their ids and reasons.")
+@click.option("--overwrite", is_flag=True, help="Replace a file that is no earlier report.")
 @flags.json_flag
-def report(result: str, out: str, as_json: bool) -> None:
-    """Write one HTML page that shows how far to trust a result."""
+def report(store: str, out: str, rows: bool, overwrite: bool, as_json: bool) -> None:
+    """Write one HTML page that describes the list of a result or a prediction."""
     started = time.monotonic()
-    opened = scalable_pot.open_result(result)
-
-    from scalable_pot._report import write_report
-
-    write_report(opened, out)
+    scalable_pot.write_report(store, out, rows=rows, overwrite=overwrite)
     print_summary({"report": out}, as_json, started)

@@ -9,6 +9,7 @@ import click
 
 if TYPE_CHECKING:
     from scalable_pot import Result
+    from scalable_pot._results.export import Exported
 
 _DESCRIBED = (
     *("rows", "positives", "labelled", "method", "prior", "prior_interval", "prior_caveat"),
@@ -28,22 +29,33 @@ _CAPTIONS = {
 }
 
 
-def describe(result: "Result") -> dict[str, Any]:
-    from scalable_pot._report import words
-
-    summary, quality, verdicts = result._summary, result.quality, result._summary.verdicts
-    sentences = words.verdict(summary, quality)
-    if summary.prior_is_estimated:
-        sentences.append(words.prior(summary))
+def describe(
+    result: "Result", exported: "Exported | None" = None, per: str | None = None
+) -> dict[str, Any]:
+    summary, reviewed = result._summary, None
+    if "reviewed" in summary.inputs:
+        reviewed = {**summary.verdicts.to_json(), "unknown": summary.unknown_ids}
     return {
-        "quality": quality and quality.to_json(),
-        "verdict": " ".join(sentences),
+        **judge(result, exported, per),
         **{name: getattr(summary, name) for name in _DESCRIBED},
         "coverage": result.coverage,
-        "reviewed": {**verdicts.to_json(), "unknown": summary.unknown_ids}
-        if "reviewed" in summary.inputs
-        else None,
+        "reviewed": reviewed,
     }
+
+
+def judge(result: "Result", exported: "Exported | None", per: str | None) -> dict[str, Any]:
+    """The quality of the list that the user holds, which is the export if that has the best rows."""
+    from scalable_pot._report import words
+
+    summary, quality = result._summary, result._quality_of(exported, is_grouped=per is not None)
+    sentences = words.verdict(summary, quality)
+    if quality is result.quality:
+        sentences += words.uneven(summary, result.coverage)
+    elif quality and exported:
+        sentences.append(f"The estimates are for the {exported.rows:,} exported rows.")
+    if summary.prior_is_estimated:
+        sentences.append(words.prior(summary))
+    return {"quality": quality and quality.to_json(), "verdict": " ".join(sentences)}
 
 
 def print_summary(summary: dict[str, Any], as_json: bool, started: float) -> None:

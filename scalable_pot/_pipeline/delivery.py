@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._job import Job
+from scalable_pot._results.columns import DTYPES, IDS
 from scalable_pot._results.contents import Contents, HeldContents, StoredContents
 from scalable_pot._results.fields import Fields, split_sparse
 from scalable_pot._stores import result_store as store
@@ -24,14 +24,16 @@ class Outline(NamedTuple):
     """What a store must know of its arrays before any chunk is computed."""
 
     spans: Sequence[range]
-    dtypes: Mapping[str, DTypeLike]  # of the arrays with one value per row
+    arrays: Sequence[str]  # the paths of those with a value per row, each declared in `ROW_COLUMNS`
+    ids: Any  # the rows' ids, or None
     longest_plan: int | None = None  # the most entries in any block, if there is a plan
 
     def create(self, url: str) -> dict[str, Any]:
         store.start_store(url)
         rows, block = (self.spans[-1].stop,), (len(self.spans[0]),)
-        shapes = {name: (rows, block, dtype) for name, dtype in self.dtypes.items()}
-        arrays = {name: store.create_array(url, name, *shape) for name, shape in shapes.items()}
+        dtypes = {path: DTYPES[path.rpartition("/")[2]] for path in self.arrays}
+        dtypes |= {} if self.ids is None else {IDS: self.ids.dtype}
+        arrays = {path: store.create_array(url, path, rows, block, dtypes[path]) for path in dtypes}
         if self.longest_plan is not None:
             line = max(self.longest_plan, 1)
             for name, dtype in PLAN_TYPES.items():

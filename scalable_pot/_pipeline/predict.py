@@ -129,9 +129,9 @@ def _write(
     labelled = int(runner.fold("Predicting", labels.map(np.count_nonzero)))
 
     chunks = scores.map(model.per_row.arrays, labels).map(_with_ids, rows.ids)
-    dtypes = model.per_row.dtypes | ({} if table.ids is None else {"ids": table.ids.dtype})
+    outline = Outline(rows.spans, model.per_row.names, table.ids)
     drawn = draw_rows(rows, scores, labels, labelled, are_costs=model.takes == "costs")
-    _, draw = deliver(chunks, Outline(rows.spans, dtypes), drawn, Draw.merge, job)
+    _, draw = deliver(chunks, outline, drawn, Draw.merge, job)
 
     theirs = run.fields("summary/")
     summary = {

@@ -71,15 +71,15 @@ def score_by_learning(
     if reviewed and len(skipped := np.flatnonzero(reviewed.outcomes < 0)):
         some = skipped[:: math.ceil(len(skipped) / _MOST_SKIPPED)]
         skipped_scores = scorer(data.scaling(reviewed.values[some]))
+    # An only column carries the whole ranking, which is not worth saying.
+    used = np.flatnonzero(importances).tolist() if len(importances) > 1 else []
     evidence = Evidence.of(
         held_out,
         target.prior,
         skipped=data.verdicts.skipped,
         skipped_scores=skipped_scores,
         left_out=data.dropped_columns,
-        importances={
-            column_title(names, at): importances[at] for at in np.flatnonzero(importances).tolist()
-        },
+        importances={column_title(names, at): importances[at] for at in used},
     )
     return replace(
         transport, scores=scores, scorer=scorer, evidence=evidence, importances=importances

@@ -32,17 +32,17 @@ def write_result(
 ) -> Result:
     """`selections` are by their path in the result, which is "" for the one that gives `labels`."""
     rows, spans, solution = data.rows, Blocks.of(data.rows.spans), selections[""].ranking.solution
-    chunks, dtypes = _transport_arrays(selections[""], data, job.runner)
+    chunks, arrays = _transport_arrays(selections[""], data, job.runner)
     models, observations = {}, []
     for path, selection in selections.items():
         models[path] = model = _model(selection, data)
         scores = selection.ranking.scores
         labels = scores.map(selection.cut.labels, spans)
         chunks = chunks.map(_add_chunks, path, scores.map(model.per_row.arrays, labels))
-        dtypes |= under(path, model.per_row.dtypes)
+        arrays += [path + name for name in model.per_row.names]
         drawn = draw_rows(rows, scores, labels, target.labelled, are_costs=data.features is None)
         observations.append(selection.scores_as_new.map(_Observed.of, model.cut, drawn))
-    outline = Outline(rows.spans, dtypes, solution.longest_plan)
+    outline = Outline(rows.spans, arrays, data.table.ids, solution.longest_plan)
     together = observations[0].map(_tuple, *observations[1:])
     collected, observed = deliver(chunks, outline, together, _merge_each, job)
 
@@ -159,22 +159,20 @@ def _merge_each(one: tuple[_Observed, ...], other: tuple[_Observed, ...]) -> tup
 
 def _transport_arrays(
     selection: Selection, data: DataSet, runner: Runner
-) -> tuple[Blocks[Chunks], dict[str, Any]]:
-    """The arrays that do not depend on a ranking, and the types of those with a value per row."""
+) -> tuple[Blocks[Chunks], list[str]]:
+    """The arrays that do not depend on a ranking, and the names of those that are columns."""
     rows, ranking, spans = data.rows, selection.ranking, Blocks.of(data.rows.spans)
     chunks = ranking.solution.answers.map(
         _transport_chunks, spans, ranking.problem.row_weights, rows.ids
     )
-    dtypes: dict[str, Any] = {"mass": np.float64, "match": np.int32}
-    if data.table.ids is not None:
-        dtypes["ids"] = data.table.ids.dtype
+    arrays = ["mass", "match"]
     if selection.row_costs is not None:
         chunks = chunks.map(_add_array, "row_costs", selection.row_costs)
-        dtypes["row_costs"] = np.float64
+        arrays.append("row_costs")
     elif ranking.evidence is not None:
         labels = ranking.scores.map(selection.cut.labels, spans)
         chunks = chunks.map(_match_picks, labels, rows.values.deferred(), runner.share(data.costs))
-    return chunks, dtypes
+    return chunks, arrays
 
 
 def _match_picks(chunks: Chunks, labels: Array, read: Callable[[], Array], costs: Costs) -> Chunks:

@@ -132,9 +132,8 @@ class PerRow(NamedTuple):
         return arrays
 
     @property
-    def dtypes(self) -> dict[str, Any]:
-        arrays = self.arrays(np.empty(0), np.empty(0, np.int8))
-        return {name: values.dtype for name, values in arrays.items()}
+    def names(self) -> list[str]:
+        return list(self.arrays(np.empty(0), np.empty(0, np.int8)))
 
 
 def _cover_fields(cover: Cover) -> Fields:

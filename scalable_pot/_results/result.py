@@ -14,10 +14,11 @@ import scipy.sparse
 from scalable_pot._data.tables import Layout
 from scalable_pot._errors import InputError
 from scalable_pot._learning.cover import coverage
+from scalable_pot._learning.evidence import Evidence
 from scalable_pot._learning.quality import Quality
 from scalable_pot._results.columns import BY_NAME
 from scalable_pot._results.contents import StoredContents
-from scalable_pot._results.export import RowTable
+from scalable_pot._results.export import Exported, RowTable
 from scalable_pot._results.model import Model
 from scalable_pot._results.new_rows import apply_model
 from scalable_pot._results.sample import Sample
@@ -80,7 +81,7 @@ class Result:
 
     @cached_property
     def ids(self) -> Array | da.Array | None:
-        """Each row's id, or its number in a table that also held the known positives."""
+        """Each row's id or, where some rows of the input are left out, its number there."""
         return self._optional("ids")
 
     @cached_property
@@ -238,7 +239,9 @@ class Result:
         """Labels for new rows, by the stored score function and cut. Lazy on lazy input.
 
         Nothing is solved again, so the share of positives is not forced to the prior. A result
-        that was solved from stored costs takes rows of costs.
+        that was solved from stored costs takes rows of costs. Rows that tie at the cut get label 1
+        as often as they did in the run. Unless the input is lazy, the log names each column that
+        has moved far from the run's.
         """
         return apply_model(self._model, X, Model.labels)
 
@@ -276,6 +279,27 @@ class Result:
     @cached_property
     def _model(self) -> Model:
         return Model.load(self._contents, self._path)
+
+    def _quality_of(self, exported: Exported | None, *, is_grouped: bool) -> Quality | None:
+        """Of the best rows, or those of each group, where an export has only these."""
+        fields = self._contents.fields(f"{self._path}evidence/")
+        if (
+            exported is None
+            or exported.scores is None
+            or not exported.rows
+            or not self._summary.refine
+        ):
+            return self.quality
+        if not is_grouped and exported.rows == self._summary.labelled:
+            return self.quality
+        if not fields:  # an older store knows only the quality of its own list
+            return None
+        evidence, scores = Evidence.from_fields(fields), exported.scores
+        if self._summary.cover and (cover := self._model.cover):
+            return evidence.quality_of(scores - cover.bonus * (scores > cover.cut), exported.rows)
+        if is_grouped:
+            return evidence.quality_of(scores, exported.rows)
+        return evidence.quality(exported.rows, float(scores.min()))
 
     @property
     def _layout(self) -> Layout:

@@ -158,6 +158,8 @@ def test_a_report_is_written(summary, files):
     summary(LABEL)
     summary("report run.zarr --out page.html")
     assert "<html" in (files / "page.html").read_text()
+    summary("predict run.zarr all.npy --out new.zarr")
+    summary("report new.zarr --out page.html --rows")
 
 
 def test_a_filled_in_export_is_next_weeks_verdicts(summary):
@@ -200,3 +202,13 @@ def test_a_cover_reports_its_coverage(summary):
     assert printed["coverage"] > 0.9
     assert printed["gap"] <= 1e-6
     assert printed["quality"]["lift"] > 2
+
+
+def test_the_quality_that_is_printed_is_that_of_the_exported_list(summary):
+    whole = summary(f"{LABEL_TABLES} --refine --export all_rows.csv")
+    best = summary(f"{LABEL_TABLES} --refine --export best.csv --top 10")
+    assert (whole["quality"]["share"], best["quality"]["share"]) == (0.3, 0.05)
+    assert "10 exported rows" in best["verdict"]
+    assert summary("export run.zarr best.csv --top 10")["quality"] == best["quality"]
+    longer = summary("export run.zarr best.csv --top 120")["quality"]
+    assert longer["precision"] == pytest.approx(0.5, abs=0.05)

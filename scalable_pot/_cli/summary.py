@@ -44,7 +44,7 @@ def describe(
 
 
 def judge(result: "Result", exported: "Exported | None", per: str | None) -> dict[str, Any]:
-    """The quality of the list that the user holds, which is the export if that has the best rows."""
+    """The quality of the list that the user holds, which is an export of the best rows, if any."""
     from scalable_pot._report import words
 
     summary, quality = result._summary, result._quality_of(exported, is_grouped=per is not None)

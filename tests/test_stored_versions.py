@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from scalable_pot import open_result, write_report
+from scalable_pot import open_result, solve_pu, write_report
 from tests.fixtures import v2_stores
 from tests.fixtures.v1_program import command
 
@@ -80,3 +80,12 @@ def test_the_command_takes_stores_of_the_second_release():
     pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv("then.csv"), atol=1e-4)
     command("export table.zarr best.csv --top 10 --with match")
     assert len(pd.read_csv("best.csv")) == 10
+
+
+@pytest.mark.usefixtures("second_release")
+@pytest.mark.parametrize("name", ["sparse", "trees", "short"])
+def test_a_repeated_call_opens_the_store_of_the_second_release(name):
+    rows, settings = v2_stores.RUNS[name]
+    inputs = rows[v2_stores.UNLABELED], rows[v2_stores.KNOWN]
+    result = solve_pu(*inputs, **{"prior": 1 / 3, **settings}, out=f"{name}.zarr")
+    assert result._summary.version == "0.2.1"

@@ -61,7 +61,8 @@ class StoredContents:
         return name in self.attributes["stored_bytes"]
 
     def fields(self, prefix: str) -> dict[str, Any]:
-        names = [name for name in self.attributes["arrays"] if name.startswith(prefix)]
+        small = self.attributes.get("arrays", ())  # the first release's predictions have none
+        names = [name for name in small if name.startswith(prefix)]
         arrays = {name: self._read(name) for name in names}
         return within(prefix, self.attributes["values"] | join_sparse(arrays))
 

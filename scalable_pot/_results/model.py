@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from scalable_pot._data.array_origin import load_origin
 from scalable_pot._data.matrices import Matrix, dense, is_sparse, sparse
 from scalable_pot._data.rows import check_values
 from scalable_pot._data.scaling import Scaling
@@ -97,7 +98,7 @@ class Model:
         """From a result, or from a prediction, which keeps its result's model."""
         fields, summary = contents.fields(f"{path}model/"), contents.fields("summary/")
         calibration, cover = within("calibration/", fields), within("cover/", fields)
-        origin = contents.fields("origin/")
+        origin = load_origin(contents.fields("origin/"))
         is_learned = summary["refine"] and not path
         scorer = load_scorer if is_learned else METHODS[summary["method"]].scorer
         return Model(
@@ -111,7 +112,7 @@ class Model:
             calibration=Calibration(**calibration) if calibration else None,
             cover=_load_cover(cover) if cover else None,
             id_name=summary["id_name"] if summary["has_ids"] else None,
-            origin=Origin.from_fields(origin) if origin else None,
+            origin=origin if isinstance(origin, Origin) else None,
             seed=summary["seed"],
             share=summary["labelled"] / summary["rows"],
             profile=Profile.from_fields(contents.fields(f"{path}profile/all/")),

@@ -102,3 +102,11 @@ def test_scaled_sparse_input_stays_sparse_or_is_refused_by_name():
     assert solve_pu(wide[:50], wide[50:], 0.3, scale="standard").cost == pytest.approx(expected)
     with pytest.raises(InputError, match='scale="rank" makes sparse features dense'):
         solve_pu(wide[:50], wide[50:], 0.3, scale="rank")
+
+
+def test_a_corrected_header_is_another_run(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=[*"xy"])
+    swapped = rows.set_axis([*"yx"], axis=1)
+    solve_pu(rows, rows[:5], 0.3, out=tmp_path / "run.zarr")
+    with pytest.raises(InputError, match=r"settings: columns was \['x', 'y'\] and is now [^a-z]*y"):
+        solve_pu(swapped, swapped[:5], 0.3, out=tmp_path / "run.zarr")

@@ -128,19 +128,18 @@ def _result_page(result: Result, rows: bool) -> Page:
     from scalable_pot._report.geometry import suspects  # scikit-learn is slow to import
 
     summary, sample, quality = result._summary, result._sample, result.quality
-    cautions = words.cautions(quality) if quality else [words.no_quality(summary)]
-    remarks = words.assumptions(summary, quality) if quality else []
-    (cautions if summary.prior_is_estimated else remarks).append(words.prior(summary))
-    remarks += words.reviewed(summary.verdicts)[:1]
-    remarks += words.uneven(summary, result.coverage)
-    tables = (
-        [*_best_rows(result._rows, summary.labelled, summary.refine), _border(result)]
-        if rows
-        else []
-    )
+    cautions = words.cautions(summary, quality)
+    basis = words.assumptions(summary, quality) if quality else []
+    (cautions if summary.prior_is_estimated else basis).append(words.prior(summary))
+    basis += words.reviewed(summary.verdicts)[:1]  # their precision is a headline
+    remarks = [" ".join(basis), *words.uneven(summary, result.coverage)]
+    tables = []
+    if rows:
+        tables += [*_best_rows(result._rows, summary.labelled, summary.refine), _border(result)]
     if len(suspect := suspects(summary, sample)):
         remarks.append(words.mislabelled(summary, len(suspect), are_listed=rows))
-        tables += [_suspects(result, suspect)] if rows else []
+        if rows:
+            tables.append(_suspects(result, suspect))
 
     list_figures, solver_figures = [], []
     if _can_draw():

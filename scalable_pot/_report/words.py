@@ -53,19 +53,22 @@ def headlines(summary: Summary, quality: Quality | None, coverage: float | None)
 def verdict(summary: Summary, quality: Quality | None) -> list[str]:
     """How good the list is, or why that is unknown, in sentences."""
     if quality is None:
-        return [no_quality(summary), *reviewed(summary.verdicts)]
+        return [*cautions(summary, quality), *reviewed(summary.verdicts)]
     figures = ", ".join(f"{n} {value} ({ends})" for n, value, ends in _estimates(summary, quality))
     return [
-        *cautions(quality),
+        *cautions(summary, quality),
         f"Estimated quality: {figures}.",
         *reviewed(summary.verdicts),
         *assumptions(summary, quality),
     ]
 
 
-def cautions(quality: Quality) -> list[str]:
+def cautions(summary: Summary, quality: Quality | None) -> list[str]:
     """What a reader must know before the figures."""
-    return [*filter(None, [quality.caveat, NEAR_CHANCE if quality.near_chance else None])]
+    if quality is not None:  # its caveat names any columns that were left out
+        return [*filter(None, [quality.caveat, NEAR_CHANCE if quality.near_chance else None])]
+    dropped = "The column {!r} is left out, since it gives the known positives away."
+    return [*map(dropped.format, summary.dropped_columns), _no_quality(summary)]
 
 
 def reviewed(verdicts: VerdictCounts) -> list[str]:
@@ -170,7 +173,7 @@ def drift_verdict(has_moved: bool, *, was_compared: bool, rows: int) -> str:
     return "No column has moved far from the run's."
 
 
-def no_quality(summary: Summary) -> str:
+def _no_quality(summary: Summary) -> str:
     if summary.labelled == 0:
         return "No row is labelled positive, so there is no list to judge."
     unknown = "The quality of this list is not estimated"

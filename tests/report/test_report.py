@@ -202,6 +202,14 @@ def test_a_prediction_shows_the_columns_that_have_moved(run, report, tmp_path):
     assert "noise" not in text
 
 
+@pytest.mark.parametrize("refine", [False, True])
+def test_a_column_that_gives_the_known_away_is_named_before_the_figures(report, refine):
+    unlabeled, positives = customers()
+    tables = unlabeled.assign(status=0), positives.assign(status=1)
+    text = report(solve_pu(*tables, 0.3, columns=IDS, refine=refine))
+    assert text.index("'status'") < text.index("have a pick near them")
+
+
 def test_a_list_from_noise_is_called_little_better_than_chance():
     noise = np.random.default_rng(1).normal(size=(400, 3))
     view = solve_pu(noise[:300], noise[300:], count=30, refine=True)._repr_html_()

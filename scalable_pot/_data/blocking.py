@@ -37,10 +37,17 @@ def spans_of(n: int, size: int) -> list[range]:
     return [range(first, min(first + size, n)) for first in range(0, n, size)]
 
 
-def split(array: Any, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
-    """Any array, along its rows. Workers read it themselves unless it is in this process."""
+def split(
+    array: Any, spans: Sequence[range], runner: Runner, most_held: int = _HELD_BYTES
+) -> Blocks[Array]:
+    """Any array, along its rows. Workers read it themselves unless it is in this process.
+
+    An array of a few tall chunks is decoded once and held, if it has at most `most_held` bytes.
+    """
     if isinstance(array, BlockedArray):
         return _recut(array.blocks, array.stripes, spans)
+    if _has_tall_chunks(array, len(spans[0])) and bytes_of(array) <= most_held:
+        return _read_once(array, spans, runner)
     if isinstance(array, StoredMatrix):
         return _split_stored(array, spans, runner)
     if isinstance(array, da.Array):
@@ -112,9 +119,6 @@ def _without(block: Any, offsets: Array) -> Any:
 
 def _split_stored(matrix: StoredMatrix, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
     (n, width), size, chunks = matrix.shape, len(spans[0]), matrix.chunks or (1, 1)
-    if _is_coarse(matrix, chunks[0], size):
-        lazy = da.from_array(matrix, chunks, name=False, meta=np.empty((0, 0), matrix.dtype))
-        return _read_once(lazy, spans, runner)
     stripes = spans
     if 4 * chunks[0] > size and size % chunks[0]:  # blocks would decode much of it twice
         rows = chunks[0] * max(size // chunks[0], 1)
@@ -123,8 +127,6 @@ def _split_stored(matrix: StoredMatrix, spans: Sequence[range], runner: Runner) 
 
 
 def _split_lazy(array: da.Array, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
-    if _is_coarse(array, int(array.chunksize[0]), len(spans[0])):
-        return _read_once(array, spans, runner)
     if array.chunksize[0] * math.prod(array.shape[1:]) > _READ_CELLS and array.numblocks[1:] > (1,):
         array = array.rechunk({0: len(spans[0])})  # all its columns together would be too large
     whole_rows = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
@@ -132,15 +134,18 @@ def _split_lazy(array: da.Array, spans: Sequence[range], runner: Runner) -> Bloc
     return _recut(Chunks(whole_rows), stripes, spans)
 
 
-def _is_coarse(array: Any, chunk_rows: int, size: int) -> bool:
+def _has_tall_chunks(array: Any, size: int) -> bool:
     """Whether every task of every pass would decode the same few chunks."""
-    n = array.shape[0]
-    is_tall = min(chunk_rows, n) > max(2 * size, n // _FEW_CHUNKS)
-    return bool(is_tall and bytes_of(array) <= _HELD_BYTES)
+    if not isinstance(array, StoredMatrix | da.Array) or array.chunks is None:
+        return False
+    n, height = array.shape[0], np.max(array.chunks[0])
+    return bool(min(height, n) > max(2 * size, n // _FEW_CHUNKS))
 
 
-def _read_once(array: da.Array, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
+def _read_once(array: Any, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
     """Decode each chunk once, and hold the blocks in the workers' memory."""
+    if isinstance(array, StoredMatrix):
+        array = da.from_array(array, array.chunks, name=False, meta=np.empty((0, 0), array.dtype))
     runs = runner.runs(len(spans))
     heights = tuple(spans[run[-1]].stop - spans[run[0]].start for run in runs)
     array = array.rechunk((heights, *array.shape[1:]), method="tasks")

@@ -8,11 +8,11 @@ import pytest
 import scipy.sparse
 import zarr
 
-from scalable_pot._data import blocking
 from scalable_pot._data.blocking import gather_rows, row_numbers, spans_of, split, without_rows
 from scalable_pot._data.matrices import BlockedArray, dense, open_matrix
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.cluster import ClusterRunner
+from scalable_pot._execute.runner import MESSAGE_BYTES
 from scalable_pot._execute.threads import ThreadRunner
 from scalable_pot._stores.arrays import StoredMatrix
 
@@ -21,24 +21,28 @@ SPANS = spans_of(len(VALUES), 4)
 CHUNKS = [(500, 3), (500, 1), (4, 3), (3, 2), (7, 3), (28, 1), (170, 3)]
 
 
-def read(array, runner):
-    blocks = runner.gather("Reading", split(array, SPANS, runner))
+def read(array, runner, **options):
+    blocks = runner.gather("Reading", split(array, SPANS, runner, **options))
     assert list(map(len, blocks)) == list(map(len, SPANS))
     return np.concatenate(blocks)
 
 
 @pytest.mark.parametrize("held_bytes", [0, 2**31])
-def test_any_chunks_give_the_same_blocks(runner, tmp_path, monkeypatch, held_bytes):
-    monkeypatch.setattr(blocking, "_HELD_BYTES", held_bytes)
+def test_any_chunks_give_the_same_blocks(runner, tmp_path, held_bytes):
     for number, chunks in enumerate([CHUNKS[1], *CHUNKS[4:]] if runner.is_remote else CHUNKS):
         zarr.create_array(path := str(tmp_path / str(number)), data=VALUES, chunks=chunks)
         for array in StoredMatrix.at(path), da.from_array(VALUES, chunks):
-            np.testing.assert_array_equal(read(array, runner), VALUES)
+            np.testing.assert_array_equal(read(array, runner, most_held=held_bytes), VALUES)
 
 
-def test_empty_chunks_and_small_messages(runner, monkeypatch):
-    monkeypatch.setattr(blocking, "MESSAGE_BYTES", 60)
-    np.testing.assert_array_equal(read(VALUES, runner), VALUES)
+def test_blocks_that_are_larger_than_a_message(runner):
+    values = np.arange(MESSAGE_BYTES / 4).reshape(8, -1)
+    blocks = runner.gather("Reading", split(values, spans_of(8, 6), runner))
+    assert blocks[0].nbytes > MESSAGE_BYTES
+    np.testing.assert_array_equal(np.concatenate(blocks), values)
+
+
+def test_empty_chunks(runner):
     lazy = da.from_array(VALUES, ((0, 4, 0, 0, *[31] * 16, 0), 3))
     np.testing.assert_array_equal(read(lazy, runner), VALUES)
 
@@ -52,24 +56,24 @@ def test_persisted_arrays_and_scattered_arguments(client):
 
 
 @pytest.mark.parametrize("chunks", [(500, 3), (500, 1), (30, 3)])
-def test_a_tall_chunk_is_decoded_about_once(chunks, tmp_path, monkeypatch):
-    def counting(matrix, selection):
-        rows = selection[0] if isinstance(selection, tuple) else selection
-        values = original(matrix, selection)
-        if values.size:
-            touched = (rows.stop - 1) // chunks[0] - rows.start // chunks[0] + 1
-            decoded.append(touched * chunks[0] * values.shape[1])
-        return values
+def test_a_tall_chunk_is_decoded_about_once(chunks, tmp_path):
+    class Counting(StoredMatrix):
+        def __getitem__(self, selection):
+            rows = selection[0] if isinstance(selection, tuple) else selection
+            values = super().__getitem__(selection)
+            if values.size:
+                touched = (rows.stop - 1) // chunks[0] - rows.start // chunks[0] + 1
+                decoded.append(touched * chunks[0] * values.shape[1])
+            return values
 
-    decoded, original = [], StoredMatrix.__getitem__
-    monkeypatch.setattr(StoredMatrix, "__getitem__", counting)
+    decoded = []
     zarr.create_array(tmp_path, data=VALUES, chunks=chunks)
-    monkeypatch.setattr(ThreadRunner, "threads", 2)
-    read(StoredMatrix.at(str(tmp_path)), ThreadRunner())
+    with dask.config.set(num_workers=2):
+        read(Counting(str(tmp_path), VALUES.shape, VALUES.dtype), ThreadRunner())
     assert VALUES.size <= sum(decoded) <= 1.5 * VALUES.size
 
 
-def test_a_reduction_over_all_rows_is_not_repeated_by_each_task(monkeypatch):
+def test_a_reduction_over_all_rows_is_not_repeated_by_each_task():
     def make(block_id):
         made[block_id] += 1
         return VALUES[4 * block_id[0] :][:4]

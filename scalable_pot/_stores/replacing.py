@@ -8,7 +8,7 @@ import errno
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,28 +50,24 @@ def check_store_place(out: str, inputs: Iterable[object]) -> None:
             raise InputError(f"out={out} holds the input {location}; choose another output")
 
 
-def check_file_place(
-    folder: Folder,
-    name: str,
-    *,
-    objection: Callable[[], str | None],
-    inputs: Iterable[object],
-    overwrite: bool,
-) -> None:
-    """Refuse to write a file where it would do harm.
+def refuse_input(folder: Folder, name: str, inputs: Iterable[object]) -> None:
+    """Refuse a file that is a part of an input, or would be once it is written."""
+    url = (folder / name).url
+    # Writing replaces a symbolic link, so the link counts as well as the file that it points to.
+    files = {absolute(url), f"{absolute(folder.url).rstrip('/')}/{name}"}
+    for source in locations_of(each for each in inputs if not _is_elsewhere(each, folder)):
+        if any(lies_in(f, source) or _matches(f, source) or _links_to(f, source) for f in files):
+            raise InputError(f"{url} would write into the input {source}; choose another place")
 
-    `objection` looks at a file that is already there, and says why it is no earlier output.
-    """
-    file = folder / name
-    if source := _input_at(folder, name, inputs):
-        raise InputError(f"{file.url} would write into the input {source}; choose another place")
-    if overwrite or not file.is_file() or not file.system.size(file.path):
-        return
-    if reason := objection():
-        raise InputError(
-            f"{file.url} {reason}; choose another name, "
-            "or replace it with --overwrite (overwrite=True)"
-        )
+
+def is_taken(folder: Folder, name: str) -> bool:
+    """Whether there is a file with anything to lose."""
+    return folder.has(name) and bool(folder.system.size((folder / name).path))
+
+
+def needs_overwrite(file: Folder, objection: str) -> InputError:
+    advice = "choose another name, or replace it with --overwrite (overwrite=True)"
+    return InputError(f"{file.url} {objection}; {advice}")
 
 
 def write_page(
@@ -83,14 +79,13 @@ def write_page(
     overwrite: bool,
 ) -> None:
     """Write a report, whole or not at all. An earlier one has `mark` near its start."""
-
-    def objection() -> str | None:
-        with folder.open(name) as file:
-            return None if mark in file.read(_HEAD_BYTES) else "is not an earlier report"
-
     with errors_of(f"write {os.fspath(location)}"):
         folder, name = Folder.holding(os.fspath(location))
-        check_file_place(folder, name, objection=objection, inputs=inputs, overwrite=overwrite)
+        refuse_input(folder, name, inputs)
+        if not overwrite and is_taken(folder, name):
+            with folder.open(name) as earlier:
+                if mark not in earlier.read(_HEAD_BYTES):
+                    raise needs_overwrite(folder / name, "is not an earlier report")
         folder.delete_drafts(name)
         with folder.writing(name) as file:
             file.write(page)
@@ -133,18 +128,6 @@ def _locations(source: object) -> Iterator[str]:
                 yield from _locations(getattr(layer[name], "location", layer[name]))
 
 
-def _input_at(folder: Folder, name: str, inputs: Iterable[object]) -> str | None:
-    """The input that this file is a part of, or would be once it is written."""
-    # Writing replaces a symbolic link, so the link counts as well as the file that it points to.
-    files = {absolute((folder / name).url), f"{absolute(folder.url).rstrip('/')}/{name}"}
-    for location in locations_of(each for each in inputs if not _is_elsewhere(each, folder)):
-        if any(lies_in(file, location) or _matches(file, location) for file in files):
-            return location
-        if any(os.path.exists(file) and _links_to(file, location) for file in files):
-            return location
-    return None
-
-
 def _is_elsewhere(source: object, folder: Folder) -> bool:
     """A store may name an input on any service, which is no reason to contact that service."""
     protocol = split_protocol(source.split("::")[-1])[0] if isinstance(source, str) else None
@@ -165,7 +148,7 @@ def _matches(file: str, pattern: str) -> bool:
 
 def _links_to(file: str, location: str) -> bool:
     """Whether a local folder or pattern takes in this file under another name."""
-    if is_url(location):
+    if is_url(location) or not os.path.exists(file):
         return False
     found = [location] if os.path.exists(location) else glob.glob(location, recursive=True)
     inside = (path for folder in found for path in (Path(folder), *Path(folder).rglob("*")))

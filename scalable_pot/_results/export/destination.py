@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from scalable_pot._errors import InputError, RunError
 from scalable_pot._results.export import formats
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.replacing import check_file_place, errors_of
+from scalable_pot._stores.replacing import errors_of, is_taken, needs_overwrite, refuse_input
 
 T = TypeVar("T")
 
@@ -101,13 +101,17 @@ class Destination:
         if not self.suffix:
             folder, names = self._place, [_part_name(0), *self._old_parts()]
         for name in names:
-            objection = partial(self._objection, folder, name)
-            check_file_place(folder, name, objection=objection, inputs=inputs, overwrite=overwrite)
-            if overwrite and keep_edited and folder.has(name) and objection() == _EDITED:
+            refuse_input(folder, name, inputs)
+            if (overwrite and not keep_edited) or not is_taken(folder, name):
+                continue
+            objection = self._objection(folder, name)
+            if keep_edited and objection == _EDITED:
                 raise InputError(
                     f"{(folder / name).url} {_EDITED}; choose another name. Only the command "
                     "`export`, with --overwrite, replaces it"
                 )
+            if objection and not overwrite:
+                raise needs_overwrite(folder / name, objection)
 
     def _objection(self, folder: Folder, name: str) -> str | None:
         """Why the file that is there is not ours to replace."""

@@ -38,19 +38,19 @@ def crowding(table: HeldOut, prior: float) -> Contradiction | None:
     order = np.argsort(-table.unlabeled)
     rows_above = np.cumsum(table.weights[order])
     hidden, weights = prior * rows_above[-1], table.positive_weights()
+    # Known and hidden positives are two samples of one kind of row. Where a sampled row stands for
+    # many, fewer of the hidden ones are seen.
+    seen = hidden / table.weights.max()
     rejected, failures = table.reviewed[~table.confirmed], []
     for place in rows_above.searchsorted(_LIST_LENGTHS * hidden):
         cut = table.unlabeled[order[place]]
-        listed = table.weights[table.unlabeled >= cut]
-        room = (listed.sum() - np.sum(rejected >= cut)) / hidden
+        listed = table.weights[table.unlabeled >= cut].sum()
+        room = (listed - np.sum(rejected >= cut)) / hidden
         known = weights[table.positives >= cut].sum()
         if known <= _CROWDED_FACTOR * room * weights.sum():
             continue
-        # Known and hidden positives are two samples of one kind of row. Where a sampled row stands
-        # for many, the hidden ones are seen less often than they occur.
-        seen = hidden * listed.sum() / (listed @ listed)
         if (chance := fisher_p_value(known, weights.sum(), room * seen, seen)) < _CROWDED_LEVEL:
-            failures.append((chance, listed.sum(), known / weights.sum(), room))
+            failures.append((chance, listed, known / weights.sum(), room))
     if not failures:
         return None
     _, length, share, room = min(failures)

@@ -94,11 +94,13 @@ class ListEstimator:
         counted = min(self._counted(share, cut), most)
         modelled = min(self._up_to(share, self._chances) / self._chances[-1], most)
         of_count, of_curve = variances((counted + modelled) / 2, prior / share, self._worth)
+        of_curve += sampling_variance(prior * self.rows, self.weights)
         value = float(counted + (modelled - counted) * of_count / (of_count + of_curve))
 
         # The hidden positives are a random draw too, which matters where they are few.
         hidden = max(prior * self.rows, 1) if self.prior else max(share * self.rows, self.known)
-        trials = 1 / (1 / self._worth + 1 / hidden)
+        seen = hidden if cut is not None else hidden / self.weights.max()
+        trials = 1 / (1 / self._worth + 1 / seen)
         low, high = share_interval(counted, trials)
         if of_count <= of_curve:
             recall = Interval.binomial(value, trials)
@@ -184,6 +186,11 @@ class ListEstimator:
         """How many independent known positives would say as much as these weighted ones."""
         weights = self.positive_weights
         return float(min(weights.sum() ** 2 / (weights @ weights), self.known))
+
+
+def sampling_variance(hidden: float, weights: Floats) -> float:
+    """What a curve's precision gains in variance if a sample holds few of the hidden positives."""
+    return float(max(weights.max() - 1, 0) / (4 * max(hidden, 1)))
 
 
 def variances(recall: float, to_precision: float, known: float) -> tuple[float, float]:

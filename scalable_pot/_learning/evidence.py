@@ -20,7 +20,7 @@ from scalable_pot._learning.calibration import (
     positive_loss,
     verdict_loss,
 )
-from scalable_pot._learning.estimates import Figures, ListEstimator, variances
+from scalable_pot._learning.estimates import Figures, ListEstimator, sampling_variance, variances
 from scalable_pot._learning.quality import Gain, HeldOut, Quality
 from scalable_pot._learning.verdicts import share_interval
 from scalable_pot._types import Floats
@@ -222,6 +222,7 @@ def _contradiction(
             return caveats.used_up(int(confirmed.sum()), prior)
         expected, to_precision = float(curve(scores).mean()), hidden / len(scores)
         variance = min(variances(min(expected / to_precision, 1), to_precision, known))
+        variance += sampling_variance(hidden, table.weights)
         if found := caveats.surprise(confirmed, expected, variance):
             return found
     return caveats.crowding(table, prior)

@@ -44,5 +44,6 @@ class VerdictCounts(NamedTuple):
 
 def share_interval(share: float, trials: float) -> tuple[float, float]:
     """Jeffreys' 95 % interval for a binomial share, which takes counts that are not whole."""
-    low, high = betaincinv(share * trials + 0.5, (1 - share) * trials + 0.5, [_TAIL, 1 - _TAIL])
-    return min(float(low), share), max(float(high), share)
+    hits, misses = share * trials, (1 - share) * trials
+    low, high = betaincinv(hits + 0.5, misses + 0.5, [_TAIL, 1 - _TAIL]).tolist()
+    return (min(low, share) if hits >= 1 else 0.0), (max(high, share) if misses >= 1 else 1.0)

@@ -136,10 +136,18 @@ def test_a_prior_that_is_too_high_leaves_the_recall_an_upper_bound():
     assert judged(draw(20_000, 5000, gap=5)[0], 2000, 0.105).caveat is None
 
 
-def test_a_thin_sample_seldom_raises_a_false_alarm():
-    draws = (draw(2000, 2000, prior=0.02, gap=6, seed=seed)[0] for seed in range(30))
-    thin = (held_out._replace(weights=np.full(2000, 500.0)) for held_out in draws)
-    assert sum(Evidence.of(held_out, 0.02).caveat is not None for held_out in thin) <= 3
+def test_a_thin_sample_of_a_large_table_raises_no_false_alarm():
+    """The sample has half of the best rows, and one in 60 of all others."""
+    held = 0
+    for seed in range(10):
+        (scores, _, positives, *_), truth = draw(120_000, prior=0.002, gap=4, seed=seed)
+        lots = np.random.default_rng(seed).random(len(truth))
+        weights = np.where((np.arange(len(truth)) < 400) & (lots > 0.5), 1.0, 60.0)
+        drawn = (weights == 1) | (np.roll(lots, 400) < 1 / 60)
+        evidence = Evidence.of(HeldOut(scores[drawn], weights[drawn], positives), 0.002)
+        assert evidence.caveat is None
+        held += holds(evidence.quality(200, scores[199]), truth)
+    assert held >= 9
 
 
 @pytest.mark.parametrize("table", [(9, 40, 3, 60), (20, 150, 100, 3000), (1, 5, 0, 9)])

@@ -49,7 +49,7 @@ customers.to_csv("customers.csv", index=False)
 customers.customer[leaves.to_numpy()].head(100).to_csv("left.csv", index=False)
 
 label = (
-    "label customers.csv left.csv --id-column customer --exclude phone --count 150 --prior 0.1"
+    "label customers.csv left.csv --id-column customer --exclude phone --count 150 --prior 0.08"
     " --refine --top 150 --with phone,reasons --workers 0"
 )
 run(f"{label} --out week1.zarr --export week1.csv")

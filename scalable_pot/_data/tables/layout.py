@@ -300,10 +300,14 @@ def _periods(form: Format, *, has_clock: bool) -> tuple[float, ...]:
 def _totals(block: Array, codes: dict[int, Array], dates: list[int]) -> _Totals:
     values = block.astype(np.float64, copy=False)
     midnights = np.zeros(values.shape[1])
-    midnights[dates] = np.sum(values[:, dates] % DAY == 0, axis=0)
+    for place in dates:
+        seconds = values[:, place]
+        midnights[place] = np.count_nonzero(np.floor(seconds / DAY) * DAY == seconds)
     counts = [np.zeros(0, np.int64)]
     for place, wanted in codes.items():
         cells = np.sort(values[:, place])
         counts.append(np.searchsorted(cells, wanted, "right") - np.searchsorted(cells, wanted))
-    filled = np.sum(~np.isnan(values), axis=0)
-    return _Totals(np.nansum(values, axis=0), filled, midnights, np.concatenate(counts))
+    sums, filled = values.sum(axis=0), np.full(values.shape[1], len(values))
+    if np.isnan(sums).any():  # Skipping gaps is slow, and many tables have none.
+        sums, filled = np.nansum(values, axis=0), np.sum(~np.isnan(values), axis=0)
+    return _Totals(sums, filled, midnights, np.concatenate(counts))

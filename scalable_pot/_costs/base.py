@@ -15,6 +15,7 @@ from scalable_pot._types import Array, Floats, Ints
 Block = Any  # some input rows as they were read: an array of any real type, or a CSR array
 
 _STRIP_CELLS = 2**17  # what is converted at once, so that it is still in the cache when read
+_MOST_ARCS = 2**26  # that one scan sets space aside for
 
 
 class Best(NamedTuple):
@@ -48,19 +49,34 @@ class Costs(ABC):
         """Write each row's list."""
 
     def shortlist(
-        self, block: Block, prices: Floats, windows: Floats | float, room: Ints | int, salt: int
+        self,
+        block: Block,
+        prices: Floats,
+        windows: Floats | float,
+        room: Ints | int,
+        salt: int,
+        *,
+        fall: Floats | float | None = None,
+        stay: Floats | float = 0.0,
     ) -> Shortlist:
         """The columns that each row may choose while every price stays within its window.
 
-        A row that would stay in any case lists its lowest column at the prices plus the windows.
-        A row keeps its best at `prices`, and of its others a sample of `room` that `salt` decides.
-        A forbidden pair is never listed.
+        With `fall`, prices may fall by that much, and the windows say only how far they may rise.
+        `stay` is each row's cost of not moving. A row that would stay in any case lists the column
+        that comes closest. A row keeps its best at `prices`, and of its others a sample of `room`
+        that `salt` decides. A forbidden pair is never listed.
         """
         assert len(prices) == len(self)  # kernels check no index
-        room = np.full(block.shape[0], room, np.int64)
-        out = Shortlist.empty(room, len(self))
-        self._scan(block, ScanRequest.of(prices, windows, room, salt), out)
-        return out.trimmed()
+        n, prices = block.shape[0], np.array(prices, np.float64)
+        room, stay = np.full(n, room, np.int64).clip(max=len(self)), np.full(n, stay, np.float64)
+        bounds = prices, prices + windows, prices - (windows if fall is None else fall)
+        height, parts = _MOST_ARCS // (room.max(initial=0) + 1), []
+        for some in (slice(first, first + height) for first in range(0, max(n, 1), height)):
+            request = ScanRequest(*bounds, room[some], stay[some], np.uint64(salt), prices.copy())
+            parts.append(Shortlist.empty(room[some], len(self)))
+            self._scan(block if n <= height else block[some], request, parts[-1])
+            parts[-1] = parts[-1].trimmed()
+        return Shortlist.joined(parts)
 
     def best(self, block: Block, prices: Floats) -> Best:
         start, column, cost, _ = self.shortlist(block, prices, 0.0, 0, 0)

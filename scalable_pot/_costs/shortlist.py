@@ -5,6 +5,7 @@ only if C[i, j] - h[j] is at most the row's threshold: the lesser of its cost of
 usually 0, and of min_k C[i, k] - (g[k] - w[k]), which is the most that its best column can cost.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,13 +27,21 @@ class Shortlist(NamedTuple):
     @staticmethod
     def empty(room: Ints, m: int) -> "Shortlist":
         """With space for any row's candidates too. Pages that stay untouched take no memory."""
-        n, most = len(room), len(room) + int(np.minimum(room, m).sum()) + m
+        n, most = len(room), len(room) + int(room.sum()) + m
         column = np.empty(most, np.int32)
         return Shortlist(np.zeros(n + 1, np.int64), column, np.empty(most), np.empty(n))
 
     def trimmed(self) -> "Shortlist":
         size = self.start[-1]
         return self._replace(column=self.column[:size].copy(), cost=self.cost[:size].copy())
+
+    @staticmethod
+    def joined(parts: Sequence["Shortlist"]) -> "Shortlist":
+        if len(parts) == 1:
+            return parts[0]
+        start, *rest = zip(*parts, strict=True)
+        ends = np.concatenate([np.diff(each) for each in start]).cumsum()
+        return Shortlist(np.append(0, ends), *map(np.concatenate, rest))
 
 
 class ScanRequest(NamedTuple):
@@ -45,13 +54,6 @@ class ScanRequest(NamedTuple):
     stay: Floats  # per row: the cost of not moving
     salt: np.uint64
     draws: Floats  # scratch, one per column
-
-    @staticmethod
-    def of(prices: Floats, windows: Floats | float, room: Ints, salt: int) -> "ScanRequest":
-        prices = np.array(prices, np.float64)
-        scratch = np.empty(len(prices))
-        ceilings, bottoms, stay = prices + windows, prices - windows, np.zeros(len(room))
-        return ScanRequest(prices, ceilings, bottoms, room, stay, np.uint64(salt), scratch)
 
 
 @bare_kernel

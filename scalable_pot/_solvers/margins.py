@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._costs import Costs, StoredCosts, point_costs, with_row_costs
-from scalable_pot._costs.base import strips
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._solvers.problem import Problem
 from scalable_pot._types import Floats
 
 _LOWEST = -1e101  # stands for the margin of a row whose pairs are all forbidden
+_CELLS = 2**22  # pairs that are looked at together
+_STRIDE = 16
+_ANY_COST = 1e200
 
 
 class MarginScorer(NamedTuple):
@@ -50,18 +52,42 @@ class MarginScorer(NamedTuple):
             return np.empty(0)
         costs = self._costs()
         first, copy_of = costs.distinct_rows(rows)
-        means = np.empty(len(first))
-        for some in strips(len(first), len(costs)):
-            excess = np.maximum(costs.dense(rows[first[some]]) - self.prices, 0)
-            least = np.partition(excess, self.nearest - 1)[:, : self.nearest]
-            means[some] = np.ma.masked_invalid(least).mean(axis=1).filled(0)  # of allowed pairs
-        return rounded(means, self.step)[copy_of]
+        height = max(_CELLS // len(costs), 1)
+        batches = (rows[first[top : top + height]] for top in range(0, len(first), height))
+        least = (_least_reduced(costs, batch, self.prices, self.nearest) for batch in batches)
+        means = [np.ma.masked_invalid(each.clip(0)).mean(axis=1).filled(0) for each in least]
+        return rounded(np.concatenate(means), self.step)[copy_of]
 
     def _costs(self) -> Costs:
         if self.metric is None:
             return StoredCosts(len(self.prices))
         costs = point_costs(self.positives, self.metric, Scaling())
         return with_row_costs(costs) if self.has_row_costs else costs
+
+
+def _least_reduced(costs: Costs, rows: Floats, prices: Floats, count: int) -> Floats:
+    """Each row's `count` least C[i, j] - g[j] in order, with infinity for forbidden pairs.
+
+    Every 16th column gives a limit that about enough columns meet, and a scan lists those.
+    """
+    some, expected = np.arange(0, len(costs), _STRIDE), count / _STRIDE
+    rank, limit = int(expected + 3 * expected**0.5 + 1), np.full(rows.shape[0], _ANY_COST)
+    if rank < len(some):
+        limit = np.partition(costs.take(some).dense(rows) - prices[some], rank)[:, rank].clip(
+            max=_ANY_COST
+        )
+
+    def below(rows: Floats, limit: Floats | float) -> Floats:
+        listed = costs.shortlist(rows, prices, 0.0, len(costs), 0, fall=np.inf, stay=limit)
+        size = np.diff(listed.start)
+        reduced = np.full((len(size), size.max(initial=count)), np.inf)
+        reduced[np.arange(reduced.shape[1]) < size[:, None]] = listed.cost - prices[listed.column]
+        return np.sort(reduced)[:, :count]
+
+    least = below(rows, limit)
+    if len(short := np.flatnonzero((least[:, -1] == np.inf) & (limit < _ANY_COST))):
+        least[short] = below(rows[short], _ANY_COST)
+    return least
 
 
 def rounded(values: Floats, step: float) -> Floats:

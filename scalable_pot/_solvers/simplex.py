@@ -67,7 +67,9 @@ def solve_partial(
         reduced -= step
         reduced -= reduced.min(axis=1, keepdims=True)
         regret, real = reduced[row, column], (row < n) & (column < m)
-        if regret @ flow <= _TOLERANCE * _typical(costs, row[real], column[real]) * mass / total:
+        allowed = _TOLERANCE * _typical(costs, row[real], column[real]) * mass / total
+        # Where the costs in use are all but 0, the potentials' own round-off is larger than they.
+        if regret @ flow <= max(allowed, _ROUND_OFF * np.median(np.abs(potentials))):
             prices = potentials[:m] - potentials[m] + level
             return Vertex(row[real], column[real], flow[real] * total, prices)
         if listed is None:

@@ -7,6 +7,7 @@ rows that reach the cut are ranked again by their shortfall, which no single row
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
-from scalable_pot._solvers.labels import Cut, find_cut
+from scalable_pot._solvers.labels import BestKeys, Cut
 from scalable_pot._solvers.margins import MarginScorer, rounded
 from scalable_pot._types import Array, Floats, Ints
 
 _SPARE_COLUMNS = 5  # that a shortfall looks at, beyond those that one wanted row supplies
 _HARMLESS_EXCESS = 0.05  # of the wanted rows
 _NUDGE = 5e-10  # of a step: less than the finest difference in `ordered_scores`
+_TYPICAL_COST = 1e9  # steps
 
 
 class Ranked(NamedTuple):
@@ -42,10 +44,6 @@ def break_ties(
     runner: Runner,
 ) -> Ranked:
     """From the `cut` at the `wanted` best rows, one that gives new rows about the same share."""
-
-    def cut_of(values: Blocks[Floats]) -> Cut:
-        return find_cut(values, rows.spans, wanted, rows.seed, runner)
-
     step, columns = scorer.step, len(scorer.prices)
     # Scores split tied margins by the share that moved, which a new row does not have.
     bar = float(_margins(np.array(cut.score), step))
@@ -54,17 +52,52 @@ def break_ties(
     if columns <= harmless:
         return plain
     reached = scores.map(_reaching, bar - step / 2)
-    if runner.fold("Breaking ties", reached.map(len)) <= wanted + harmless:
+    # With fewer wanted rows than prices, too many rows all but surely tie.
+    if wanted > columns and runner.fold("Breaking ties", reached.map(len)) <= wanted + harmless:
         return plain
 
     nearest = min(math.ceil(columns / max(wanted, 1)) + _SPARE_COLUMNS, columns)
     scorer = scorer._replace(bar=bar, nearest=nearest)
     shared = runner.share(scorer), runner.share(scaling)
     shortfalls = rows.values.deferred().map(_shortfalls, reached, *shared).held()
-    reach = runner.fold("Breaking ties", shortfalls.map(_largest), max) + step
+    nudged = scores.map(_nudged, reached, shortfalls, step)
+    parts = nudged.map(_Tied.of, Blocks.of(rows.spans), reached, shortfalls, wanted, rows.seed)
+    tied = runner.fold("Breaking ties", parts, _Tied.merge)
+    if tied.rows <= wanted + harmless:
+        return plain
+    reach = float(tied.largest) + step
+    last = bar + (reach + float(tied.by_shortfall.keys[0].real))
     anew = scores.map(_scored_anew, reached, shortfalls, bar, reach)
-    nudged = scores.map(_nudged, reached, shortfalls, _NUDGE * step / reach)
-    return Ranked(nudged, cut_of(nudged), scorer._replace(reach=reach), cut_of(anew).score, anew)
+    scorer_cut = last if wanted else math.nextafter(last, math.inf)
+    return Ranked(
+        nudged, tied.by_score.cut(rows.seed), scorer._replace(reach=reach), scorer_cut, anew
+    )
+
+
+class _Tied(NamedTuple):
+    """What is known of the rows that reach the cut."""
+
+    rows: int
+    largest: float  # shortfall
+    by_score: BestKeys
+    by_shortfall: BestKeys  # negated
+
+    @staticmethod
+    def of(
+        scores: Floats, span: range, reached: Ints, shortfalls: Floats, wanted: int, seed: int
+    ) -> "_Tied":
+        best = partial(BestKeys.of, numbers=reached + span.start, k=wanted, seed=seed)
+        return _Tied(
+            len(reached), shortfalls.max(initial=0), best(scores[reached]), best(-shortfalls)
+        )
+
+    def merge(self, other: "_Tied") -> "_Tied":
+        return _Tied(
+            self.rows + other.rows,
+            max(self.largest, other.largest),
+            self.by_score.merge(other.by_score),
+            self.by_shortfall.merge(other.by_shortfall),
+        )
 
 
 def _margins(scores: Floats, step: float) -> Floats:
@@ -82,10 +115,6 @@ def _shortfalls(
     return scorer.shortfalls(scaling(read()[reached])) if len(reached) else np.empty(0)
 
 
-def _largest(shortfalls: Floats) -> float:
-    return float(shortfalls.max(initial=0))
-
-
 def _scored_anew(
     scores: Floats, reached: Ints, shortfalls: Floats, bar: float, reach: float
 ) -> Floats:
@@ -95,8 +124,8 @@ def _scored_anew(
     return anew
 
 
-def _nudged(scores: Floats, reached: Ints, shortfalls: Floats, weight: float) -> Floats:
+def _nudged(scores: Floats, reached: Ints, shortfalls: Floats, step: float) -> Floats:
     """The same order, but among equal scores a smaller shortfall comes first."""
     nudged = scores.copy()
-    nudged[reached] -= weight * shortfalls
+    nudged[reached] -= _NUDGE * step * (shortfalls / (shortfalls + _TYPICAL_COST * step))
     return nudged

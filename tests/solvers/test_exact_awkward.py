@@ -111,7 +111,7 @@ def test_a_few_rows_with_many_close_columns_list_them_all(crowded, is_complete):
     rng = np.random.default_rng(0)
     rows = positives[rng.integers(40, size=1_000)] + 1e-3 * rng.normal(size=(1_000, 2))
     rows[:crowded] *= 1e-4
-    scan = listing.Scan(np.full(41, 2.0), np.full(41, 0.01), 0.0, 0.0, 25.0, 12, 0, "a")
+    scan = listing.Scan(np.full(41, 2.0), *np.full((2, 41), 0.01), 0.0, 25.0, 12, 0, "a")
     block = listing.WeightedRows(Part(np.arange(1_000), rows), None)
     size = listing.first_listing(block, point_costs(positives, "euclidean", Scaling()), scan).size
     assert set(size[:crowded]) == {40 if is_complete else 13}

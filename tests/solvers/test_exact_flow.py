@@ -4,7 +4,7 @@ import scipy.sparse
 from scipy.optimize import linprog
 
 from scalable_pot._solvers.exact.arcs import Arcs, starts
-from scalable_pot._solvers.exact.flow import Basis, solve_flow
+from scalable_pot._solvers.exact.flow import solve_flow
 
 
 def random_problem(seed):
@@ -39,7 +39,7 @@ def lp_cost_with_slack(arcs, weight, capacity, radius):
 def test_flow_and_prices_both_reach_the_lp_optimum(seed):
     arcs, weight, capacity, radius = random_problem(seed)
     windows = np.sign(radius) * 10.0 ** (seed % 5 - 3)
-    prices, flow, slack, _ = solve_flow(arcs, weight, capacity, radius, windows, seed)
+    prices, flow, slack = solve_flow(arcs, weight, capacity, radius, windows, seed)
     optimum = pytest.approx(lp_cost_with_slack(arcs, weight, capacity, radius), abs=1e-7)
 
     assert flow.min() >= 0
@@ -51,26 +51,3 @@ def test_flow_and_prices_both_reach_the_lp_optimum(seed):
     assert (np.abs(prices) <= radius + 1e-9).all()
     least = np.minimum.reduceat(arcs.cost - prices[arcs.column], arcs.start[:-1])
     assert capacity @ prices + weight @ least == optimum
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_a_basis_for_fewer_arcs_is_continued_to_the_optimum(seed):
-    arcs, weight, capacity, radius = random_problem(seed)
-    is_kept = np.random.default_rng(seed).random(len(arcs.cost)) < 0.5
-    is_kept[arcs.start[:-1]] = True
-    size = np.add.reduceat(is_kept.astype(int), arcs.start[:-1])
-    fewer, number = (
-        Arcs(starts(size), arcs.column[is_kept], arcs.cost[is_kept]),
-        3 * np.arange(len(size)),
-    )
-    pairs = solve_flow(fewer, weight, capacity, radius, radius, seed).basis.by_pairs(
-        fewer, number, weight
-    )
-
-    assert Basis.of_pairs(*pairs, arcs, number, weight, capacity + 1) is None
-    basis = Basis.of_pairs(*pairs, arcs, number, weight, capacity)
-    assert basis is not None
-    flow = solve_flow(arcs, weight, capacity, radius, radius, seed, basis).flow
-    missed = np.abs(np.bincount(arcs.column, flow, len(capacity)) - capacity)
-    optimum = lp_cost_with_slack(arcs, weight, capacity, radius)
-    assert flow @ arcs.cost + missed @ radius == pytest.approx(optimum, abs=1e-7)

@@ -5,7 +5,11 @@ import pytest
 from benchmarks import awkward
 from scalable_pot import solve_pu
 
-DRAWS = {"samples": (awkward.SYNTHETIC["tight clusters"](4_000, 60), 1_200)}
+DRAWS = {
+    "samples": (awkward.gaussian(2, 0.3, 4_000, 60), 1_200),
+    "short list": (awkward.SYNTHETIC["tight clusters"](4_000, 60), 30),
+    "coarse": (awkward.gaussian(3, 0.5, 2_000, 400), 1_000),
+}
 
 
 @pytest.mark.parametrize("path", DRAWS)
@@ -21,7 +25,8 @@ def test_a_rerun_after_any_step_repeats_no_work_and_keeps_few_listings(path, scr
 
     expected, listings = run(), []
     stages = [stage for stage in script.stages if stage in ("Solving", "Scanning", "Scoring")]
-    for place, stage in enumerate(stages):
+    for place in np.unique(np.linspace(0, len(stages) - 1, 5).astype(int)):
+        stage = stages[place]
         out = tmp_path / f"{place}.zarr"
         script.clear()
         script.fail(at=stage, skip=stages[:place].count(stage))

@@ -111,3 +111,12 @@ def test_any_start_leads_to_the_optimum(seed, change):
     optimum = pytest.approx(lp_cost(costs, p, q, mass), abs=1e-8)
     assert np.vdot(plan, costs) == optimum
     assert dual_bound(costs, p, q, mass, found.prices) == optimum
+
+
+def test_costs_in_use_that_are_only_round_off_are_proved_optimal():
+    rng = np.random.default_rng(0)
+    costs, p, q = rng.uniform(1, 2, (300, 40)), np.full(300, 1 / 300), np.full(40, 1 / 300)
+    costs[range(40), range(40)] = 1e-16 * rng.normal(size=40)
+    start = solve_partial(costs + 0.1 * rng.random(costs.shape), p, q, q.sum())
+    found = solve_partial(costs, p, q, q.sum(), start)
+    assert found.row.tolist() == found.column.tolist() == list(range(40))

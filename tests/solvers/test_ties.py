@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 from scalable_pot import open_result, solve_pu, solve_pu_from_costs
+from scalable_pot._solvers.margins import MarginScorer
 
 ROWS, WANTED, KNOWN = 3_000, 60, 300
 
@@ -40,3 +41,15 @@ def test_a_store_from_costs_predicts_as_features_do(tmp_path):
     solve_pu_from_costs(cdist(rows, positives), count=WANTED, out=tmp_path / "run.zarr")
     predicted = open_result(tmp_path / "run.zarr").predict(cdist(fresh, positives))
     assert_array_equal(predicted, solve_pu(rows, positives, count=WANTED).predict(fresh))
+
+
+@pytest.mark.parametrize("nearest", [1, 7, 90, 400])
+def test_shortfalls_are_those_of_the_definition(nearest):
+    rng = np.random.default_rng(nearest)
+    costs, prices = rng.random((300, 400)), rng.random(400) / 20
+    costs[:20, ::16] = 0  # which misleads an estimate from those columns
+    costs[rng.random(costs.shape) < rng.random((300, 1)) ** 4] = np.inf
+    least = np.sort((costs - prices).clip(0))[:, :nearest]
+    scorer = MarginScorer(np.zeros((400, 0)), None, prices, 2**-40, nearest=nearest)
+    expected = np.ma.masked_invalid(least).mean(axis=1).filled(0)
+    np.testing.assert_allclose(scorer.shortfalls(costs), expected, atol=1e-11)

@@ -41,114 +41,45 @@ class SpanningTree(NamedTuple):
     after: Array
     before: Array
 
-
-class Basis(NamedTuple):
-    """For each column, the dummy and then each row: its arc or bound to the root, and the flow."""
-
-    arc: Ints
-    flow: Floats
-
     @staticmethod
-    def greedy(arcs: Arcs, chosen: Ints, weight: Floats, capacity: Floats) -> "Basis":
-        """Each row hangs from its choice, and each column from the bound that takes its excess."""
-        excess = np.bincount(arcs.column[chosen], weight, len(capacity)) - capacity
-        bounds = np.where(excess >= 0, AT_LOWER, AT_UPPER)
-        return Basis(np.append(bounds, chosen), np.append(np.abs(excess), weight))
-
-    def tree(self, arcs: Arcs) -> SpanningTree:
-        nodes = len(self.arc)
-        m = nodes - len(arcs.start)
-        owner = np.searchsorted(arcs.start, self.arc[: m + 1], "right") + m
-        parent = np.append(
-            np.where(self.arc[: m + 1] < 0, m, owner), arcs.column[self.arc[m + 1 :]]
-        )
-        inner = np.union1d(np.arange(m), parent[:m][parent[:m] != m])
-        # Sorted by parent, each list's members follow its head, and the last points back to it.
-        heads = np.unique(parent[inner])
-        owners, members = np.append(heads, parent[inner]), np.append(heads + nodes, inner)
-        order = np.argsort(owners, kind="stable")
-        owners, members = owners[order], members[order]
-        following = np.where(np.diff(owners, append=-1) == 0, np.roll(members, -1), owners + nodes)
+    def greedy(arcs: Arcs, chosen: Ints, weight: Floats, capacity: Floats) -> "SpanningTree":
+        """Each row hangs from its choice, and each column from the root, which takes its excess."""
+        m, nodes = len(capacity) - 1, len(capacity) + len(weight)
+        excess = np.bincount(arcs.column[chosen], weight, m + 1) - capacity
+        parent = np.append(np.full(m + 1, m), arcs.column[chosen]).astype(np.uint32)
+        arc = np.append(np.where(excess >= 0, AT_LOWER, AT_UPPER), chosen)
         after, before = np.arange(2 * nodes, dtype=np.uint32), np.arange(2 * nodes, dtype=np.uint32)
-        after[members], before[following] = following, members
-        return SpanningTree(
-            parent.astype(np.uint32), self.arc, self.flow, np.zeros(nodes), after, before
-        )
-
-    def by_pairs(self, arcs: Arcs, number: Ints, weight: Floats) -> tuple[Ints, Floats]:
-        """Arcs as pairs of a row's `number` and a column, but for rows wholly on their first."""
-        columns = len(self.arc) - len(weight)
-        is_plain = (self.arc[columns:] == arcs.start[:-1]) & (self.flow[columns:] == weight)
-        hung = self.arc[:columns][self.arc[:columns] >= 0]
-        is_plain[np.searchsorted(arcs.start, hung, "right") - 1] = False
-        nodes = np.append(np.arange(columns), columns + np.flatnonzero(~is_plain))
-        pair, real = self.arc[nodes], self.arc[nodes] >= 0
-        row = np.searchsorted(arcs.start, pair[real], "right") - 1
-        pair[real] = number[row] * columns + arcs.column[pair[real]]
-        return pair, self.flow[nodes]
-
-    @staticmethod
-    def of_pairs(
-        pair: Ints, flow: Floats, arcs: Arcs, number: Ints, weight: Floats, capacity: Floats
-    ) -> "Basis | None":
-        """The reverse of `by_pairs`, for ascending numbers. None if it does not suit these arcs."""
-        columns, real = len(capacity), pair >= 0
-        row = np.searchsorted(number, pair[real] // columns).clip(max=len(number) - 1)
-        some, taken = arcs.of_rows(rows := np.unique(row))
-        known = np.repeat(number[rows], some.size) * columns + some.column
-        found = np.flatnonzero(np.isin(known, pair))
-        if len(found) != real.sum():
-            return None
-        arc = pair.copy()
-        found = found[np.argsort(known[found])]
-        arc[real] = taken[found[np.searchsorted(known[found], pair[real])]]
-        basis = Basis(np.append(arc[:columns], arcs.start[:-1]), np.append(flow[:columns], weight))
-        nodes = columns + row[real[:columns].sum() :]
-        basis.arc[nodes], basis.flow[nodes] = arc[columns:], flow[columns:]
-
-        used = basis.arc >= 0
-        load = np.bincount(arcs.column[basis.arc[used]], basis.flow[used], columns)
-        overflow = np.select([arc == AT_LOWER, arc == AT_UPPER], [flow, -flow])[:columns]
-        error = np.abs(load - overflow - capacity)[:-1].max()
-        sent = np.bincount(row, flow[real], len(weight))[rows]
-        is_feasible = error <= 1e-14 * weight.sum() and np.allclose(sent, weight[rows], 1e-12, 0)
-        return basis if is_feasible else None
+        ring = np.append(nodes + m, np.arange(m))
+        after[ring], before[ring] = np.roll(ring, -1), np.roll(ring, 1)
+        flow = np.append(np.abs(excess), weight)
+        return SpanningTree(parent, arc, flow, np.zeros(nodes), after, before)
 
 
 class Flow(NamedTuple):
     prices: Floats
     flow: Floats  # per arc
     slack: float  # 0 if the flow fills each column exactly
-    basis: Basis
 
 
 @off_main_thread
 def solve_flow(
-    arcs: Arcs,
-    weight: Floats,
-    capacity: Floats,
-    radius: Floats,
-    windows: Floats,
-    seed: int,
-    basis: Basis | None = None,
+    arcs: Arcs, weight: Floats, capacity: Floats, radius: Floats, windows: Floats, seed: int
 ) -> Flow:
     """Send each row's `weight` along its arcs so as to fill the columns, at the least cost.
 
     Prices start from 0, so costs should be reduced ones. They may change by up to `radius`, and
-    `windows` say by about how much they will. A `basis` that was optimal for some of the arcs
-    needs few pivots, and no strides.
+    `windows` say by about how much they will.
     """
     m = len(capacity) - 1
     chosen, least = arcs.cheapest(np.zeros(m + 1))
     regret = arcs.cost - np.repeat(least, arcs.size)
-    tree = (basis or Basis.greedy(arcs, chosen, weight, capacity)).tree(arcs)
+    tree = SpanningTree.greedy(arcs, chosen, weight, capacity)
     # The simplex breaks ties by position, so positions are drawn at random.
     order = np.random.default_rng(seed).permutation(len(weight))
     round_off = _ROUND_OFF * (weight.sum() + np.abs(capacity).sum())
 
     prices = tree.potential[: m + 1]
     stride = _FIRST_STRIDE * np.append(windows[:m].clip(np.median(windows[:m])), 0.0)
-    stride = stride if basis is None else radius.copy()
     left, growth = np.inf, _STRIDE_GROWTH
     while True:
         low, high = (prices - stride).clip(-radius, radius), (prices + stride).clip(-radius, radius)
@@ -164,11 +95,12 @@ def solve_flow(
         growth = 2 * growth if left > 0.9 * before else _STRIDE_GROWTH
         stride *= growth
 
-    flow, used = np.zeros(len(regret)), (tree.arc >= 0) & (tree.flow > 0)
-    used[:m] &= tree.flow[:m] > round_off
+    # A flow that is only round-off is no entry of the plan, unless it is all that its row has.
+    least = np.append(np.full(m + 1, round_off), np.minimum(round_off, 1e-6 * weight))
+    flow, used = np.zeros(len(regret)), (tree.arc >= 0) & (tree.flow > least)
     flow[tree.arc[used]] = tree.flow[used]
     missed = float(slack.sum()) if slack.sum() > 100 * round_off else 0.0
-    return Flow(prices.copy(), flow, missed, Basis(tree.arc, tree.flow))
+    return Flow(prices.copy(), flow, missed)
 
 
 @kernel

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._costs import Costs
+from scalable_pot._data.blocking import split
 from scalable_pot._data.rows import Part, Rows, join_parts
 from scalable_pot._execute.blocks import Blocks, Shared
 from scalable_pot._execute.checkpoint import digest
@@ -40,6 +41,7 @@ class SolverLimits(NamedTuple):
     core_arcs_per_column: int = 30  # or this, if it comes to more
     room: int = 12  # the arcs that a scan may add to a row
     local_pairs: int = 2**25  # a scan of this many is quicker than a few trips to the workers
+    coarse_cells: int = 48  # the fewest on either side of a coarse problem
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,16 @@ class Balanced:
         """Of each column and of the dummy, for rows of this total mass."""
         return np.append(self.columns * mass, (1 - self.moved) * mass)
 
+    @property
+    def moves_all(self) -> bool:
+        """If so, adding a constant to prices that are high enough changes nothing."""
+        return self.moved > 1 - 1e-13
+
+    def distance(self, prices: Floats, others: Floats) -> Floats:
+        change = prices - others
+        change[:-1] -= np.median(change[:-1]) if self.moves_all else 0.0
+        return np.abs(change)
+
     def bound(self, prices: Floats, mass: float, gain: float) -> float:
         """The dual's value, where `gain` is the rows' weighted sum of max(margin, 0)."""
         return float(mass * (self.columns @ prices[:-1] - self.spare * prices[:-1].max()) - gain)
@@ -87,6 +99,7 @@ class Guess(NamedTuple):
 class Listings(NamedTuple):
     blocks: Blocks[Listing]
     scan: Scan  # the latest
+    windows: Floats  # about how far each price may move before arcs are missing
 
     @property
     def name(self) -> str:
@@ -104,23 +117,39 @@ class Level:
     runner: Runner
     limits: SolverLimits
 
+    def local(self, rows: WeightedRows, balanced: Balanced) -> "Level":
+        """A level whose rows are on the coordinator."""
+        here, size = in_this_process(self.runner), len(rows.part.index)
+        costs = here.share(balanced.costs)
+        return Level(
+            Blocks.of([rows]), size or 1, True, balanced, costs, self.seed, here, self.limits
+        )
+
     def scan(
         self, box: Box, windows: Floats, old: Listings | None = None
     ) -> tuple[Listings, RowSums]:
         """List the arcs near the box's prices, and add up the rows' choices in the same pass."""
-        prices = box.prices
+        return self.summed(self.listed(box.prices, windows, windows, old), box)
+
+    def listed(
+        self, prices: Floats, windows: Floats, fall: Floats, old: Listings | None = None
+    ) -> Listings:
+        """The next pass that reads these does the scan."""
         name = digest(self.rows, prices, windows, old.name if old else "")
-        rise = float((prices + windows - old.scan.ceiling)[:-1].max()) if old else 0.0
         column_size = self.rows * self.balanced.columns.mean()
         far = (_RANDOM_PER_COLUMN * len(prices) + _RANDOM_PER_ROOT * self.rows**0.5) / self.rows
-        scan = Scan(prices, windows, rise, far, column_size, self.limits.room, self.seed, name)
+        scan = Scan(prices, windows, fall, far, column_size, self.limits.room, self.seed, name)
         if old is None:
             blocks = self.blocks.map(first_listing, self.costs, scan)
         else:
-            blocks = old.blocks.map(next_listing, self.blocks.deferred(), self.costs, scan)
-        blocks = self.runner.saved(blocks, f"scan-{name}", Listing)
-        sums = self.sums(Listings(blocks, scan), box)
-        return Listings(self.runner.cached(blocks, sums.size), scan), sums
+            rises = (scan.ceiling - old.scan.ceiling)[:-1]
+            blocks = old.blocks.map(next_listing, self.blocks.deferred(), self.costs, scan, rises)
+        return Listings(self.runner.saved(blocks, f"scan-{name}", Listing), scan, windows)
+
+    def summed(self, listings: Listings, box: Box) -> tuple[Listings, RowSums]:
+        """New listings, kept in memory if they turn out to fit, and their sums."""
+        sums = self.sums(listings, box)
+        return listings._replace(blocks=self.runner.cached(listings.blocks, sums.size)), sums
 
     def sums(self, listings: Listings, box: Box) -> RowSums:
         is_scan = np.array_equal(box.prices, listings.scan.prices)
@@ -147,6 +176,13 @@ class Levels:
     runner: Runner
     limits: SolverLimits
 
+    @staticmethod
+    def of(problem: Problem, limits: SolverLimits, runner: Runner) -> "Levels":
+        rows, balanced, weights = problem.rows, Balanced.of(problem), None
+        if isinstance(problem.row_weights, np.ndarray):
+            weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
+        return Levels(rows, weights, balanced, runner.share(balanced.costs), runner, limits)
+
     def sample_rates(self) -> Iterator[float]:
         """Each sample's share of the rows, from a few thousand rows at most upwards."""
         # The largest is made a little smaller if it can then come from the workers' memory.
@@ -157,21 +193,18 @@ class Levels:
 
     def sample(self, rate: float) -> Level:
         """A sample is spread thinly over the blocks, and a few full ones are quicker."""
-        level, runner = self.level(rate), self.runner
-        if (
-            level.rows * max(len(self.balanced.columns), 8 * self.rows.cells)
-            <= self.limits.local_pairs
-        ):
-            if self.weights is None:
-                joined = Blocks.of([WeightedRows(self.rows.gathered(rate, runner), None)])
-            else:
-                joined = Blocks.of([_join(runner.gather("Sampling", level.blocks))])
-            here = in_this_process(runner)
-            return replace(level, blocks=joined, costs=here.share(self.balanced.costs), runner=here)
+        level, width = self.level(rate), max(len(self.balanced.columns), 8 * self.rows.cells)
+        if level.rows * width <= self.limits.local_pairs:
+            return level.local(self.gathered(rate), self.balanced)
         size = int(min(_GROUP_ROWS / (rate * len(self.rows.spans[0])), len(level.blocks) / 2))
         if size > 1 and rate <= self.rows.reserve_rate:
             return replace(level, blocks=level.blocks.grouped(size).map(_join))
         return level
+
+    def gathered(self, rate: float) -> WeightedRows:
+        if self.weights is None:
+            return WeightedRows(self.rows.gathered(rate, self.runner), None)
+        return _join(self.runner.gather("Sampling", self.level(rate).blocks))
 
     def level(self, rate: float = 1.0) -> Level:
         rows = self.rows

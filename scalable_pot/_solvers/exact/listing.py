@@ -5,11 +5,12 @@ bound is what lets a certificate cover all pairs, and a later scan skip most row
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scalable_pot._costs import Costs, Shortlist
+from scalable_pot._costs import Costs
 from scalable_pot._data.rows import Part
 from scalable_pot._numerics.hashing import distinct_rows, lottery
 from scalable_pot._solvers.exact.arcs import Arcs, starts
@@ -20,6 +21,7 @@ from scalable_pot._types import Array, Floats, Ints
 _BUNCH = 64
 _BUNCH_STREAM, _NOISE_STREAM = 4, 6
 _FEW_CROWDED, _MORE_ROOM = 1 / 32, 8  # at most this share of a block gets so many times the room
+_FEW_RISEN = 1 / 8  # of the columns
 
 
 class WeightedRows(NamedTuple):
@@ -31,8 +33,8 @@ class Scan(NamedTuple):
     """Lists each column that a row could choose while all prices stay within their windows."""
 
     prices: Floats
-    windows: Floats
-    rise: float  # the most that a ceiling, price + window, rose since the scan before
+    windows: Floats  # how far each may rise
+    fall: Floats  # and how far it may fall
     random_arcs: float  # per row
     column_size: float  # the mass that an average column takes, in rows
     room: int  # the most arcs that it adds to a row, unless few rows need more
@@ -42,6 +44,12 @@ class Scan(NamedTuple):
     @property
     def ceiling(self) -> Floats:
         return self.prices + self.windows
+
+    def of_columns(self, columns: Ints) -> "Scan":
+        kept = np.append(columns, -1)  # with the dummy
+        return self._replace(
+            prices=self.prices[kept], windows=self.windows[kept], fall=self.fall[kept]
+        )
 
 
 class Listing(NamedTuple):
@@ -94,47 +102,76 @@ def first_listing(rows: WeightedRows, costs: Costs, scan: Scan) -> Listing:
 
 
 def next_listing(
-    old: Listing, read: Callable[[], WeightedRows], costs: Costs, scan: Scan
+    old: Listing, read: Callable[[], WeightedRows], costs: Costs, scan: Scan, rises: Floats
 ) -> Listing:
-    """Scans only the rows for which the new prices may have made an unlisted column attractive.
+    """Computes only the pairs that the `rises` of the ceilings may have made attractive.
 
     Rows keep their old arcs, which is what stops prices from swinging back and forth.
     """
-    arcs = old.arcs()
-    unlisted = old.unlisted.astype(np.float64) - scan.rise - 2**-50 * abs(scan.rise)
-    stale = np.flatnonzero(unlisted < arcs.cheapest(scan.prices - scan.windows, 0.0)[1])
-    if not len(stale):
-        return old._replace(unlisted=_rounded_down(unlisted), earlier=old.size, scanned=0.0)
-    member = np.arange(len(unlisted))
+    arcs, m = old.arcs(), len(costs)
+    threshold = arcs.cheapest(scan.prices - scan.fall, 0.0)[1]
+    # Often a few ceilings rise far more than the rest, and most rows need only those columns.
+    usual_rise = np.quantile(rises, 1 - _FEW_RISEN, method="higher")
+    unlisted, but_for_few = (lowered(old.unlisted, by) for by in (rises.max(), usual_rise))
+    stale = np.flatnonzero(but_for_few < threshold)
+    unsure = np.flatnonzero((unlisted < threshold) & (but_for_few >= threshold))
+    risen, member = np.flatnonzero(rises > usual_rise), np.arange(len(unlisted))
     member[old.group] = np.arange(len(old.group))
-    values, copies = read().part.values[member[stale]], max(len(old.group) / len(unlisted), 1)
-    new, unlisted[stale] = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
-    arcs = arcs.union(stale, new, len(costs))
+    if len(stale):
+        values = read().part.values[member[stale]]
+        new, unlisted[stale] = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
+        arcs = arcs.union(stale, new, m)
+    if len(unsure):
+        values, weight = read().part.values[member[unsure]], old.weights(unsure)
+        few, stay = scan.of_columns(risen), threshold[unsure]
+        new, bound = _shortlist(values, weight, old.first_row, costs.take(risen), few, stay)
+        least = new.cheapest(few.ceiling)[1]
+        useful = np.flatnonzero(least <= stay)
+        least[useful] = np.inf
+        unlisted[unsure] = np.minimum(but_for_few[unsure], np.minimum(bound, least))
+        new = new.of_rows(useful)[0]
+        arcs = arcs.union(
+            unsure[useful], new._replace(column=risen[new.column].astype(np.int32)), m
+        )
+    copies = max(len(old.group) / len(unlisted), 1) if len(unlisted) else 0
     return old._replace(
         size=arcs.size.astype(old.size.dtype),
         column=arcs.column.astype(old.column.dtype),
         cost=arcs.cost,
         unlisted=_rounded_down(unlisted),
         earlier=old.size,
-        scanned=copies * len(stale),
+        scanned=copies * (len(stale) + len(unsure) * len(risen) / m),
     )
 
 
+def lowered(unlisted: Array, rise: float) -> Floats:
+    """The bounds for unlisted columns, once no ceiling has risen by more than this."""
+    return np.subtract(unlisted, rise + 2**-50 * abs(rise), dtype=np.float64)
+
+
 def _shortlist(
-    values: Array, weight: Floats | None, first_row: int, costs: Costs, scan: Scan
+    values: Array,
+    weight: Floats | None,
+    first_row: int,
+    costs: Costs,
+    scan: Scan,
+    stay: Floats | None = None,
 ) -> tuple[Arcs, Floats]:
     """The rows' arcs, and each row's bound for its unlisted columns."""
     # A row that is heavier than a column must reach several.
     columns_to_fill = np.clip((1 if weight is None else weight) / scan.column_size, 1, len(costs))
     room = np.asarray(scan.room * np.sqrt(columns_to_fill) + 2 * (columns_to_fill - 1), np.int64)
     prices, windows, salt = scan.prices[:-1], scan.windows[:-1], int(scan.name, 16) ^ first_row
-    listed = costs.shortlist(values, prices, windows, room, salt)
-    arcs, unlisted = _arcs(listed), listed.unlisted
+    shortlist = partial(costs.shortlist, salt=salt, fall=scan.fall[:-1])
+    listed = shortlist(values, prices, windows, room, stay=0.0 if stay is None else stay)
+    arcs, unlisted = Arcs(*listed[:3]), listed.unlisted
     crowded = np.flatnonzero(arcs.size > room)  # a full list has its best, and `room` others
     if 0 < len(crowded) <= _FEW_CROWDED * len(unlisted):  # cheaper now than by another read of all
         room = _MORE_ROOM * np.broadcast_to(room, len(unlisted))[crowded]
-        more = costs.shortlist(values[crowded], prices, windows, room, salt)
-        arcs, unlisted[crowded] = arcs.union(crowded, _arcs(more), len(costs)), more.unlisted
+        more = shortlist(
+            values[crowded], prices, windows, room, stay=0.0 if stay is None else stay[crowded]
+        )
+        arcs, unlisted[crowded] = arcs.union(crowded, Arcs(*more[:3]), len(costs)), more.unlisted
     return arcs, unlisted
 
 
@@ -154,11 +191,6 @@ def _random_arcs(
     allowed = np.isfinite(cost)
     rows, size = np.unique(row[allowed], return_counts=True)
     return rows, Arcs(starts(size), column[allowed].astype(np.int32), cost[allowed])
-
-
-def _arcs(listed: Shortlist) -> Arcs:
-    start, column = np.asarray(listed.start, np.int64), np.asarray(listed.column, np.int32)
-    return Arcs(start, column, listed.cost)
 
 
 def _merge_equal(part: Part, costs: Costs, seed: int) -> tuple[Ints, Ints]:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._checks import check_count, check_number, warn_caller
-from scalable_pot._data.blocking import split
 from scalable_pot._errors import ConvergenceWarning, InputError, RunError
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
@@ -25,8 +24,10 @@ from scalable_pot._solvers.exact.answer import (
     block_answer,
     score_step,
 )
-from scalable_pot._solvers.exact.levels import Balanced, Guess, Level, Levels, SolverLimits
-from scalable_pot._solvers.exact.start import WarmStart, first_guess, typical_cost
+from scalable_pot._solvers.exact.coarse import coarse_guess, rate_to_coarsen
+from scalable_pot._solvers.exact.levels import Guess, Level, Levels, SolverLimits
+from scalable_pot._solvers.exact.nearest import start_short_list
+from scalable_pot._solvers.exact.start import WarmStart, first_guess, probe_costs, typical_cost
 from scalable_pot._solvers.exact.step import SolverState, Tolerance
 from scalable_pot._solvers.exact.whole import make_whole
 from scalable_pot._solvers.margins import MarginScorer, ordered_scores
@@ -124,31 +125,25 @@ def solve_exact(
 def _solve_by_levels(
     problem: Problem, options: Exact, runner: Runner, start: WarmStart | None, limits: SolverLimits
 ) -> Optimum:
-    rows, n, balanced, weights = problem.rows, len(problem.rows), Balanced.of(problem), None
-    if isinstance(problem.row_weights, np.ndarray):
-        weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
-    levels = Levels(rows, weights, balanced, runner.share(balanced.costs), runner, limits)
+    """Find good prices cheaply, then step on all rows until a plan is certified."""
+    levels, history = Levels.of(problem, limits, runner), History()
+    probe = probe_costs(levels)
+    tolerance = Tolerance(options.tol, typical_cost(probe))
+    state = None if start else start_short_list(levels, tolerance.typical)
+    if state is None:
+        state = loop.start(levels.level(), _climb(levels, probe, start, tolerance, history))
+    state, plan, certificate = _certify(problem, levels.level(), state, tolerance, options, history)
 
-    guess, typical = first_guess(rows, balanced, runner)
-    guess, known_rows = start.improve(guess, balanced) if start else (guess, 0.0)
-    tolerance, history = Tolerance(options.tol, typical), History()
-    for rate in (rate for rate in levels.sample_rates() if rate * n > known_rows):
-        work = partial(_estimate, levels, rate, guess, tolerance)
-        *estimate, scanned = runner.remember(f"sample-{rate}", work, _SolvedSample)
-        guess = Guess(*estimate)
-        history.append({"rows": round(rate * n), "scanned": scanned / n})
-    state, plan, certificate = _certify(problem, levels.level(), guess, tolerance, options, history)
-
-    prices, group, unit = state.box.prices, balanced.group, balanced.unit
+    prices, group, unit = state.box.prices, levels.balanced.group, levels.balanced.unit
     certificate = Certificate(*(unit * amount for amount in certificate))
     step = score_step(certificate.typical / problem.mass)
     terms = runner.share(Terms(plan, prices, group, problem.column_weights, unit, step))
-    answers = state.listings.blocks.map(block_answer, Blocks.of(rows.spans), weights, terms)
-    name = f"answers-{state.listings.scan.name}-{state.steps}"
-    answers = runner.saved(answers, name, Answer)
+    spans = Blocks.of(problem.rows.spans)
+    answers = state.listings.blocks.map(block_answer, spans, levels.weights, terms)
+    answers = runner.saved(answers, f"answers-{state.listings.scan.name}-{state.steps}", Answer)
     longest = runner.fold("Scoring", answers.map(_plan_length), max)
     runner.forget(state.listings.name)
-    answers = runner.cached(answers, 8 * n + 16 * longest * len(answers))
+    answers = runner.cached(answers, 8 * len(problem.rows) + 16 * longest * len(answers))
     return Optimum(answers, longest, prices[group], certificate, history)
 
 
@@ -163,14 +158,40 @@ class _SolvedSample(NamedTuple):
     scanned: float  # rows
 
 
-def _estimate(levels: Levels, rate: float, guess: Guess, tolerance: Tolerance) -> _SolvedSample:
-    """Prices that suit a sample, as far as its own noise makes it worth finding them."""
-    level = levels.sample(rate)
+def _climb(
+    levels: Levels, probe: Floats, start: WarmStart | None, tolerance: Tolerance, history: History
+) -> Guess:
+    """Prices for all rows: from coarse problems or a few rows, then from ever larger samples."""
+    n, runner, rates = len(levels.rows), levels.runner, list(levels.sample_rates())
+    rate = None if start else rate_to_coarsen(levels, probe)
+    if rate is not None:
+        work = partial(coarse_guess, levels, rate, lambda *given: _estimate(*given, tolerance)[0])
+        guess, known_rows = runner.remember("coarse", work, Guess), rate * n / 2
+    else:
+        guess = first_guess(probe, levels.balanced, levels.rows.seed)
+        guess, known_rows = start.improve(guess, levels.balanced) if start else (guess, 0.0)
+
+    def solve(rate: float, guess: Guess) -> _SolvedSample:
+        better, scanned = _estimate(levels.sample(rate), guess, tolerance)
+        return _SolvedSample(*better, scanned)
+
+    for rate in (rate for rate in rates if rate * n > known_rows):
+        solved = runner.remember(f"sample-{rate}", partial(solve, rate, guess), _SolvedSample)
+        guess = Guess(solved.prices, solved.windows, solved.radius)
+        history.append({"rows": round(rate * n), "scanned": solved.scanned / n})
+    return guess
+
+
+def _estimate(level: Level, guess: Guess, tolerance: Tolerance) -> tuple[Guess, float]:
+    """Prices that suit a level, as far as its own noise warrants, and the rows that it scanned."""
     state = loop.start(level, guess)
     first_bound = state.bound(level)
     while state.sums.load.any() and state.steps < _STEPS_PER_SAMPLE:
         move = loop.propose(level, state)
-        distance, hoped = np.abs(move.prices - guess.prices), state.bound(level) + move.gain
+        distance, hoped = (
+            level.balanced.distance(move.prices, guess.prices),
+            state.bound(level) + move.gain,
+        )
         if (distance > _RUNAWAY * guess.radius).any():
             break
         if move.has_strayed:
@@ -184,19 +205,19 @@ def _estimate(levels: Levels, rate: float, guess: Guess, tolerance: Tolerance) -
         guess = Guess(state.box.prices if move.has_strayed else move.prices, windows, radius)
         break
     level.runner.forget(state.listings.name)
-    return _SolvedSample(*guess, state.scanned)
+    return guess, state.scanned
 
 
 def _certify(
     problem: Problem,
     level: Level,
-    guess: Guess,
+    state: SolverState,
     tolerance: Tolerance,
     options: Exact,
     history: History,
 ) -> tuple[SolverState, Plan, Certificate]:
     """Step until a plan's cost is within the tolerance of a lower bound."""
-    state, scanned, has_plan = loop.start(level, guess), 0.0, False
+    scanned, has_plan = 0.0, False
     while state.steps < options.max_passes + _STEPS_FOR_A_PLAN:
         before = loop.with_ties_parted(level, state, tolerance)
         move = loop.propose(level, before)
@@ -256,7 +277,7 @@ def _solve_directly(problem: Problem, runner: Runner) -> Optimum | None:
             return None
         row, column, flow, prices = solve_partial(costs, p, q, mass)
 
-    paid, typical = flow * costs[row, column], typical_cost(costs) or 1.0
+    paid, typical = flow * costs[row, column], typical_cost(costs)
     margins = -np.subtract(costs, prices, out=costs).min(axis=1)
     bound = q @ prices - (q.sum() - mass) * prices.max() - p @ np.maximum(margins, 0)
     sums = paid.sum(), bound, np.abs(paid).sum(), q @ np.abs(prices), typical * mass

@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._data.blocking import BLOCK_CELLS
-from scalable_pot._data.rows import Rows
-from scalable_pot._execute.runner import Runner
 from scalable_pot._solvers.exact.arcs import Arcs
 from scalable_pot._solvers.exact.flow import solve_flow
-from scalable_pot._solvers.exact.levels import Balanced, Guess
+from scalable_pot._solvers.exact.levels import Balanced, Guess, Levels
 from scalable_pot._types import Floats
 
 _ROWS, _COLUMNS = 256, 96
@@ -31,27 +29,29 @@ class WarmStart(NamedTuple):
         return Guess(prices, share * cold.windows, share * cold.radius), rows
 
 
-def first_guess(rows: Rows, balanced: Balanced, runner: Runner) -> tuple[Guess, float]:
-    """Also returns a typical cost."""
-    m = len(balanced.columns)
-    size = int(np.clip(BLOCK_CELLS // m, 8, _ROWS))
-    costs = balanced.costs.dense(rows.sample(size, runner).values)
+def probe_costs(levels: Levels) -> Floats:
+    """All the costs of a few random rows."""
+    size = int(np.clip(BLOCK_CELLS // len(levels.balanced.columns), 8, _ROWS))
+    return levels.balanced.costs.dense(levels.rows.sample(size, levels.runner).values)
+
+
+def first_guess(costs: Floats, balanced: Balanced, seed: int) -> Guess:
+    """From all the costs of a few rows, which it overwrites."""
     typical = typical_cost(costs)
     if (is_forbidden := np.isinf(costs)).any():
         costs[is_forbidden] = costs[~is_forbidden].max(initial=0.0) + typical
 
-    prices = _first_prices(costs, balanced, rows.seed)
+    prices = _first_prices(costs, balanced, seed)
     costs -= prices
     best = costs.min(axis=1)
     costs -= best[:, None]
     regrets = np.where(costs > 1e-12 * (np.abs(prices) + np.abs(best)[:, None]), costs, np.inf)
     rank = min(_RIVALS, len(costs) - 1)
     windows = np.partition(regrets, rank, axis=0)[rank]
-    usual = _median(windows) or _median(np.abs(best)) or typical or 1.0
-    windows = np.where(windows < np.inf, windows, usual).clip(max=_WIDEST * (typical or usual))
+    usual = _median(windows) or _median(np.abs(best)) or typical
+    windows = np.where(windows < np.inf, windows, usual).clip(max=_WIDEST * typical)
     radius = 2 * (windows + _median(costs.max(axis=1)))
-    guess = Guess(*(np.append(each, 0.0) for each in (prices, windows, radius)))
-    return guess, typical or usual
+    return Guess(*(np.append(each, 0.0) for each in (prices, windows, radius)))
 
 
 def _first_prices(costs: Floats, balanced: Balanced, seed: int) -> Floats:
@@ -83,7 +83,9 @@ def _first_prices(costs: Floats, balanced: Balanced, seed: int) -> Floats:
 
 def typical_cost(costs: Floats) -> float:
     """The median positive's cost to its nearest row, which a far positive does not inflate."""
-    return _median(np.abs(costs.min(axis=0)))
+    if typical := _median(np.abs(costs.min(axis=0))):
+        return typical
+    return _median(np.abs(costs).min(axis=0, where=costs != 0, initial=np.inf)) or 1.0
 
 
 def _median(sizes: Floats) -> float:

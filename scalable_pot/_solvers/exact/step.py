@@ -13,7 +13,7 @@ import numpy as np
 from scalable_pot._execute.checkpoint import digest
 from scalable_pot._solvers.exact.arcs import Arcs, starts
 from scalable_pot._solvers.exact.core import Box, Core, CoreSampling, RowSums
-from scalable_pot._solvers.exact.flow import Basis, solve_flow
+from scalable_pot._solvers.exact.flow import solve_flow
 from scalable_pot._solvers.exact.levels import Balanced, Guess, Level, Listings
 from scalable_pot._types import Floats, Ints
 
@@ -33,7 +33,6 @@ _ARCS_PER_ROOT, _FEWEST_ARCS = 8.0, 6.0
 _AMPLE, _CHEAP_ARCS_PER_ROW = 2.5, 0.3
 _WINDOW_FACTORS = 2 ** np.arange(-4, 1.1, 0.25)  # by which a window may change at once
 _TIE, _NARROWEST = 1e-7, 1e-18  # in a column's own window, and in a typical one
-_DUMMY_ROW = 2**40  # its number, above all others
 _STRAY = 2.0  # windows; the most regret that an arc may have had, for a row to take it up
 
 
@@ -57,8 +56,6 @@ class Move(NamedTuple):
     flow: Floats
     cost: float
     absolute_cost: float
-    basis_pairs: Ints  # from which the solve goes on if the move is rejected
-    basis_flows: Floats
 
     @property
     def is_plan(self) -> bool:
@@ -82,7 +79,6 @@ class SolverState:
     is_near: bool = False  # the optimum, so that the next move is made a plan
     slack: float = 0.0  # of the last move
     growth: float = _LEAST_GROWTH  # of the box, if the next move has slack too
-    rejected: Move | None = None  # the last move, if it was made from this box too
 
     def bound(self, level: Level) -> float:
         """The dual's value at the box's prices, or less if unlisted arcs may count."""
@@ -104,7 +100,7 @@ def propose(level: Level, state: SolverState) -> Move:
 
 def step(level: Level, state: SolverState, move: Move, tolerance: Tolerance) -> SolverState:
     """Look at all rows from the move's prices, and stay there unless the dual fell."""
-    guess, new = _follow(state, move)
+    guess, new = _follow(level, state, move)
     if not move.has_strayed:
         new = replace(new, sums=level.sums(state.listings, new.box))
         if not move.is_plan or _is_complete(level, new, move, tolerance):
@@ -126,18 +122,18 @@ def step(level: Level, state: SolverState, move: Move, tolerance: Tolerance) -> 
         scanned=new.scanned,
         steps=new.steps,
         is_near=False,
-        rejected=move,
     )
 
 
-def _follow(state: SolverState, move: Move) -> tuple[Guess, SolverState]:
+def _follow(level: Level, state: SolverState, move: Move) -> tuple[Guess, SolverState]:
     """The state at the move's prices, but with the old sums."""
-    distance, radius = np.abs(move.prices - state.box.prices), state.box.radius
+    distance, radius = level.balanced.distance(move.prices, state.box.prices), state.box.radius
     guess, growth = move.guess(distance), _LEAST_GROWTH
     if move.slack > 0.9 * state.slack > 0:  # a longer move did not help, so it may have far to go
         growth = min(state.growth**2, _MOST_GROWTH)
     if move.slack:
-        radius = np.maximum(radius, min(growth * distance.max(), _WIDEST) * np.sign(radius))
+        farthest = np.abs(move.prices - state.box.prices).max()
+        radius = np.maximum(radius, min(growth * farthest, _WIDEST) * np.sign(radius))
     else:
         radius = np.maximum(radius / 4, guess.radius if move.has_strayed else _radius_for(distance))
         radius = np.maximum(radius, move.windows / 16)
@@ -148,7 +144,6 @@ def _follow(state: SolverState, move: Move) -> tuple[Guess, SolverState]:
         is_near=not move.has_strayed and move.sampled < _NEARLY_PLAN,
         slack=move.slack,
         growth=growth,
-        rejected=None,
     )
 
 
@@ -195,9 +190,8 @@ def _solve(level: Level, state: SolverState) -> Move:
         sampling = CoreSampling(rates, level.seed + state.steps, not state.is_near)
     core = level.core(listings, box, sampling)
     with level.runner.progress.stage("Solving"):
-        windows = listings.scan.windows
         return _solve_core(
-            core, sums.load, level.balanced, box, windows, not state.is_near, state.rejected
+            core, sums.load, level.balanced, box, listings.windows, not state.is_near
         )
 
 
@@ -213,12 +207,11 @@ def _solve_core(
     box: Box,
     windows: Floats,
     extrapolate: bool,
-    earlier: Move | None,
 ) -> Move:
     """Bring each column's `load`, which all rows make up, to its capacity by moving the core's.
 
     With `extrapolate`, a sampled row stands for the rows that were not drawn. That gives better
-    prices, but no plan. An `earlier` move from the same box, over fewer arcs, is continued.
+    prices, but no plan.
     """
     m, mass, size = len(load) - 1, float(load.sum()), core.size
     arcs = Arcs(starts(size), core.column, core.regret)
@@ -226,14 +219,7 @@ def _solve_core(
     weight = core.weight / core.chance if extrapolate else core.weight
     capacity = balanced.capacity(mass) - load + np.bincount(own, weight, m + 1)
     whole, whole_weight = _with_dummy_row(arcs, weight, balanced.spare * mass, box.prices)
-    number = np.append(core.row, _DUMMY_ROW)[: len(whole_weight)]
-    basis = None
-    if earlier is not None and len(number) and (core.chance == 1).all():
-        pairs = earlier.basis_pairs, earlier.basis_flows
-        basis = Basis.of_pairs(*pairs, whole, number, whole_weight, capacity)
-    change, flow, slack, basis = solve_flow(
-        whole, whole_weight, capacity, box.radius, windows, box.seed, basis
-    )
+    change, flow, slack = solve_flow(whole, whole_weight, capacity, box.radius, windows, box.seed)
 
     gain = float((flow * whole.cost).sum())
     row, flow = np.repeat(np.arange(len(size)), size), flow[: len(arcs.cost)]
@@ -261,7 +247,6 @@ def _solve_core(
         flow[entries],
         float(core.paid[0] + paid.sum()),
         float(core.paid[1] + np.abs(paid).sum()),
-        *basis.by_pairs(whole, number, whole_weight),
     )
 
 

@@ -1,0 +1,144 @@
+"""A start for many positives, from coarser problems on both sides.
+
+With few rows for each column, a smaller sample of rows leaves most prices undecided. So both sides
+are split into cells, and one member stands for each cell, with all its weight. Each such problem
+gives prices to one with four times the cells, as in multiscale transport. Cells are made from costs
+alone, so they serve every kind of cost.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from scalable_pot._data.rows import Part
+from scalable_pot._solvers.exact.levels import Balanced, Guess, Level, Levels
+from scalable_pot._solvers.exact.listing import WeightedRows
+from scalable_pot._solvers.exact.nearest import NearestRows
+from scalable_pot._solvers.exact.start import first_guess
+from scalable_pot._types import Floats, Ints
+
+_LANDMARKS = 8  # points of the other side, whose costs place a point
+_HALVINGS = 2  # of each cell, from one problem to the next
+_ROWS_PER_COLUMN = 2
+_MOST_VALUES = 2**25  # of the rows that the coordinator takes
+_PROBED = 256  # rows
+_RIVALS = 5  # coarse rows that a window takes in
+_RADIUS = 2.0  # of the box, in windows of its own and usual ones
+
+
+class NestedCells(NamedTuple):
+    """Points in the order of a k-d tree's leaves, so that each cell is a run of them."""
+
+    order: Ints
+    points: Floats
+    weight: Floats
+
+    @staticmethod
+    def of(costs: Floats, weight: Floats) -> "NestedCells":
+        """From each point's costs to a few of the other side. Only their differences matter."""
+        costs = np.nan_to_num(costs, posinf=0.0)
+        points, order = costs - costs.mean(axis=1, keepdims=True), np.arange(len(costs))
+        for depth in range(len(order).bit_length() - 2):
+            first, cell = _runs(len(order), depth)
+            low = np.minimum.reduceat(points, first)
+            extent = np.maximum.reduceat(points, first) - low
+            axis = extent.argmax(axis=1)[cell]
+            along = (points[np.arange(len(cell)), axis] - low[cell, axis]) / extent[
+                cell, axis
+            ].clip(1e-300)
+            moved = np.argsort(2 * cell + along, kind="stable")
+            costs = np.nan_to_num(costs, posinf=0.0)
+        points, order = points[moved], order[moved]
+        return NestedCells(order, points, weight[order])
+
+    def coarsened(self, halvings: int) -> tuple[Ints, Floats]:
+        """For cells of about 2 ** halvings points: each one's most central, and its weight."""
+        first, cell = _runs(len(self.order), max(round(np.log2(len(self.order))) - halvings, 0))
+        weight = np.add.reduceat(self.weight, first)
+        centre = (
+            np.add.reduceat(self.points * self.weight[:, None], first)
+            / weight.clip(1e-300)[:, None]
+        )
+        distance = np.abs(self.points - centre[cell]).sum(axis=1)
+        central = np.flatnonzero(distance == np.minimum.reduceat(distance, first)[cell])
+        return self.order[central[np.searchsorted(central, first)]], weight
+
+
+def rate_to_coarsen(levels: Levels, probe: Floats) -> float | None:
+    """The share of the rows in the smallest level that has a few for each column.
+
+    None if the problem is too small to coarsen, or those rows too large for the coordinator, or if
+    pairs are forbidden, since one member then says little about its cell.
+    """
+    n, m = len(levels.rows), len(levels.balanced.columns)
+    rate = min(
+        (rate for rate in levels.sample_rates() if rate * n >= _ROWS_PER_COLUMN * m), default=1.0
+    )
+    is_large = min(rate * n / 2, m) >= 2**_HALVINGS * levels.limits.coarse_cells
+    fits = rate * n * max(levels.rows.cells, _LANDMARKS) <= _MOST_VALUES
+    return rate if is_large and fits and np.isfinite(probe).all() else None
+
+
+def coarse_guess(levels: Levels, rate: float, improve: Callable[[Level, Guess], Guess]) -> Guess:
+    """Prices for the level with this share of the rows. `improve` solves one coarse problem."""
+    balanced, level, rows = levels.balanced, levels.level(rate), levels.gathered(rate)
+    costs, values, n, m = (
+        balanced.costs,
+        rows.part.values,
+        len(rows.part.index),
+        len(balanced.columns),
+    )
+    rng, weight = (
+        np.random.default_rng(level.seed),
+        np.ones(n) if rows.weight is None else rows.weight,
+    )
+    row_cells = NestedCells.of(costs.take(rng.integers(m, size=_LANDMARKS)).dense(values), weight)
+    column_cells = NestedCells.of(
+        costs.dense(values[rng.integers(n, size=_LANDMARKS)]).T, balanced.columns
+    )
+
+    solved, most = None, int(np.log2(min(n, m) / levels.limits.coarse_cells))
+    for halvings in reversed(range(_HALVINGS, max(most, _HALVINGS) + 1, _HALVINGS)):
+        (row, weight), (column, columns) = (
+            row_cells.coarsened(halvings),
+            column_cells.coarsened(halvings),
+        )
+        coarse = replace(balanced, costs=costs.take(column), columns=columns)
+        weight = weight / weight.mean() if weight.any() else weight + 1
+        some = WeightedRows(Part(np.arange(len(row)), values[row]), weight)
+        if solved is None:
+            probe = some.part.values[rng.permutation(len(row))[:_PROBED]]
+            guess = first_guess(coarse.costs.dense(probe), coarse, level.seed)
+        else:
+            guess = _refined(*solved, coarse)
+        solved = some, coarse, improve(level.local(some, coarse), guess)
+    assert solved is not None
+    return _refined(*solved, balanced)
+
+
+def _refined(rows: WeightedRows, coarse: Balanced, guess: Guess, fine: Balanced) -> Guess:
+    """Price each finer column so that it just attracts one of the coarse rows (the c-transform)."""
+    margins = coarse.costs.margins(rows.part.values, guess.prices[:-1])
+    margins = margins.clip(margins.min(where=np.isfinite(margins), initial=0.0))
+    # Where all rows move, prices are raised until staying is never a close call.
+    lift = np.ptp(margins) - margins.min() if fine.moves_all else 0.0
+    nearest = NearestRows.of_rows(rows, fine.costs, _RIVALS, (margins + lift).clip(0)).cost
+    highest = guess.prices[:-1].max() + lift
+    prices = np.where(np.isinf(nearest[:, 0]), highest, nearest[:, 0])
+    windows = (nearest.max(axis=1, where=np.isfinite(nearest), initial=-np.inf) - prices).clip(0)
+    usual = float(np.median(windows)) or float(np.median(guess.windows[:-1]))
+    windows = windows.clip(usual / 2, 1e3 * usual)
+    fields = (
+        prices.clip(max=highest) if fine.spare else prices,
+        windows,
+        _RADIUS * (windows + usual),
+    )
+    return Guess(*(np.append(each, 0.0) for each in fields))
+
+
+def _runs(count: int, depth: int) -> tuple[Ints, Ints]:
+    """Where each of 2 ** depth even runs starts, and the run of each place."""
+    edges = np.arange(2**depth + 1) * count >> depth
+    return edges[:-1], np.repeat(np.arange(2**depth), np.diff(edges))

@@ -25,7 +25,7 @@ _PENALTY = 10.0  # on the squares of the leaves' values
 _BACKGROUND_RATIO = 4  # to the positives, in weight and in each tree's sample
 _FEWEST_BACKGROUND = 1_000
 _MOST_CHANCE = 0.8  # of a row to be in a tree's sample
-_NEW_QUESTIONS, _MOVED_QUESTIONS = 64, 32  # in a tree's pool
+_QUESTIONS, _MOST_MOVED = 96, 48  # in a tree's pool
 _FARTHEST_MOVE = 2_048  # of a threshold, in steps of rank
 _MOST_TRIES = 64  # to find a column in which two rows differ
 _NEVER = np.iinfo(np.int16).max  # a threshold that no rank exceeds
@@ -86,6 +86,8 @@ def _boost(
     wanted = max(_BACKGROUND_RATIO * known.sum(), _FEWEST_BACKGROUND)
     columns, thresholds = np.zeros((most, depth), np.int32), np.zeros((most, depth), np.int16)
     trees = Boosted(columns, thresholds, np.zeros((most, depth)), np.zeros((most, 2**depth)))
+    # With few positives for many columns, going back to earlier picks only fits their noise.
+    moved = round(_MOST_MOVED * training.trust**2)
     for first in range(0, most, _STEP_TREES):
         # Most background rows are plainly negative, and a few of those can stand for the rest.
         interest = weights * np.sqrt(expit(logits)) * ~known
@@ -96,7 +98,7 @@ def _boost(
             rows = _drawn_rows(chances, rng.random())
             p, w, is_positive = expit(logits[rows]), factors[rows], known[rows]
             background = len(rows) - np.count_nonzero(is_positive)
-            pool = _pool(by_row, rows, background, trees, index, rng)
+            pool = _pool(by_row, rows, background, trees, index, moved, rng)
             answers = _answers(by_row, rows, *pool)
             places, gains, values = _grow(answers, w * (is_positive - p), w * p * (1 - p), depth)
             columns[index], thresholds[index] = pool[0][places], pool[1][places]
@@ -118,19 +120,18 @@ def _drawn_rows(chances: Floats, offset: float) -> Ints:
 
 @kernel
 def _pool(
-    by_row: Array, rows: Ints, background: int, trees: Boosted, grown: int, rng: np.random.Generator
+    by_row: Array, rows: Ints, background: int, trees: Boosted, grown: int, moved: int, rng: np.random.Generator
 ) -> tuple[Ints, Array]:
     """Columns and thresholds. The first `background` of the rows are not positives."""
-    size = _NEW_QUESTIONS + _MOVED_QUESTIONS
-    columns, thresholds = np.zeros(size, np.int32), np.full(size, _NEVER, np.int16)
+    columns, thresholds = np.zeros(_QUESTIONS, np.int32), np.full(_QUESTIONS, _NEVER, np.int16)
     merits = np.cumsum(trees.gains.ravel()[: grown * trees.gains.shape[1]])
-    moved = _MOVED_QUESTIONS if grown else 0
+    moved = moved if grown else 0
     for q in range(moved):  # earlier questions, drawn by their gains, take steps of all sizes
         earlier = np.searchsorted(merits, rng.random() * merits[-1])
         move = _FARTHEST_MOVE ** rng.random() * (1 if rng.random() < 0.5 else -1)
         columns[q] = trees.columns.ravel()[earlier]
         thresholds[q] = min(max(trees.thresholds.ravel()[earlier] + move, -_NEVER), _NEVER)
-    for q in range(moved, size):  # a new one parts a random background row from a random positive
+    for q in range(moved, _QUESTIONS):  # a new one parts a random background row from a random positive
         for _ in range(_MOST_TRIES * (0 < background < len(rows))):
             column = int(rng.random() * by_row.shape[1])
             a = by_row[rows[int(rng.random() * background)], column]

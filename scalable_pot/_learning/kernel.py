@@ -19,7 +19,7 @@ from scalable_pot._learning.sampling import affordable_rows, at_most
 from scalable_pot._learning.training import Fit, Training, own_fold
 from scalable_pot._types import Array, Floats, Ints
 
-_LANDMARKS = 768
+_LANDMARKS = 512
 _PRODUCT_ROWS = 1024
 _PENALTIES = np.logspace(-1.5, 2.5, 9)
 _JITTER = 1e-4  # above the float32 error in the landmarks' kernel matrix
@@ -28,11 +28,14 @@ _TEMPERATURES = 1.0, 0.5, 0.25, 0.125  # times the spread of the distances to a 
 _SPREAD_ROWS = 4_000
 
 
-def fit_by_distance(training: Training, rng: np.random.Generator) -> tuple[Fit, Fit, Fit]:
-    """The kernel model, the relabelled one and the transport, on the same landmarks."""
+def fit_by_distance(training: Training, guesses: Floats, rng: np.random.Generator) -> tuple[Fit, Fit, Fit]:
+    """The kernel model, the relabelled one and the transport, on the same landmarks.
+
+    `guesses` are rough scores for the rows, by which the landmarks are placed.
+    """
     scale = grid_scale(training.points)
     points = on_grid(training.points, scale)
-    rows, senders, places = _landmark_rows(training, points, rng)
+    rows, senders, places = _landmark_rows(training, points, guesses, rng)
     distances = all_distances(points, points[rows])
     pairs = distances[rows][np.triu_indices(len(rows), 1)]
     bandwidth = float(np.median(pairs)) if pairs.any() else 1.0
@@ -44,21 +47,27 @@ def fit_by_distance(training: Training, rng: np.random.Generator) -> tuple[Fit, 
 
 
 def _landmark_rows(
-    training: Training, points: Any, rng: np.random.Generator
+    training: Training, points: Any, guesses: Floats, rng: np.random.Generator
 ) -> tuple[Ints, Ints, Ints]:
     """Distinct rows; the positives that were drawn, with their copies; and those positives' places.
 
-    Detail matters most near positives, which come last and are up to half, and near rejected rows.
+    Detail matters most near the positives, which come last and are up to half, near rejected rows,
+    and near the rows that look positive.
     """
     count = affordable_rows(cells_per_row(points), _LANDMARKS)
     marks = points @ rng.integers(2**20, size=points.shape[1])  # which only copies of a row share
     senders = at_most(count // 2, np.flatnonzero(training.known), rng)
     taken, first, places = np.unique(marks[senders], return_index=True, return_inverse=True)
-    distinct = np.sort(np.unique(marks, return_index=True)[1])
+    distinct = rng.permutation(np.unique(marks, return_index=True)[1])
     free = distinct[~np.isin(marks[distinct], taken) & ~training.known[distinct]]
-    rejected = at_most(count // 4, free[training.verdicts[free] < 0], rng)
-    others = at_most(count - len(taken) - len(rejected), free[training.verdicts[free] == 0], rng)
-    return np.r_[others, rejected, senders[first]], senders, len(others) + len(rejected) + places
+    rejected = free[training.verdicts[free] < 0][: count // 4]
+    free, left = free[training.verdicts[free] == 0], count - len(taken) - len(rejected)
+
+    best_first = free[np.argsort(-guesses[free], kind="stable")]
+    top = max(round(2 * training.share * len(free)), left // 2)
+    likely = at_most(left // 2, best_first[:top], rng)
+    others = np.r_[rejected, likely, free[~np.isin(free, likely)][: left - len(likely)]]
+    return np.r_[others, senders[first]], senders, len(others) + places
 
 
 def similarities(distances: Array, bandwidth: float) -> Array:

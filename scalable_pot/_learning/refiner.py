@@ -47,7 +47,7 @@ EXPECTED_WEIGHTS = {
     "relabelled kernel": 0.1,
     "entropic transport": 0.15,
 }
-_PRIOR_STRENGTH = 10.0
+_PRIOR_STRENGTH = 6.0
 _LEAST_WEIGHT = 0.025  # below which a learner is not worth its time
 _NO_SPREAD = 1e-9
 _TOP_POSITIVES = 0.25  # the part of the known ones from which a lift is measured
@@ -149,14 +149,15 @@ def _fit_learners(
         deep, shallow = (fit_boosted(training, depth, rng) for depth in (_DEEP, _SHALLOW))
         fits = {"deep trees": deep, "shallow trees": shallow, "linear": fit_linear(training)}
         if isinstance(embedding, DenseEmbedding):
-            m, width = int(known.sum()), len(embedding.columns)
+            width = len(embedding.columns)
             gains = deep.model.gain_by_column(width) + shallow.model.gain_by_column(width)
-            embedding = embedding.stretched(training.points, gains, trust=m / (m + width))
+            embedding = embedding.stretched(training.points, gains, training.trust)
             training = training._replace(points=embedding(table))
             linear = fits["linear"].model.on_stretched(embedding.stretch)
             fits["linear"] = fits["linear"]._replace(model=linear)
+    guesses = sum((fit.held_out for fit in fits.values()), np.zeros(len(known)))
     names = "kernel", "relabelled kernel", "entropic transport"
-    return embedding, fits | dict(zip(names, fit_by_distance(training, rng), strict=True))
+    return embedding, fits | dict(zip(names, fit_by_distance(training, guesses, rng), strict=True))
 
 
 def _terms(fits: Iterable[Fit], weights: Floats) -> tuple[tuple[Any, ...], Floats]:

@@ -44,6 +44,12 @@ class Training(NamedTuple):
     groups: Ints  # the rows of a group are held out together; numbered at random, positives' first
     share: float  # of the background's weight that is taken to be positive
 
+    @property
+    def trust(self) -> float:
+        """From 0 to 1: how far the positives suffice to tell which columns matter."""
+        m = int(self.known.sum())
+        return m / (m + int(self.points.ranks.shape[1]))
+
     def folds(self, count: int) -> Ints:
         return self.groups % count
 

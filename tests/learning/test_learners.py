@@ -92,7 +92,7 @@ def test_boosting_finds_an_interaction_and_credits_its_columns(rng):
 
 def test_entropic_transport_moves_the_wanted_share(rng):
     rows = training(rng.normal(size=(300, 2)), rng.normal(1, 1, (40, 2)), share=0.2)
-    model, held_out = fit_by_distance(rows, rng)[-1]
+    model, held_out = fit_by_distance(rows, np.zeros(340), rng)[-1]
     assert np.mean(held_out / (1 - held_out)) == pytest.approx(0.2, rel=1e-4)
     assert_allclose(model(rows.points)[:300], held_out[:300], atol=1e-4)
 

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
-from benchmarks import draws, peers, table_draws
+from benchmarks import draws, peers, rule_tables, table_draws
 from benchmarks.harness import Report, arguments, verdict
 from scalable_pot import Result, estimate_prior, solve_pu
-from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, TrainingRows, fit_refiner
+from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, fit_refiner
+from scalable_pot._learning.training import TrainingRows
 
 MOST_BEHIND, MOST_PRECISION_ERROR, LEAST_COVERED, MOST_PROBABILITY_ERROR = 0.03, 0.04, 0.9, 0.02
+MOST_BEHIND_TREES = 0.01  # on made tables of rules
 # The mean accuracy of version 0.1, over 10 seeds and one, less the 0.2 points that may be lost.
 LEAST_ACCURACY = {"paper": 93.65 - 0.2, "large": 92.96 - 0.2}
 WITHOUT_TRANSPORT = [name for name in EXPECTED_WEIGHTS if "transport" not in name]
@@ -39,6 +41,14 @@ def rankings(draw: draws.Draw, seed: int, rivals: Sequence[str]) -> Figures:
     }
     precisions = {name: average_precision_score(draw.truth, own) for name, own in scores.items()}
     return precisions | estimate_errors(draw, result)
+
+
+def against_trees(draw: draws.Draw, seed: int) -> Figures:
+    scores = {
+        "refined": refined(draw, seed).scores,
+        "tuned trees": peers.tuned_trees(draw.unlabeled, draw.positives, seed),
+    }
+    return {name: average_precision_score(draw.truth, own) for name, own in scores.items()}
 
 
 def accuracies(draw: draws.Draw, seed: int, rivals: Sequence[str]) -> Figures:
@@ -100,10 +110,18 @@ def tabulate(
     return table
 
 
-def judge(report: Report, tables: dict[str, pd.DataFrame], rivals: list[str]) -> None:
-    def target(text: str, figure: float, met: bool) -> None:
-        report.add("Targets", {"target": text, "figure": float(figure), "verdict": verdict(met)})
+def add_target(report: Report, text: str, figure: float, met: bool) -> None:
+    report.add("Targets", {"target": text, "figure": float(figure), "verdict": verdict(met)})
 
+
+def judge_rules(report: Report, table: pd.DataFrame) -> None:
+    leads = table.refined - table["tuned trees"]
+    text = f"rules: no set over {MOST_BEHIND_TREES} below tuned trees ({leads.idxmin()})"
+    add_target(report, text, leads.min(), leads.min() >= -MOST_BEHIND_TREES)
+
+
+def judge(report: Report, tables: dict[str, pd.DataFrame], rivals: list[str]) -> None:
+    target = partial(add_target, report)
     for group, table in tables.items():
         mean = table.mean()
         if least := LEAST_ACCURACY.get(group):
@@ -123,7 +141,7 @@ def judge(report: Report, tables: dict[str, pd.DataFrame], rivals: list[str]) ->
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = arguments(__doc__, ("tables", "rare", "banking", "paper", "large", "prior"))
+    parser = arguments(__doc__, ("tables", "rare", "banking", "rules", "paper", "large", "prior"))
     parser.add_argument("--seeds", type=int, default=5, help="draws of each set but the large")
     parser.add_argument("--no-peers", action="store_true", help="peers take most of the time")
     args = parser.parse_args(argv)
@@ -151,6 +169,11 @@ def main(argv: list[str] | None = None) -> None:
         seeds = 1 if group == "large" else args.seeds
         tables[group] = tabulate(report, title, groups[group], seeds, measure)
     judge(report, tables, rivals)
+    if "rules" in args.only:
+        made = {name: partial(rule_tables.table, name) for name in rule_tables.RULES}
+        made = groups["tables"] if args.toy else made
+        title = "rules: average precision"
+        judge_rules(report, tabulate(report, title, made, args.seeds, against_trees))
     if "prior" in args.only:
         measure = partial(prior_estimates, rivals=[] if args.no_peers else peers.PRIOR_ESTIMATORS)
         for group in "paper", "tables", "rare":

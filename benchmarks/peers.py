@@ -52,11 +52,20 @@ def boosted_trees(unlabeled, positives, seed):
         random_state=seed,
     )
 
-    def stages(model, rows):
-        return np.array([stage[:, 1] for stage in model.staged_predict_proba(rows)][9::10])
-
     models = [booster(max_depth=2, learning_rate=0.2), booster(max_leaf_nodes=16)]
-    return _cross_fitted(models, unlabeled, positives, seed, stages)
+    return _cross_fitted(models, unlabeled, positives, seed, _every_tenth_stage)
+
+
+def tuned_trees(unlabeled, positives, seed):
+    """Boosting for sharp rules: fine bins, all columns, and three depths to choose from."""
+    booster = partial(
+        HistGradientBoostingClassifier,
+        l2_regularization=10,
+        early_stopping=False,
+        random_state=seed,
+    )
+    models = [booster(max_depth=depth, learning_rate=0.4 / depth) for depth in (2, 3, 5)]
+    return _cross_fitted(models, unlabeled, positives, seed, _every_tenth_stage)
 
 
 def logistic_regression(unlabeled, positives, seed):
@@ -106,6 +115,10 @@ def pulearn_prior(estimator_class, unlabeled, positives) -> float:
     n, m = len(unlabeled), len(positives)
     share_of_all = estimator_class().estimate(*_one_table(unlabeled, positives)).pi
     return float(np.clip((share_of_all * (n + m) - m) / n, 0, 1))
+
+
+def _every_tenth_stage(model, rows):
+    return np.array([stage[:, 1] for stage in model.staged_predict_proba(rows)][9::10])
 
 
 def _last_stage(model, rows):

@@ -5,8 +5,7 @@ import pandas as pd
 
 from benchmarks.draws import Draw
 
-KNOWN, UNLABELED, POPULATION = 300, 12_000, 40_000
-NOISE_COLUMNS, REGIONS = 10, 6
+UNLABELED, POPULATION, REGIONS = 12_000, 40_000, 6
 
 
 def one_rule(t: pd.DataFrame) -> np.ndarray:
@@ -37,26 +36,31 @@ def decision_tree(t: pd.DataFrame) -> np.ndarray:
     return np.where(t.member == 1, of_members, of_others)
 
 
-# Each gives every row's chance to be positive.
+# name: (each row's chance to be positive, known positives, columns that say nothing)
 RULES = {
-    rule.__name__.replace("_", " "): rule
-    for rule in (one_rule, three_rules, narrow_band, four_of_five, decision_tree)
+    "one rule, few known": (one_rule, 40, 10),
+    "three rules": (three_rules, 300, 10),
+    "three rules, wide": (three_rules, 150, 60),
+    "narrow band": (narrow_band, 300, 10),
+    "four of five": (four_of_five, 100, 30),
+    "decision tree": (decision_tree, 300, 10),
 }
 
 
 def table(name: str, seed: int) -> Draw:
     """Standardised and one-hot, as the real tables are. Most columns say nothing."""
     rng = np.random.default_rng(seed)
-    frame = _customers(rng)
-    is_positive = rng.random(POPULATION) < RULES[name](frame)
-    known = np.flatnonzero(is_positive[UNLABELED:])[:KNOWN] + UNLABELED
+    rule, count, noise_columns = RULES[name]
+    frame = _customers(noise_columns, rng)
+    is_positive = rng.random(POPULATION) < rule(frame)
+    known = np.flatnonzero(is_positive[UNLABELED:])[:count] + UNLABELED
     regions = pd.get_dummies(frame.pop("region"), dtype=float)
     features = np.hstack([(frame - frame.mean()) / frame.std(), regions])
     truth = is_positive[:UNLABELED]
     return Draw(features[:UNLABELED], features[known], float(truth.mean()), truth)
 
 
-def _customers(rng: np.random.Generator) -> pd.DataFrame:
+def _customers(noise_columns: int, rng: np.random.Generator) -> pd.DataFrame:
     wealth = rng.normal(size=POPULATION)  # which several columns share, as in real tables
 
     def related() -> np.ndarray:
@@ -71,6 +75,6 @@ def _customers(rng: np.random.Generator) -> pd.DataFrame:
             "tenure": rng.exponential(2, POPULATION),
             "member": rng.integers(2, size=POPULATION),
             "region": rng.integers(REGIONS, size=POPULATION),
-            **{f"other {index}": related() for index in range(NOISE_COLUMNS)},
+            **{f"other {index}": related() for index in range(noise_columns)},
         }
     )

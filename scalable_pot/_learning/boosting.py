@@ -120,7 +120,13 @@ def _drawn_rows(chances: Floats, offset: float) -> Ints:
 
 @kernel
 def _pool(
-    by_row: Array, rows: Ints, background: int, trees: Boosted, grown: int, moved: int, rng: np.random.Generator
+    by_row: Array,
+    rows: Ints,
+    background: int,
+    trees: Boosted,
+    grown: int,
+    moved: int,
+    rng: np.random.Generator,
 ) -> tuple[Ints, Array]:
     """Columns and thresholds. The first `background` of the rows are not positives."""
     columns, thresholds = np.zeros(_QUESTIONS, np.int32), np.full(_QUESTIONS, _NEVER, np.int16)
@@ -131,7 +137,9 @@ def _pool(
         move = _FARTHEST_MOVE ** rng.random() * (1 if rng.random() < 0.5 else -1)
         columns[q] = trees.columns.ravel()[earlier]
         thresholds[q] = min(max(trees.thresholds.ravel()[earlier] + move, -_NEVER), _NEVER)
-    for q in range(moved, _QUESTIONS):  # a new one parts a random background row from a random positive
+    for q in range(
+        moved, _QUESTIONS
+    ):  # a new one parts a random background row from a random positive
         for _ in range(_MOST_TRIES * (0 < background < len(rows))):
             column = int(rng.random() * by_row.shape[1])
             a = by_row[rows[int(rng.random() * background)], column]

@@ -28,7 +28,9 @@ _TEMPERATURES = 1.0, 0.5, 0.25, 0.125  # times the spread of the distances to a 
 _SPREAD_ROWS = 4_000
 
 
-def fit_by_distance(training: Training, guesses: Floats, rng: np.random.Generator) -> tuple[Fit, Fit, Fit]:
+def fit_by_distance(
+    training: Training, guesses: Floats, rng: np.random.Generator
+) -> tuple[Fit, Fit, Fit]:
     """The kernel model, the relabelled one and the transport, on the same landmarks.
 
     `guesses` are rough scores for the rows, by which the landmarks are placed.

@@ -4,7 +4,7 @@ With z the weighted sum of their scores, a background row is taken to be positiv
 sigmoid(z). The odds that a training row is one of the m positives, and not one of the n others, are
 then sigmoid(z) m / (share n) (Ward et al., "Presence-only data and the EM algorithm", Biometrics
 2009). The weights maximise that likelihood under a Dirichlet prior, which decides where the
-positives are too few to.
+positives are too few to. A learner that gets no weight is left out, and costs no time in scoring.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import issparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from scalable_pot._data.matrices import dense, sparse
 from scalable_pot._execute.blas import one_blas_thread
@@ -47,14 +47,12 @@ EXPECTED_WEIGHTS = {
     "relabelled kernel": 0.1,
     "entropic transport": 0.15,
 }
-_PRIOR_STRENGTH = 6.0
-_LEAST_WEIGHT = 0.025  # below which a learner is not worth its time
+_PRIOR_STRENGTH, _FAINT_PRIOR = 6.0, 0.05
+_LEAST_SHARE = 0.025  # of the blend, below which a learner is not worth its time
 _NO_SPREAD = 1e-9
 _TOP_POSITIVES = 0.25  # the part of the known ones from which a lift is measured
 _DEEP, _SHALLOW = 5, 2
 _DENSE_BATCH, _SPARSE_BATCH = 2_048, 8_192  # rows that are scored at once
-
-Sample = TrainingRows
 
 
 @dataclass(frozen=True)
@@ -181,15 +179,25 @@ def blend_weights(held_out: Floats, expected: Floats, training: Training) -> Flo
     spread = np.sqrt(unlabeled.var(axis=0) + positives.var(axis=0) + gap**2 / 2) / 2
     spread[spread < _NO_SPREAD] = 1
     expected = expected / expected.sum()
-    arguments = (held_out - centre) / spread, expected, training
+    scores = (held_out - centre) / spread
+    shares, by_data = (
+        _best_shares(scores, expected, training, strength)
+        for strength in (_PRIOR_STRENGTH, _FAINT_PRIOR)
+    )
+    # A learner is dropped if the positives have no use for it, and are enough to sway the prior.
+    is_idle = (by_data < _LEAST_SHARE) & (shares < expected / 2)
+    return np.asarray(np.where(is_idle | (shares < _LEAST_SHARE), 0, shares) / spread)
+
+
+def _best_shares(scores: Floats, expected: Floats, training: Training, strength: float) -> Floats:
+    arguments = scores, expected, training, strength
     start, bounds = np.append(np.log(expected), -1), [(-20, 4)] * len(expected) + [(None, None)]
     found = minimize(_loss, start, arguments, jac=True, bounds=bounds, options={"ftol": 1e-6})
-    weights = np.exp(found.x[:-1]) / np.exp(found.x[:-1]).sum()
-    return np.asarray(np.where(weights < _LEAST_WEIGHT, 0, weights) / spread)
+    return np.asarray(softmax(found.x[:-1]))
 
 
 def _loss(
-    parameters: Floats, scores: Floats, expected: Floats, training: Training
+    parameters: Floats, scores: Floats, expected: Floats, training: Training, strength: float
 ) -> tuple[float, Floats]:
     """The parameters are the logarithms of the weights, and then an intercept."""
     known, weights = training.known, np.exp(parameters[:-1])
@@ -198,7 +206,7 @@ def _loss(
     odds = ratio * known.sum() / training.weights[~known].sum()
     shares = weights / weights.sum()
     loss = training.log_loss(np.log(odds), training.weights)
-    loss -= _PRIOR_STRENGTH * expected @ np.log(shares)
+    loss -= strength * expected @ np.log(shares)
     slopes = training.weights * (odds / (1 + odds) - known) * (1 - chance) * (1 - STRAYS / ratio)
-    by_weight = (slopes @ scores) * weights - _PRIOR_STRENGTH * (expected - shares)
+    by_weight = (slopes @ scores) * weights - strength * (expected - shares)
     return float(loss), np.append(by_weight, slopes.sum())

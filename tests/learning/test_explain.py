@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from scalable_pot._learning.explain import explain, importances
-from scalable_pot._learning.refiner import TrainingRows, fit_refiner
+from scalable_pot._learning.refiner import fit_refiner
+from scalable_pot._learning.training import TrainingRows
 
 
 @pytest.fixture

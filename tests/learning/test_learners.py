@@ -112,3 +112,15 @@ def test_the_blend_leaves_its_prior_for_the_learner_that_is_right(rng):
     expected = np.array([0.6, 0.1, 0.3])
     weights = blend_weights(scores, expected, rows)
     assert weights[1] > 2 * (weights[0] + weights[2])
+
+
+def test_the_blend_drops_a_learner_that_earns_nothing_unless_the_positives_are_few(rng):
+    def kept(m):
+        known, truth = np.arange(3000 + m) >= 3000, np.arange(3000 + m) >= 2700
+        good = rng.normal(size=3000 + m) + 2 * truth
+        scores = np.column_stack([good, good + 3 * rng.normal(size=3000 + m)])
+        rows = Training(None, known, np.ones(3000 + m), None, None, share=0.1)
+        return (blend_weights(scores, np.array([0.7, 0.3]), rows) > 0).tolist()
+
+    assert kept(1000) == [True, False]
+    assert kept(3) == [True, True]

@@ -58,8 +58,8 @@ def crowding(table: HeldOut, prior: float) -> Contradiction | None:
         "too high",
         f"The best {length:,.0f} rows score as high as {_percent(share)} of the known positives, "
         f"but at this prior they can hold only {_percent(room)} of all positives. Either the known "
-        "ones are the obvious cases, or the prior is too high. The figures are upper bounds: "
-        "review some rows to measure the precision.",
+        "ones are the obvious cases, or the prior is too high. The figures are upper bounds, "
+        "which verdicts on reviewed rows can tighten.",
     )
 
 

@@ -17,6 +17,8 @@ from scalable_pot._learning.caveats import Direction
 from scalable_pot._learning.verdicts import share_interval
 from scalable_pot._types import Floats
 
+_TINY = np.finfo(float).tiny  # keeps a flat curve from dividing by zero
+_SHORT_BY_ROUND_OFF = 1 - 1e-12
 _CURVE_ERROR = 0.05  # in precision: what a sigmoid's shape is off by, however many the positives
 # In log-odds: by how much reviewed rows differ from others of the same score, having been picked.
 # It is more where the known positives are atypical, since they then distort the scores.
@@ -35,7 +37,8 @@ class Interval(NamedTuple):
         return Interval(share, *share_interval(share, trials))
 
     def times(self, factor: float, most: float = np.inf) -> "Interval":
-        return Interval(*(float(min(factor * each, most)) for each in self))
+        scaled = (float(factor * each) for each in self)
+        return Interval(*(each if each < most * _SHORT_BY_ROUND_OFF else most for each in scaled))
 
     def including(self, *values: float) -> "Interval":
         return Interval(self.value, min(self.low, *values), max(self.high, *values))
@@ -57,6 +60,7 @@ class ListEstimator:
     curve: Calibration  # by the known positives; without a prior, only its shape counts
     verdict_curve: Calibration | None = None
     verdict_covariance: Floats | None = None  # of its slope and intercept
+    low_reviewed: float | None = None  # a score below which there are few verdicts
     contradiction: Direction | None = None
 
     @cached_property
@@ -68,13 +72,13 @@ class ListEstimator:
         recall, variance = self._by_positives(share, cut)
         if self.prior is None:
             return {"recall": recall, "lift": recall.times(1 / share)}
-        precision = recall.times(self.prior / share, most=1)
+        precision = recall.times(self.prior / share, most=1.0)
         if self.verdict_curve and self.contradiction:
             precision = self._overruled(precision, share)
         elif self.verdict_curve and share < 1:
             precision = self._with_verdicts(precision, variance, share)
-            recall = precision.times(share / self.prior, most=1)
-            precision = recall.times(self.prior / share, most=1)
+            recall = precision.times(share / self.prior, most=1.0)
+            precision = recall.times(self.prior / share, most=1.0)
         return {"recall": recall, "lift": recall.times(1 / share), "precision": precision}
 
     def share_as_good_as(self, scores: Floats) -> tuple[float, float]:
@@ -127,7 +131,7 @@ class ListEstimator:
 
     def _with_verdicts(self, precision: Interval, variance: float, share: float) -> Interval:
         """The interval is that of whichever says more, the verdicts or the known positives."""
-        measured, own_variance = self._by_verdicts(share, _PICKING_ERROR)
+        measured, own_variance = self._by_verdicts(share)
         weight = variance / (variance + own_variance)
         value = precision.value + weight * (measured - precision.value)
         if own_variance < variance:
@@ -140,17 +144,20 @@ class ListEstimator:
 
     def _overruled(self, precision: Interval, share: float) -> Interval:
         """The precision where the verdicts alone can be trusted."""
-        measured = self._with_luck(*self._by_verdicts(share, _ATYPICAL_PICKING_ERROR), share)
+        measured = self._with_luck(*self._by_verdicts(share), share)
         if self.contradiction == "too low":
             return measured.including(*precision)
         most = min(precision.value, measured.high)
         return Interval(most, min(measured.low, most), min(precision.high, measured.high))
 
-    def _by_verdicts(self, share: float, picking_error: float) -> tuple[float, float]:
-        """The precision by the verdicts' curve, and its variance by the delta method."""
-        value, *gradient = (self._up_to(share, sums) / share for sums in self._verdict_sums)
-        of_fit = gradient @ np.asarray(self.verdict_covariance) @ gradient
-        return value, max(float(of_fit + (picking_error * gradient[1]) ** 2), 1e-12)
+    def _by_verdicts(self, share: float) -> tuple[float, float]:
+        """The precision by the verdicts' curve, and its variance.
+
+        A sigmoid is flat near 0 and 1, so its derivative would hide how little is known there.
+        """
+        value, *others = (self._up_to(share, sums) / share for sums in self._verdict_sums)
+        errors = np.abs(np.reshape(others, (2, 2)) - value).max(axis=1) / 2
+        return value, max(float(errors @ errors), 1e-12)
 
     def _with_luck(self, precision: float, variance: float, share: float) -> Interval:
         """A list's own precision scatters around the expected one, which has this `variance`."""
@@ -171,15 +178,21 @@ class ListEstimator:
 
     @cached_property
     def _chances(self) -> Floats:
-        return self._sums(self.curve(self.scores) + np.finfo(float).tiny)
+        return self._sums(self.curve(self.scores) + _TINY)
 
     @cached_property
     def _verdict_sums(self) -> list[Floats]:
-        """Those of the verdicts' curve, and of its derivatives by slope and by intercept."""
+        """Those of the verdicts' curve, and of curves two standard errors off in each direction."""
         assert self.verdict_curve
-        chances = self.verdict_curve(self.scores)
-        change = chances * (1 - chances)
-        return [self._sums(each) for each in (chances, change * self.scores, change)]
+        picking = _ATYPICAL_PICKING_ERROR if self.contradiction else _PICKING_ERROR
+        # The first step turns the curve about the reviewed rows, and the second one lifts it.
+        covariance = np.asarray(self.verdict_covariance) + np.diag([_TINY, picking**2])
+        turn, lift = 2 * np.linalg.cholesky(covariance).T
+        curves = np.array([0 * turn, turn, -turn, lift, -lift]) + self.verdict_curve
+        # An upper bound must not count on the curve to keep falling below the reviewed rows.
+        is_bound = self.contradiction == "too high"
+        scores = self.scores.clip(self.low_reviewed) if is_bound else self.scores
+        return [self._sums(Calibration(*curve)(scores)) for curve in curves]
 
     @cached_property
     def _worth(self) -> float:

@@ -79,7 +79,10 @@ class Evidence:
         if prior and (is_mixed or direction == "too low"):
             least_prior_ratio = 1.0  # the verdicts measure the precision whatever the prior
             measured, covariance = fit_to_verdicts(curve, held_out.reviewed, held_out.confirmed)
-            estimator = replace(estimator, verdict_curve=measured, verdict_covariance=covariance)
+            low = float(np.quantile(held_out.reviewed, 0.25))
+            estimator = replace(
+                estimator, verdict_curve=measured, verdict_covariance=covariance, low_reviewed=low
+            )
         is_plain = not found and len(table.unlabeled) == len(order)
         leading = caveats.leading_column(importances or {})
         return Evidence(
@@ -156,7 +159,8 @@ class Evidence:
     @staticmethod
     def from_fields(stored: Mapping[str, Any]) -> "Evidence":
         """The inverse of `fields`."""
-        own = {**stored} | {name: Calibration(*stored[name]) for name in _CURVES if stored[name]}
+        own: dict[str, Any] = {**stored}
+        own |= {name: Calibration(*stored[name]) for name in _CURVES if stored[name]}
         return Evidence(ListEstimator(*(own.pop(name) for name in _ESTIMATOR_FIELDS)), **own)
 
 

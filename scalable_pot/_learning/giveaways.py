@@ -64,7 +64,7 @@ def giveaway_columns(
     """
     hidden = prior * rows if prior else _POSITIVES_PER_COUNT * (count or positives.shape[0])
     seen = sample.shape[0] / rows
-    varying, ranges, suspects = set(), [], []
+    varying, ranges, suspects = set(), list[_Range](), list[_Range]()
     for feature, values, known in _features(sample, positives):
         varying.add(int(owners[feature]))
         own = _emptiest_ranges(feature, values, known)

@@ -17,14 +17,17 @@ from scalable_pot._learning.quality import HeldOut
 from scalable_pot._numerics.hashing import distinct_rows
 from scalable_pot._types import Array, Floats, Ints
 
-_ENOUGH_DISTINCT = 10  # so many counts are all even by chance once in a thousand times
-_FEW_SINGLE = 0.1  # of the unlabeled rows have no copy, at most, where all repeats are natural
+# If this many distinct rows all occur an even number of times, say, the whole list was repeated.
+_ENOUGH_DISTINCT = 10
+# A table repeats by nature if at most this share of its unlabeled rows have no copy.
+_FEW_SINGLE = 0.1
 _MANY_COPIES, _LARGE_PART = 10, 0.05  # a row is common with so many, or this share of the rows
 
 _SKETCH_COLUMNS = 6  # few enough for a k-d tree to be quick
 # A near-copy lies in a small part of the ball that holds a row's few nearest neighbours.
 _UNLABELED_NEIGHBOURS, _LABELLED_NEIGHBOURS = 3, 16
-_NEAR_HALVINGS, _NEAR_RADIUS = 8, (0.1, 0.35)
+_NEAR_HALVINGS = 8  # so that part has 1 / 256 of the ball's rows by chance
+_NEAR_RADIUS = 0.1, 0.35  # the least and the most, as parts of the ball's radius
 _NEAR_UNLABELED_RADIUS = 0.01  # smaller, since likeness to a positive is what the models look for
 
 
@@ -99,8 +102,8 @@ def _near_copies(points: Floats, n: int) -> Ints:
         labelled, _UNLABELED_NEIGHBOURS
     )
     usual = np.minimum(to_labelled[:, -1], to_unlabeled[:, -1])[:, None]
-    # In more dimensions, chance brings rows less close. So measure the radius that halves a ball's
-    # rows, far enough out that copies do not sway it, and halve again and again.
+    # How far a ball must shrink to lose half of its rows depends on the data's true dimension. It
+    # is measured on the farther neighbours, which are not copies.
     outer = to_labelled[to_labelled[:, -1] > 0]
     halving = np.median(outer[:, some // 2] / outer[:, -1]) if len(outer) else 0
     radius = np.clip(halving**_NEAR_HALVINGS, *_NEAR_RADIUS)

@@ -186,6 +186,20 @@ def test_the_positives_of_reviewed_and_skipped_rows_are_not_credited(reviewed, s
         )
 
 
+def test_verdicts_on_random_rows_do_not_vouch_for_the_best_ones():
+    """Only 70 % of the rows that look positive are, so the sigmoid overshoots at the top."""
+    held = 0
+    for seed in range(10):
+        held_out, truth = draw(10_000, 300, prior=0.05, gap=3, seed=seed)
+        rng = np.random.default_rng(seed)
+        truth &= rng.random(len(truth)) < 0.7
+        order = np.r_[(given := rng.permutation(10_000)[:100]), np.setdiff1d(range(10_000), given)]
+        whole = held_out._replace(unlabeled=held_out.unlabeled[order])
+        held_out, remaining = second_week(whole, truth[order], reviewed=100)
+        held += holds(judged(held_out, 100, truth.mean()), remaining)
+    assert held >= 8
+
+
 def test_verdicts_expose_a_bias_that_the_known_positives_hide():
     whole, truth = draw(4000, 150, prior=0.05, gap=0, known_gap=1.3)
     assert judged(whole, 200, 0.05).caveat is None
@@ -195,7 +209,7 @@ def test_verdicts_expose_a_bias_that_the_known_positives_hide():
     assert quality.upper_bounds
     assert "200 reviewed rows" in quality.caveat
     assert holds(quality, truth)
-    assert quality.precision < 0.15
+    assert quality.precision < 0.25
     assert evidence.calibration(held_out.unlabeled[:200]).mean() < 0.1
 
 

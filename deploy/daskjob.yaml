@@ -33,9 +33,9 @@ spec:
             - --export=s3://my-bucket/labels/
             - --wait=900
           env:
-            - {name: DASK_CONFIG, value: /run/tls/dask.yaml}
+            - &tls-settings {name: DASK_CONFIG, value: /run/tls/dask.yaml}
             # Left to itself, the operator would give an address without TLS.
-            - {name: DASK_SCHEDULER_ADDRESS, value: "tls://scalable-pot-scheduler:8786"}
+            - &address {name: DASK_SCHEDULER_ADDRESS, value: "tls://scalable-pot-scheduler:8786"}
           envFrom:
             - secretRef: {name: scalable-pot-s3, optional: true}
           volumeMounts:
@@ -77,7 +77,13 @@ spec:
           containers:
             - <<: *container
               name: scheduler
-              args: [dask, scheduler, --protocol=tls, --no-dashboard, "--dashboard-address=127.0.0.1:0"]
+              args: [dask, scheduler, --protocol=tls, --no-dashboard, "--dashboard-address=:8787"]
+              env:
+                - *tls-settings
+                - *address
+                # The operator scales down only once it has reached this plain HTTP port.
+                # Anyone in the cluster can reach it too, so it serves nothing but /health.
+                - {name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES, value: "['distributed.http.health']"}
               envFrom: []
         service:
           type: ClusterIP
@@ -86,3 +92,4 @@ spec:
             dask.org/component: scheduler
           ports:
             - {name: tcp-comm, port: 8786}
+            - {name: http-dashboard, port: 8787}

@@ -148,7 +148,7 @@ class Dispatcher:
         if self._alone_since is None:
             self._alone_since = time.monotonic()
             log.info("Waiting up to %g s for a worker", patience())
-        if self._request_for_a_worker is None:
+        if self._request_for_a_worker is None and not (self.roster.paused or self.roster.silent):
             # An adaptive cluster starts a worker only for a task, and keeps one for its result.
             ((name, _),) = new_keys("request", 1)
             self._request_for_a_worker = self.client.submit(int, key=name)

@@ -1,8 +1,9 @@
-"""Time and memory as the data and the cluster grow."""
+"""Time and memory as the data and the cluster grow, as tables and as one picture."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask.config
 from distributed import Client
@@ -10,12 +11,17 @@ from distributed import Client
 from scalable_pot._benchmark.measure import Figures, generated, measure, scratch, usable_workers
 from scalable_pot._benchmark.report import Report
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 AXES = "n", "m", "d"
 STRONG, WEAK = "Strong scaling", "Weak scaling"
 
 _STRONG_NOTE = "The same rows on more workers. Efficiency is the speed-up per added thread."
 _WEAK_NOTE = "The same rows per thread. Efficiency is one worker's time over this one."
 _WARM_ROWS = 2**15  # an unrecorded run gives each thread two such blocks, to load its kernels
+_LABELS = {"n": "unlabeled rows, n", "m": "positives, m", "d": "columns, d", "workers": "workers"}
+_COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"  # safe for the colour-blind
 
 
 class Sizes(NamedTuple):
@@ -85,3 +91,31 @@ def _run(client: Client, addresses: list[str], workdir: str, case: Case) -> Figu
     inputs, workers = generated(case.n, case.m, case.d), addresses[: case.workers]
     with scratch(workdir) as folder:
         return measure(inputs, client, f"{folder}/result.zarr", workers, method=case.method)
+
+
+def plot_scaling(tables: Mapping[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure  # an optional dependency
+
+    figure = Figure(figsize=(10, 7.5), layout="constrained")
+    times, memories, (strong, weak, idle) = figure.subplots(3, 3)
+    for axis, time, memory in zip(AXES, times, memories, strict=True):
+        rows = tables[against(axis)]["rows"]
+        _draw(time, rows, axis, "seconds")
+        _draw(memory, rows, axis, "worker GB")
+    _draw(strong, tables[STRONG]["rows"], "workers", "speed-up", STRONG)
+    _draw(weak, tables[WEAK]["rows"], "workers", "efficiency", WEAK)
+    _draw(idle, tables[against("n")]["rows"], "n", "no task running, %", "Serial time")
+    times[0].legend()
+    figure.savefig(path, dpi=110)
+
+
+def _draw(panel: "Axes", rows: list[dict[str, Any]], x: str, y: str, title: str = "") -> None:
+    panel.set_prop_cycle(color=_COLOURS)
+    for method in dict.fromkeys(row["method"] for row in rows):
+        points = [(row[x], row[y]) for row in rows if row["method"] == method]
+        panel.semilogx(*zip(*points, strict=True), marker="o", label=method)
+    ticks = sorted({row[x] for row in rows})
+    panel.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    panel.set(xlabel=_LABELS[x], ylabel=y, title=title, ylim=(0, 1.1 * max(r[y] for r in rows)))
+    panel.minorticks_off()
+    panel.grid(alpha=0.3)

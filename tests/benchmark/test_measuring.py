@@ -8,9 +8,9 @@ from scipy.stats import kstest
 
 from scalable_pot import InputError
 from scalable_pot._benchmark import mixture
-from scalable_pot._benchmark.activity import Span, covered, record_activity
-from scalable_pot._benchmark.memory import peak_memory
+from scalable_pot._benchmark.measure import Span, covered, record_activity
 from scalable_pot._benchmark.report import Report
+from scalable_pot._benchmark.resources import peak_memory
 from scalable_pot._benchmark.scaling import worker_counts
 
 

@@ -29,18 +29,23 @@ from scalable_pot._types import Array
 
 DAY = 86_400
 
-_CLOCK = (
+_CLOCK = (  # hours, then minutes and perhaps seconds unless it is "3 pm", then a or p
     r"(\d{1,6})(?::([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m\b))(?:\s?([ap])\.?m\b\.?)?"
 )
+# An offset's sign, hours and minutes, and a name, which counts only where there is no offset.
 _ZONE = r" ?(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?)? ?([\[(]?[a-z]\D{,40}?)?"
 # A day, a clock, a zone and, as C and Java print it, a year that comes last.
 _MOMENT = re.compile(
-    rf"\[?(\w.{{4,40}}?)(?:(?:(?<=\d)[t:]|,? +(?:at )?){_CLOCK}{_ZONE}( \d{{4}})?)?\]?"
+    rf"\[?(\d+[-/.]\d+[-/.]\d+|\w.{{4,40}}?)"
+    rf"(?:(?:(?<=\d)[t:]|,? +(?:at )?){_CLOCK}{_ZONE}( \d{{4}})?)?\]?"
 )
 _SPAN = re.compile(rf"(?:(-?\d{{1,9}}) days?,? ?)?(?:([-+]?){_CLOCK})?")
-_MINUTES = r"^-?\d{1,6}:[0-5]\d$"  # or hours
-_SECONDS = r":\d\d:\d\d"
-_IN_WORDS = re.compile(r"p[\dt][\d.dthms]+|(\d+ ?[dhms][a-z]*,? ?){2,4}")  # PT1H30M or 1h 30m
+_TWO_FIELDS = r"^-?\d{1,6}:[0-5]\d$"
+_THREE_FIELDS = r":\d\d:\d\d"
+_LENGTH = r"(\d{1,9}(?:\.\d+)?) ?(d(?:ays?)?|h(?:rs?|ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+# PT1H30M, 1h 30m
+_IN_WORDS = re.compile(rf"(?:p(?:\d{{1,9}}d)?t)?(?:{_LENGTH},? ?){{1,4}}|p\d{{1,9}}d")
+_SECONDS_IN = {"d": DAY, "h": 3600, "m": 60, "s": 1}
 _PERIODS = {  # are read as their first day
     r"((?:19|20)\d\d)[-/m](\d\d)": r"\1-\2-01",
     r"(\d\d?)[-/]((?:19|20)\d\d)": r"\2-\1-01",
@@ -49,7 +54,7 @@ _PERIODS = {  # are read as their first day
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[- ]?(\d{4})")
 _NAMES = parser.parserinfo()
 _MONTHS = "|".join(name.lower() for names in _NAMES.MONTHS for name in names)
-_LIKE_A_DATE = (
+_LIKE_A_DATE = (  # in digits, with a month in any language, or with no year
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?(\D|$)|(^| )\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?:\d\d:\d\d"
     rf"|^(\pL+\W+)?(\d\d?\W*(de )?\pL{{3,}}\W*(de )?|\pL{{3,}}\W+\d\d?,\s*)(19|20)\d\d\b"
     rf"|^\d\d?-\pL{{3}}-\d\d\b|^(\pL+\W+)?(\d+(st|nd|rd|th)?\W*({_MONTHS})\b|({_MONTHS})\W*\d)"
@@ -98,7 +103,7 @@ def likely_century(text: pa.Array, order: str | None) -> int | None:
 
 def clock_unit(text: pa.Array) -> str:
     """Whether "12:30" is "h:m" or "m:s", where it matters: beside "1:02:03" it may be either."""
-    short, long = matching(text, _MINUTES), matching(text, _SECONDS)
+    short, long = matching(text, _TWO_FIELDS), matching(text, _THREE_FIELDS)
     if not len(long):
         return "h:m" if any_match(short, r"^(2[5-9]|[3-9]\d|\d{3,}):") else ""
     if not len(short) or (_are_times_of_day(short) and any_match(long, r"^[12]\d:")):
@@ -169,9 +174,9 @@ def _explain(cell: str, form: Format) -> str:
 def _cell_kind(text: str) -> Kind | None:
     if is_date(text):
         return "date"
-    if (seconds := _span(text)) is None:
-        return None
-    return "time" if 0 <= seconds <= DAY and not re.search(r"d|^p|\d ?[hms]", text) else "duration"
+    if (seconds := _span(text)) is None or (re.fullmatch(_LENGTH, text) and "day" not in text):
+        return None  # "5 m" is a number with a unit, which may be metres.
+    return "time" if 0 <= seconds <= DAY and not re.search(r"\d ?[dhms]", text) else "duration"
 
 
 def _are_times_of_day(text: pa.Array) -> bool:
@@ -213,6 +218,7 @@ def _iso_moment(text: str) -> float | None:
 
 @lru_cache(2**16)
 def _day(text: str, order: str | None, century: int | None = 2000) -> datetime | None:
+    """None if it is no day in this order, or if its century is in doubt."""
     for period, first_day in _PERIODS.items():
         text = match.expand(first_day) if (match := re.fullmatch(period, text)) else text
     if match := _QUARTER.fullmatch(text):
@@ -257,7 +263,8 @@ def _named_day(words: list[str]) -> datetime:
         raise ValueError
     if max(len(word) for word in words if word.isdecimal()) not in ((2, 4) if words[2:] else (4,)):
         raise ValueError
-    return parser.parse(" ".join(words), default=_EPOCH)
+    day: datetime = parser.parse(" ".join(words), default=_EPOCH)
+    return day
 
 
 def _named_zone(name: str) -> tzinfo | None:
@@ -272,25 +279,23 @@ def _zones() -> dict[str, tzinfo]:
     for zone in zones.values():
         for moment in datetime(2020, 1, 1, tzinfo=zone), datetime(2020, 7, 1, tzinfo=zone):
             offsets[str(moment.tzname()).lower()].add(moment.utcoffset() or timedelta())
-    return {**zones, **{name: timezone(*one) for name, one in offsets.items() if len(one) == 1}}
+    fixed = {name: timezone(found.pop()) for name, found in offsets.items() if len(found) == 1}
+    return {**zones, **fixed}
 
 
 def _span(text: str, unit: str = "") -> float | None:
+    # 1:02.5 has no hours, since only seconds have fractions.
     if re.fullmatch(r"\d{1,6}:[0-5]\d[.,]\d+", text) or (
-        unit == "m:s" and re.match(_MINUTES, text)
+        unit == "m:s" and re.match(_TWO_FIELDS, text)
     ):
         text = re.sub(r"(\d+):", lambda lead: "{}:{:02}:".format(*divmod(int(lead[1]), 60)), text)
-    elif unit == "h:m" and re.search(_SECONDS, text):
+    elif unit == "h:m" and re.search(_THREE_FIELDS, text):
         return None
     if match := _SPAN.fullmatch(text):
         days, sign, *clock = match.groups()
         return int(days or 0) * DAY + (-1 if sign == "-" else 1) * _clock(*clock)
     if _IN_WORDS.fullmatch(text):
-        import pandas as pd  # It is slow to import.
-
-        with suppress(ValueError, OverflowError):
-            iso = text.startswith("p")
-            return float(pd.Timedelta(text.upper() if iso else text).total_seconds())
+        return sum(float(count) * _SECONDS_IN[of[0]] for count, of in re.findall(_LENGTH, text))
     return None
 
 

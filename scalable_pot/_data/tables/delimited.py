@@ -14,15 +14,16 @@ from pyarrow import csv
 from scalable_pot._data.limits import MAX_LINE_LENGTH
 from scalable_pot._data.tables.dialect import Dialect, detect_dialect
 from scalable_pot._data.tables.part import Batch, Header
-from scalable_pot._data.tables.records import (
+from scalable_pot._data.tables.text import (
     BLANK,
+    BLOCK_LENGTH,
     Record,
+    TextPart,
     open_quote,
     split_records,
     with_usual_quotes,
     without_padding,
 )
-from scalable_pot._data.tables.text import BLOCK_LENGTH, TextPart
 from scalable_pot._errors import InputError
 
 _TOTAL = re.compile(r'\W*(?:(?:grand )?totals?|sum)[:" ]*[,;\t|]', re.IGNORECASE)

@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, pairwise
 
 from scalable_pot._data.limits import MAX_COLUMNS
 from scalable_pot._data.tables.dates import is_date
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import EMPTY_WORDS, Column, is_unnamed
-from scalable_pot._data.tables.records import (
+from scalable_pot._data.tables.selection import name_key
+from scalable_pot._data.tables.text import (
     Record,
     split_records,
     with_usual_quotes,
     without_padding,
 )
-from scalable_pot._data.tables.selection import name_key
 from scalable_pot._data.tables.vectors import is_vector, text_length
 from scalable_pot._errors import InputError
 
@@ -44,50 +45,45 @@ def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
     """The dialect of a file that starts with `text`, or None if it holds no data."""
     skip = max((options.header or 0) - 1, 0)
     text = "".join(line[0] for line in islice(re.finditer(".*\n", text), skip + _SAMPLE_LINES))
-    samples = {
-        mark: _sample(text, mark, skip, origin, options)
-        for mark in options.delimiter or _DELIMITERS
-        if mark in text
-    }
-    delimiter = options.delimiter or _best_delimiter(samples) or " "
-    records = samples.get(delimiter) or _sample(text, delimiter, skip, origin, options)
-    if delimiter == " " and not options.delimiter and _is_one_column(records):
-        delimiter, records = ",", _sample(text, ",", skip, origin, options)
-    padded = False
-    if delimiter == " ":
-        squeezed = _sample(without_padding(text), " ", skip, origin, options)
-        padded = _is_padded(records, squeezed)
-        records = squeezed if padded else records
+    delimiter, padded, records = _cut(text, skip, origin, options)
     if options.header and (not records or records[0].line != options.header):
         raise InputError(f"{origin} has no column names on line {options.header}")
     if not records:
         return None
-    place, is_named = 0, bool(options.header)
-    if options.header is None:
-        place, is_named = _find_start(records, origin, options)
-    elif not is_named:
-        width = _usual_width(records)
-        place = next(at for at, one in enumerate(records) if not _is_remark(one.cells, width))
+    place, is_named = _find_start(records, origin, options)
     if not (rows := records[place + is_named :]):
         return None
+    skip = records[place + is_named - 1].last_line if place + is_named else 0
     names = [cell.strip() for cell in records[place].cells] if is_named else []
-    if is_named:
-        has_quotes = f'\n"{rows[0].cells[0]}"' in text
-        aligned = _aligned(names, rows, options, is_quoted=has_quotes)
-        if len(aligned) != (width := _usual_width(rows)):
-            raise InputError(
-                f"{origin}: the header on line {records[place].line} has {len(aligned)} names, "
-                f"and the rows have {width} cells; name every column, row names too, "
-                "or pass Columns(delimiter=...) or Columns(header=...)"
-            )
-        skip, columns = records[place].last_line, _name_columns(aligned, rows)
-    else:
-        skip, columns = records[place - 1].last_line if place else 0, _number_columns(rows)
+    aligned = names and _aligned(names, rows, text, options)
+    if is_named and len(aligned) != (width := _usual_width(rows)):
+        raise InputError(
+            f"{origin}: the header on line {records[place].line} has {len(aligned)} names, "
+            f"and the rows have {width} cells; name every column, row names too, "
+            "or pass Columns(delimiter=...) or Columns(header=...)"
+        )
+    columns = _name_columns(aligned, rows) if is_named else _number_columns(rows)
     for at, column in enumerate(columns):
         if length := text_length(row.cells[at] for row in rows if at < len(row.cells)):
             columns[at] = replace(column, length=length)
     names = names if len(names) > 1 and any(map(_is_word, names)) else []
     return Dialect(columns, is_named, names, delimiter, skip, padded)
+
+
+def _cut(text: str, skip: int, origin: str, options: Columns) -> tuple[str, bool, list[Record]]:
+    """The delimiter, whether it is padding, and the first records that it gives."""
+    sample = partial(_sample, skip=skip, origin=origin, options=options)
+    marks = options.delimiter or _DELIMITERS
+    samples = {mark: sample(text, mark) for mark in marks if mark in text}
+    delimiter = options.delimiter or _best_delimiter(samples) or " "
+    records = samples.get(delimiter) or sample(text, delimiter)
+    if delimiter != " ":
+        return delimiter, False, records
+    if not options.delimiter and _is_one_column(records):
+        return ",", False, sample(text, ",")
+    squeezed = sample(without_padding(text), " ")
+    padded = _is_padded(records, squeezed)
+    return " ", padded, squeezed if padded else records
 
 
 def _sample(text: str, delimiter: str, skip: int, origin: str, options: Columns) -> list[Record]:
@@ -151,6 +147,9 @@ def _is_word(cell: str) -> bool:
 def _find_start(records: list[Record], origin: str, options: Columns) -> tuple[int, bool]:
     """The table's first record, and whether it is a header: words above the numeric columns."""
     width = _usual_width(records)
+    remarks = next(at for at, record in enumerate(records) if not _is_remark(record.cells, width))
+    if options.header is not None:
+        return (0, True) if options.header else (remarks, False)
     body = [record.cells for record in records[len(records) // 2 :] if len(record.cells) == width]
     columns = enumerate(zip(*body, strict=True))
     numeric = [
@@ -164,6 +163,9 @@ def _find_start(records: list[Record], origin: str, options: Columns) -> tuple[i
         above = [record.cells[at] for at in numeric if at < len(record.cells)]
         numbers = [cell.strip() for cell in above if _is_number(cell)]
         words = sum(map(_is_word, above))
+        if "%" not in "".join(below):  # Then "25%" is the name of a quartile.
+            numbers = [cell for cell in numbers if "%" not in cell]
+            words += sum("%" in cell for cell in above)
         if (words and not numbers) or requested & set(map(name_key, record.cells)):
             return place, True
         if not numeric:
@@ -172,13 +174,8 @@ def _find_start(records: list[Record], origin: str, options: Columns) -> tuple[i
             return place, True
         if _are_default_names(numbers, [row.cells for row in records[place + 1 :]], numeric):
             return place, True
-        if (
-            numbers
-            and not words
-            and all(
-                _is_remark(one.cells, width) or _is_comment(one.cells) for one in records[:place]
-            )
-        ):
+        only_remarks = all(_is_comment(one.cells) for one in records[remarks:place])
+        if numbers and not words and only_remarks:
             if not _may_be_names(numbers, [row.cells for row in records[place + 1 :]], numeric):
                 return place, False
             break
@@ -199,20 +196,21 @@ def _requested_names(options: Columns) -> set[str]:
 
 
 def _may_be_data(cells: list[str], rows: list[Record]) -> bool:
-    """Whether a line has a date, or mostly cells that turn up again below, as levels do."""
+    """Whether a line has a date, quantities, or mostly cells that recur below, as levels do."""
+    if cells[1:] and rows and all(re.match(r"\W?\d", cell) for cell in cells + rows[0].cells):
+        return True
     if cells[1:] and any(is_date(cell.strip().lower()) for cell in cells):
         return True
-    others = (row.cells for row in rows if row.cells[1:] != cells[1:])  # A header may be repeated.
+    key = name_key(",".join(cells))  # A header may be repeated further down.
+    others = (row.cells for row in rows if name_key(",".join(row.cells)) != key)
     seen = {pair for row in others for pair in enumerate(row) if pair[1]}
     return len(seen.intersection(enumerate(cells))) > max(len(cells) / 2, 1)
 
 
 def _is_remark(cells: list[str], width: int) -> bool:
     """A line that can be neither data nor a header: a comment, or a phrase that is not cut."""
-    is_comment = _is_comment(cells) and len(cells) != width
-    return is_comment or (
-        len(cells) == 1 < width and _is_word(cells[0]) and " " in cells[0].strip()
-    )
+    is_phrase = len(cells) == 1 and _is_word(cells[0]) and (width > 2 or " " in cells[0].strip())
+    return len(cells) != width and (is_phrase or _is_comment(cells))
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -271,9 +269,7 @@ def _may_be_names(numbers: list[str], rows: list[list[str]], numeric: list[int])
     return len(numbers) >= 8 and not any(map(rises, others))
 
 
-def _aligned(
-    cells: list[str], rows: list[Record], options: Columns, *, is_quoted: bool
-) -> list[str]:
+def _aligned(cells: list[str], rows: list[Record], text: str, options: Columns) -> list[str]:
     """The header's names, with "" above a column that plainly has none."""
     names, width = [cells[0].removeprefix("# "), *cells[1:]], _usual_width(rows)
     if names[0] == "#" and len(names) == width + 1:
@@ -290,7 +286,7 @@ def _aligned(
     is_id = _ID_NAME.search(names[0]) or name_key(names[0]) == name_key(str(options.id_column))
     countings = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
     are_names = not is_id and (all(map(_is_word, first)) or first in countings)
-    are_names |= is_quoted and all(map(_is_number, first))
+    are_names |= f'\n"{first[0]}"' in text and all(map(_is_number, first))
     return ["", *names] if are_names and len(set(first)) == len(first) else names
 
 

@@ -109,8 +109,8 @@ def find_files(location: str) -> list[File]:
     except _WRONG_PATH as error:
         raise InputError(f"cannot read {location}: {error}") from error
     if not found:
-        what = "holds no table file" if system.isdir(path) else "matches no file"
-        raise InputError(f"{location} {what}")
+        what = "holds no table; for .npy files give a pattern such as '*.npy'"
+        raise InputError(f"{location} {what if system.isdir(path) else 'matches no file'}")
     return [
         File(sibling(location, system, name), _size(system, name, found[name]))
         for name in sorted(found, key=natural_order)

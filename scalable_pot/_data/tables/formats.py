@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
-from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -36,20 +36,22 @@ from scalable_pot._data.tables.part import (
 from scalable_pot._data.tables.selection import Names, Request, Roles, select
 from scalable_pot._data.tables.sources import Source
 from scalable_pot._errors import log
+from scalable_pot._types import Ints
 
 _SAMPLE_ROWS = 20_000
 _TRIED_CELLS = 200
 _MOST_UNITS = 5  # More endings than this make codes, such as the seats 12A to 12F.
 _SERIAL_DAY = r"^(3[3-9]|4\d|50)\d{3}([.,]\d+)?$"  # From 1990 to 2039.
+_WITH_UNIT = r"^\W*\d+([.,]\d+ ?| )\pL{1,7}$"
 _CLASS = (  # 3+, <5, 2-10, 5 or more
     r"\d ?\+|[<>≤≥]=? ?\W?\d|^[\[(].*, ?-?[\di].*\]$|^\[.*\)$"
     r"|\d\pL?\W? ?(-|\x{2013}|to) ?\W?\d+\W?( ?\pL+)?$"
-    r"|more|less|over|under|plus|above|below|older"
+    r"|(\b|\d)(more|less|over|under|plus|above|below|older)\b"
 )
 # What is meant as a quantity, even if it makes no number: "5", ~5, 120/80, 5 ft 11, 5 ± 1
 _QUANTITY = (
     r"""^["'=~≈ ]*[-+]?\p{Nd}[\p{Nd},]*(\.\p{Nd}*)?["' ]*$"""
-    r"""|^(\d+ )?[\d.]+( ?[/'x\x{d7}±] ?| \pL{1,4} )[\d.]+\W*\pL{0,4}$"""
+    r"""|^(\d+ )?[\d.]+( ?[/'\x{d7}±] ?| \pL{1,4} )[\d.]+\W*\pL{0,4}$"""
 )
 
 
@@ -79,8 +81,10 @@ def infer_formats(source: Source, roles: Roles, request: Request) -> tuple[Forma
         if form.kind == "category":
             form = replace(form, is_literal=is_typed)
             form = replace(form, levels=first_levels(text, form))
+        elif form.kind == "date":
+            form = _spelled_as(Format("date", century=None), text, request)
         elif form.kind != "number":
-            form = _spelled_as(replace(form, century=None), text, request)
+            form = _spelled_as(form, text, request)
         formats[place] = form
     return tuple(formats)
 
@@ -92,9 +96,8 @@ def match_formats(
     formats = [Format(*(getattr(form, field.name) for field in fields(Format))) for form in like]
     wanted = {at for at, form in enumerate(formats) if form.kind not in ("number", "category")}
     names = {place: source.header.columns[at].name for at, place in roles.places.items()}
-    for place, sample in _sample_cells(
-        source, replace(request, formats=tuple(formats)), wanted
-    ).items():
+    request = replace(request, formats=tuple(formats))
+    for place, sample in _sample_cells(source, request, wanted).items():
         earlier, text = formats[place], _text_of(sample)
         formats[place] = form = _spelled_as(earlier, text, request)
         if not form.date_order and earlier.date_order in likely_orders(tidied(text).drop_null()):
@@ -125,45 +128,44 @@ def _text_format(cells: pa.Array, *, is_typed: bool) -> Format:
         cells.cast(pa.float64())
         return Format("number")
     text = tidied(cells).drop_null()
-    values = text.unique()
+    values, counts = text.value_counts().flatten()
     if not len(values):
         return Format("category" if is_typed and any_match(cells, r"\pL") else "number")
     words = values.filter(pc.invert(pc.is_in(values, pa.array(["true", "false", "inf", "-inf"]))))
     if pc.all(pc.equal(units_of(words), ""), skip_nulls=False, min_count=0).as_py():
         return Format("number")
-    if not pc.is_in(values, pa.array([*ANSWERS])).false_count:
+    if not pc.is_in(values, pa.array([*ANSWERS])).false_count or not any_match(values, r"\p{Nd}"):
         return Format("category")
     if kind := text_kind(text):
         return Format(kind)
-    unit = _usual_unit(text, values)
+    unit = _usual_unit(values, counts.to_numpy())
     return Format("category") if unit is None else Format("number", unit=unit)
 
 
-def _usual_unit(text: pa.Array, values: pa.Array) -> str | None:
-    """The unit of a column of quantities, "" if they have none; None if they are no quantities."""
-    units = units_of(text)
-    counts = Counter(units.drop_null().to_pylist())
-    unit, count = max(((u, n) for u, n in counts.items() if u), key=itemgetter(1), default=("", 0))
-    if 10 * count < counts[""] and not (unit == "%" or is_currency(unit)):
-        unit = ""  # a stray cell
+def _usual_unit(values: pa.Array, cells: Ints) -> str | None:
+    """The unit of quantities, "" if they have none; None for levels. `cells` counts each value."""
     pairs = matching(values, PAIRS)
     if 2 * len(pairs) > len(values) and (len(pairs) > MANY_VALUES or any_match(pairs, r"[ ,.]")):
         return ""
+    units, counts = units_of(values).to_pylist(), Counter[str | None]()
+    for unit, count in zip(units, cells.tolist(), strict=True):
+        counts[unit] += count
+    named = [unit for unit, _ in counts.most_common() if unit]
+    signs = [unit for unit in named if unit == "%" or is_currency(unit)]
+    usual = named[0] if named and (signs or 10 * counts[named[0]] >= counts[""]) else ""
+    is_bare = pc.match_substring_regex(values, _QUANTITY).to_numpy(zero_copy_only=False)
 
     # Of many values most must be numbers, even where one stray word fills most of the column.
-    is_quantity = pc.or_(units_of(values).is_valid(), pc.match_substring_regex(values, _QUANTITY))
-    if is_quantity.true_count > max(MANY_VALUES, len(values) / 2):
+    if np.sum(is_bare | [unit is not None for unit in units]) > max(MANY_VALUES, len(values) / 2):
         endings = units_of(matching(values, r"^\d+\pL+$")).unique()
-        return None if len(endings) > _MOST_UNITS else unit
+        return None if len(endings) > _MOST_UNITS else usual
 
-    # A few values are levels, unless the cells are mostly numbers and the rest are no classes.
-    if any_match(values.filter(pc.invert(is_quantity)), _CLASS) or any_match(values, r"\d ?more"):
-        return None
-    if unit and len(counts) == 1 and not units.null_count:
-        return None if any_match(values, r"^\d+(\pL|st|nd|rd|th)$") else unit
-    numbers = sum(n for u, n in counts.items() if u == "%" or is_currency(u))
-    numbers += len(matching(text, _QUANTITY))
-    return unit if 2 * numbers >= len(text) else None
+    # A few values are levels, unless most cells are numbers and the others are no classes.
+    # An ending is no unit in 4G or 2nd, nor in 4wd if there is also an fwd.
+    is_code = any_match(values, r"^\d+\pL+$" if None in counts else r"^\d+(\pL|st|nd|rd|th)$")
+    counted = named if len(named) == 1 and not is_code else signs
+    numbers = cells[is_bare | [unit == "" or unit in counted for unit in units]].sum()
+    return usual if 2 * numbers >= cells.sum() and not any_match(values, _CLASS) else None
 
 
 def _spelled_as(form: Format, cells: pa.Array, request: Request) -> Format:
@@ -188,8 +190,10 @@ def _doubt(form: Format, text: pa.Array) -> str | None:
     """What to tell the user about a column that may be meant in another way."""
     if form.kind == "category":
         values = tidied(text).drop_null().unique()
-        alike = matching(values, r"^\W*\d|\b(19|20)\d\d\b")
-        if len(alike) - len(matching(alike, _CLASS)) > max(MANY_VALUES, len(values) / 2):
+        alike = matching(values, r"^\W*\d|\b(19|20)\d\d\b|\d[.,]\d\d$")
+        if len(alike) <= MANY_VALUES:  # Then only quantities in several units are remarkable.
+            alike = values[:0] if any_match(values, _CLASS) else matching(values, _WITH_UNIT)
+        if len(alike) > len(values) / 2:
             return (
                 f"is read as a category, though it has cells such as {alike[0].as_py()[:40]!r}; "
                 "if they are numbers or dates, write them like 1234.5 or 2024-01-31"

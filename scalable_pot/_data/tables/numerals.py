@@ -1,6 +1,7 @@
 """Numbers: typed, or written as text with either decimal mark, a currency or a unit."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -29,13 +30,13 @@ _PROBED_CELLS = 1000
 
 _DIGITS = rf"(?:\d+|\d{{1,3}}(?:,\d\d)*(?:[.,{_SPACERS}]\d{{3}})+)(?:[.,]\d*)?|[.,]\d+"
 _AROUND_DIGITS = rf"^(?P<before>\D*?)(?P<digits>(?:{_DIGITS})(?:e[-+]?\d+)?)(?P<after>\D*|\D+[23])$"
-_CURRENCY = r"[a-z]{,2}[$¢-¥฿\u20a0-\u20bf]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|rs\.|zł"
-_UNIT = r"[%‰°℃]|°?[^\W\d_]{1,10}[23]?(?:/[^\W\d_]{1,4}[23]?)?\.?"
-# What may stand around the digits, shown as 0: -$0, ($0), $(0), 0-, 0 €, 0 km/h
-_AFFIXES = re.compile(
-    rf"([-+(]?) ?({_CURRENCY})? ?([-(]?) ?0 ?(\)?) ?"
-    rf"((?:k|m|bn?)? ?(?:{_CURRENCY})|{_UNIT})? ?([-)]?)"
+_CURRENCY = (
+    r"[a-z]{,2}[$¢-¥฿\u20a0-\u20bf]|kr\.?|rs\.|zł"
+    r"|usd|eur|gbp|jpy|cny|chf|cad|aud|nzd|hkd|sgd|inr|krw|sek|nok|dkk|pln|czk|brl|mxn|zar|aed"
 )
+_UNIT = r"[%‰°/$¢-¥\u20a0-\u20bf]?(?:[^\W\d_]|[ ./]){,16}[23]?"
+# What may stand around the digits, shown as 0: -$0, ($0), $(0), 0-, 0 €, 0 km/h
+_AFFIXES = re.compile(rf"([-+(]?) ?({_CURRENCY})? ?([-(]?) ?0 ?(\)?) ?({_UNIT}|[km]?€) ?([-)]?)")
 _MULTIPLIER = re.compile(r"[%‰]|\W*(k|m|b|bn|mn|million|billion)\W*")
 PAIRS = r"^[\[({]?\d+: ?[-+.\de]+([ ,;]+\d+: ?[-+.\de]+)*[\])}]?(/\d+)?$"
 
@@ -158,11 +159,10 @@ def without_unit(cells: pa.Array, unit: str) -> pa.Array:
     numerals, units = _split(tidied(cells))
     found = units.drop_null().unique().to_pylist()
     unit = unit or next(filter(is_currency, found), "")  # which changes no number's meaning
-    fits = pc.equal(units, unit)
-    if _MULTIPLIER.fullmatch(unit):  # Beside 12% a bare 0.5 is either of two numbers.
-        fits = pc.or_(fits, pc.match_substring_regex(numerals, r"^0([.,]0*)?$"))
-    else:
-        fits = pc.or_(fits, pc.equal(units, ""))
+    # A whole column may lack the unit. But beside 12% or 12k, a bare 0.5 is either of two numbers.
+    is_optional = is_currency(unit) or not (unit in found or _MULTIPLIER.fullmatch(unit))
+    is_zero = pc.match_substring_regex(numerals, r"^0([.,]0*)?$")
+    fits = pc.or_(pc.equal(units, unit), pc.equal(units, "") if is_optional else is_zero)
     if (row := pc.index(fits, False).as_py()) >= 0:
         raise BadCellError(row, _other_unit(cells[row].as_py(), unit))
     if unit in ("$", "£", "¥", "₹"):  # are not counted in thousandths
@@ -185,11 +185,12 @@ def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _sign_and_unit(affixes: str) -> tuple[str, str] | None:
-    if not (match := _AFFIXES.fullmatch(" ".join(affixes.replace("\u2212", "-").split()))):
+    affixes = unicodedata.normalize("NFKC", affixes).lower().replace("\u2212", "-")
+    if not (match := _AFFIXES.fullmatch(" ".join(affixes.split()))):
         return None
     first, currency, second, third, unit, last = match.groups("")
     sign = {"": "", "+": "", "-": "-", "()": "-"}.get(first + second + third + last)
-    unit = re.sub(r"(?<=[a-z]{2})s?\.?$", "", unit)  # 1 year, 2 years
+    unit = re.sub(r"(?<=[a-z]{2})s?\.?$", "", unit.strip())  # 1 year, 2 years
     return None if sign is None else (sign, currency + unit)
 
 

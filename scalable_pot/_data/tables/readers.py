@@ -8,8 +8,7 @@ from scalable_pot._data.tables.delimited import DelimitedPart
 from scalable_pot._data.tables.files import PACKED, File, find_files
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Part
-from scalable_pot._data.tables.text import JsonPart
-from scalable_pot._data.tables.typed import ArrowFilePart, parquet_parts
+from scalable_pot._data.tables.typed import ArrowFilePart, JsonPart, parquet_parts
 from scalable_pot._errors import InputError
 from scalable_pot._stores.locations import file_name, is_web, resolve
 

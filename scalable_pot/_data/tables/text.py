@@ -1,28 +1,27 @@
-"""Text files as blocks of whole lines, and the simplest such table: JSON Lines."""
+"""Text files: from bytes to blocks of whole lines, and from those to records of cells."""
 
+import csv
 import io
-import json
 import re
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import chain, islice
+from functools import cached_property
 from typing import IO, Any
 
 import chardet
 import pyarrow as pa
-import pyarrow.json
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
 from scalable_pot._data.tables.files import File, is_damage
 from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import Batch, Column, Header
-from scalable_pot._data.tables.typed import arrow_columns, as_arrow
+from scalable_pot._data.tables.part import Column, Header
 from scalable_pot._errors import InputError
 
 BLOCK_LENGTH = 8_000_000
+BLANK = " \t\x1a"
 
+_RARE_IN_TEXT = "\t|\x01"  # So writers with these delimiters often do without quoting.
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 # A table has too few letters to tell one code page from another, so only the commonest is offered.
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
@@ -126,77 +125,80 @@ def _refuse_other_formats(file: File, start: bytes) -> None:
             raise InputError(f"{file.url} is {name}; {advice}")
 
 
-class JsonPart(TextPart):
-    """One object on each line. Its keys are the columns, and a key that it lacks is a gap."""
+@dataclass(frozen=True)
+class Record:
+    line: int
+    last_line: int
+    cells: list[str]
 
-    def header(self) -> Header | None:
-        return self._header(self._start[1]) if self._start else None
-
-    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        if not self._start:
-            return
-        schema, lines = self._start[0], 0
-        for text in self._text():
-            table = self._parse(text, lines, schema, [at for at in positions if at < len(schema)])
-            for start in range(0, len(table), rows):
-                piece = table.slice(start, rows)
-                cells = {int(at): piece[at].combine_chunks() for at in piece.column_names}
-                cells |= self.file.key_cells(positions, len(schema), len(piece))
-                yield Batch(cells, partial(self._locate, text, lines, start))
-            lines += text.count("\n")
-
-    @cached_property
-    def _start(self) -> tuple[pa.Schema, list[Column]] | None:
-        """The keys in the first block, with the types of their first values."""
-        with closing(self._text()) as blocks:
-            records = self._records(next(blocks, ""), 0)
-        if not (names := [*dict.fromkeys(chain.from_iterable(records))]):
-            return None
-        sample = pa.table([self._column(records, name) for name in names], names)
-        return sample.schema, arrow_columns(sample.schema, sample[:1024])
-
-    def _parse(self, text: str, lines: int, schema: pa.Schema, positions: list[int]) -> pa.Table:
-        """Arrow is quick, but takes no NaN and no change of type, and names no line."""
-        positions = positions or [0]
-        names = [*map(str, positions)]
-        with suppress(pa.ArrowException):
-            table = pa.json.read_json(
-                pa.BufferReader(data := text.encode()),
-                pa.json.ReadOptions(block_size=len(data) + 1, use_threads=False),
-                pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-            )
-            return table.select(positions).rename_columns(names)
-        records = self._records(text, lines)
-        if not self.options.columns and (new := set(chain(*records)) - set(schema.names)):
-            raise InputError(
-                f"{self.file.url} has the key {min(new)!r} only after line {lines:,}; give it in "
-                "the first line too, or choose the features with Columns(columns=...)"
-            )
-        return pa.table([self._column(records, schema[at].name) for at in positions], names)
-
-    def _records(self, text: str, lines: int) -> list[dict[str, Any]]:
-        records = []
-        for number, line in _filled_lines(text, lines):
-            try:
-                records.append(json.loads(line))
-                problem = None if isinstance(records[-1], dict) else "it is no object"
-            except (ValueError, RecursionError) as error:
-                problem = getattr(error, "msg", str(error)).lower()
-            if problem:
-                raise InputError(
-                    f"{self.file.url}, line {number:,} is not JSON Lines ({problem}); write one "
-                    "whole JSON object on each line, with no array around them"
-                )
-        return records
-
-    def _column(self, records: list[dict[str, Any]], name: str) -> pa.Array:
-        return as_arrow([record.get(name) for record in records], self.options.decimal)
-
-    def _locate(self, text: str, lines: int, start: int, row: int) -> str:
-        number, _ = next(islice(_filled_lines(text, lines), start + row, None))
-        return f"{self.file.url}, line {number:,}"
+    @property
+    def is_blank(self) -> bool:
+        """A lone "" is a cell, as pandas writes it."""
+        return self.cells != [""] and not "".join(self.cells).strip(BLANK)
 
 
-def _filled_lines(text: str, lines_before: int) -> Iterator[tuple[int, str]]:
-    numbered = enumerate(text.split("\n"), lines_before + 1)
-    return ((number, line) for number, line in numbered if line.strip())
+def split_records(text: str, delimiter: str) -> Iterator[Record]:
+    """Arrow gives no line numbers, nor rows of unequal length."""
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_LENGTH))
+    reader = csv.reader((line[0] for line in re.finditer(".*\n", text)), delimiter=delimiter)
+    line = 1
+    for cells in reader:
+        yield Record(line, reader.line_num, cells)
+        line = reader.line_num + 1
+
+
+def without_padding(text: str) -> str:
+    """One space between cells, and none around them."""
+    return re.sub(r'(?m)("[^"\n]*")|^ ++| ++$|( ) ++', r"\1\2", text)
+
+
+def with_usual_quotes(text: str, delimiter: str, width: int | None = None) -> str:
+    """Quotes doubled inside quoted cells, where the text escapes them or leaves them bare.
+
+    Spark escapes a quote with a backslash. Many writers of TSV quote nothing, which shows in
+    that every line has the table's `width`.
+    """
+    if '"' not in text:
+        return text
+    mark = re.escape(delimiter)
+    start, end = rf"(?<![^{mark}\n])", rf"(?=[{mark}\n])"
+    if '\\"' in text:
+        doubled = r'"(?:[^"]++|"")*+"'
+        escaped = rf'"((?:[^"\\]++|\\.)*+)"|((?:[^"\\{mark}\n]*+\\")++[^"{mark}\n]*+)'
+        if _reach(text, escaped, mark) > _reach(text, doubled, mark):
+            return re.sub(rf"(?s){start}(?:{escaped}){end}", _unescaped, text)
+    bare = rf'"(?<![^{mark}\n]")(?!(?:[^"{mark}\n]++|"")*+"{end})[^{mark}\n]*+'
+    if delimiter in _RARE_IN_TEXT and re.search(bare, text):
+        widths = {line.count(delimiter) + 1 for line in text.split("\n") if line.strip()}
+        if len(widths) == 1 and 1 not in widths and width in (None, *widths):
+            return re.sub(bare, lambda cell: _quoted(cell[0]), text)
+    return text
+
+
+def open_quote(text: str, delimiter: str) -> int | None:
+    """Where a quoted cell begins that is never closed, whose rows Arrow would swallow silently.
+
+    A cell of several lines must end at its closing quote, or two stray quotes would do the same.
+    """
+    if '"' not in text:
+        return None
+    mark = re.escape(delimiter)
+    inside_a_cell = rf'(?<=[^{mark}\n])"'
+    on_one_line = r'"(?:[^"\n]++|"")*+"'
+    on_several = rf'"(?:[^"]++|"")*+"(?=[{mark}\n])'
+    sound = re.match(rf'(?:[^"]++|{inside_a_cell}|{on_one_line}|{on_several})*+', text)
+    return sound.end() if sound and sound.end() < len(text) else None
+
+
+def _reach(text: str, with_quotes: str, mark: str) -> int:
+    """How far the text consists of cells without quotes, and of cells that match this pattern."""
+    cells = re.match(rf'(?s)(?:(?:[^"{mark}\n]*+|{with_quotes})[{mark}\n])*+', text)
+    return cells.end() if cells else 0
+
+
+def _unescaped(cell: re.Match[str]) -> str:
+    return _quoted(re.sub(r'\\(["\\])', r"\1", cell[1] or cell[2] or ""))
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'

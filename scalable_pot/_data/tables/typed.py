@@ -1,20 +1,23 @@
-"""Tables whose columns have types: Parquet and Arrow files, Arrow tables and pandas frames."""
+"""Tables whose columns have types: Parquet, Arrow and JSON Lines files, and frames in memory."""
 
 import base64
 import json
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice, product
+from functools import cached_property, partial
+from itertools import chain, islice, product
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 
 from scalable_pot._data.tables.files import File, is_damage
 from scalable_pot._data.tables.part import Batch, Column, Header, is_unnamed
+from scalable_pot._data.tables.text import TextPart
 from scalable_pot._data.tables.vectors import vector_length
 from scalable_pot._errors import InputError
 
@@ -40,7 +43,7 @@ class ParquetPart:
             names = [field.name for field in schema if not pa.types.is_primitive(field.type)]
             sample = next(reader.iter_batches(_SAMPLE_ROWS, columns=names, use_threads=False))
         notes = {**(schema.metadata or {}), **(metadata.metadata or {})}
-        columns = arrow_columns(schema.with_metadata(notes), pa.Table.from_batches([sample]))
+        columns = _arrow_columns(schema.with_metadata(notes), pa.Table.from_batches([sample]))
         return Header(self.file.url, columns + self.file.key_columns())
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
@@ -115,7 +118,9 @@ class ArrowFilePart:
         with closing(self._tables(_SAMPLE_ROWS)) as tables:
             if (sample := next(tables, None)) is None:
                 return None
-        return Header(self.file.url, arrow_columns(sample.schema, sample) + self.file.key_columns())
+        return Header(
+            self.file.url, _arrow_columns(sample.schema, sample) + self.file.key_columns()
+        )
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         start = 0
@@ -126,21 +131,92 @@ class ArrowFilePart:
             start += len(table)
 
     def _tables(self, rows: int) -> Generator[pa.Table]:
-        """The stored batches, which are often short, joined and cut into runs of `rows`."""
+        """The stored batches, which are often short, joined into runs of at most `rows`."""
         is_stream = not self.file.signature().startswith(b"ARROW1")
         with self.file.open() as stream, _damage_explained(self.file, "Arrow"):
             stored = reader = pa.ipc.open_stream(stream) if is_stream else pa.ipc.open_file(stream)
             if not is_stream:
                 stored = map(reader.get_batch, range(reader.num_record_batches))
-            held = reader.schema.empty_table()
+            held, length, size = [], 0, 0
             for batch in stored:
                 batch.validate(full=True)  # Arrow trusts the offsets in a file.
-                held = pa.concat_tables([held, pa.Table.from_batches([batch])])
-                while len(held) >= rows or (len(held) and held.nbytes > PART_BYTES):
-                    yield held[:rows]
-                    held = held[rows:]
-            if len(held):
-                yield held
+                held.append(batch)
+                length, size = length + len(batch), size + batch.nbytes
+                if length >= rows or size > PART_BYTES:
+                    yield from _runs(pa.Table.from_batches(held), rows)
+                    held, length, size = [], 0, 0
+            yield from _runs(pa.Table.from_batches(held, reader.schema), rows)
+
+
+class JsonPart(TextPart):
+    """One object on each line. Its keys are the columns, and a key that it lacks is a gap."""
+
+    def header(self) -> Header | None:
+        return self._header(self._start[1]) if self._start else None
+
+    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
+        if not self._start:
+            return
+        schema, lines = self._start[0], 0
+        for text in self._text():
+            table = self._parse(text, lines, schema, [at for at in positions if at < len(schema)])
+            for start in range(0, len(table), rows):
+                piece = table.slice(start, rows)
+                cells = {int(at): piece[at].combine_chunks() for at in piece.column_names}
+                cells |= self.file.key_cells(positions, len(schema), len(piece))
+                yield Batch(cells, partial(self._locate, text, lines, start))
+            lines += text.count("\n")
+
+    @cached_property
+    def _start(self) -> tuple[pa.Schema, list[Column]] | None:
+        """The keys in the first block, with the types of their first values."""
+        with closing(self._text()) as blocks:
+            records = self._records(next(blocks, ""), 0)
+        if not (names := [*dict.fromkeys(chain.from_iterable(records))]):
+            return None
+        sample = pa.table([self._column(records, name) for name in names], names)
+        return sample.schema, _arrow_columns(sample.schema, sample[:_SAMPLE_ROWS])
+
+    def _parse(self, text: str, lines: int, schema: pa.Schema, positions: list[int]) -> pa.Table:
+        """Arrow is quick, but takes no NaN and no change of type, and names no line."""
+        positions = positions or [0]
+        names = [*map(str, positions)]
+        with suppress(pa.ArrowException):
+            table = pa.json.read_json(
+                pa.BufferReader(data := text.encode()),
+                pa.json.ReadOptions(block_size=len(data) + 1, use_threads=False),
+                pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            )
+            return table.select(positions).rename_columns(names)
+        records = self._records(text, lines)
+        if not self.options.columns and (new := set(chain(*records)) - set(schema.names)):
+            raise InputError(
+                f"{self.file.url} has the key {min(new)!r} only after line {lines:,}; give it in "
+                "the first line too, or choose the features with Columns(columns=...)"
+            )
+        return pa.table([self._column(records, schema[at].name) for at in positions], names)
+
+    def _records(self, text: str, lines: int) -> list[dict[str, Any]]:
+        records = []
+        for number, line in _filled_lines(text, lines):
+            try:
+                records.append(json.loads(line))
+                problem = None if isinstance(records[-1], dict) else "it is no object"
+            except (ValueError, RecursionError) as error:
+                problem = getattr(error, "msg", str(error)).lower()
+            if problem:
+                raise InputError(
+                    f"{self.file.url}, line {number:,} is not JSON Lines ({problem}); write one "
+                    "whole JSON object on each line, with no array around them"
+                )
+        return records
+
+    def _column(self, records: list[dict[str, Any]], name: str) -> pa.Array:
+        return _as_arrow([record.get(name) for record in records], self.options.decimal)
+
+    def _locate(self, text: str, lines: int, start: int, row: int) -> str:
+        number, _ = next(islice(_filled_lines(text, lines), start + row, None))
+        return f"{self.file.url}, line {number:,}"
 
 
 @dataclass(frozen=True)
@@ -150,7 +226,7 @@ class ArrowPart:
     def header(self) -> Header | None:
         if not self.table.num_rows:
             return None
-        return Header("the table", arrow_columns(self.table.schema, self.table[:_SAMPLE_ROWS]))
+        return Header("the table", _arrow_columns(self.table.schema, self.table[:_SAMPLE_ROWS]))
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         for start in range(0, self.table.num_rows, rows):
@@ -183,7 +259,7 @@ class FramePart:
             yield Batch(cells, _locator(self.origin, start))
 
 
-def arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
+def _arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
     """The columns of a schema. `sample` holds the first rows of those that may hold vectors."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     categorical = _categoricals(schema)
@@ -198,7 +274,7 @@ def arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
     ]
 
 
-def as_arrow(values: Any, decimal: str | None) -> pa.Array:
+def _as_arrow(values: Any, decimal: str | None) -> pa.Array:
     """A series or a list. Mixed objects, periods and intervals go the way of a text file."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         cells = pa.array(values, from_pandas=True)
@@ -215,7 +291,9 @@ def _categoricals(schema: pa.Schema) -> set[str]:
     if b"ARROW:schema" in notes:
         fields += pa.ipc.read_schema(pa.py_buffer(base64.b64decode(notes[b"ARROW:schema"])))
     names = {field.name for field in fields if pa.types.is_dictionary(field.type)}
-    features = json.loads(notes.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    names |= {one["name"] for one in described if one.get("pandas_type") == "categorical"}
+    features = json.loads(notes.get(b"huggingface", "{}")).get("info", {}).get("features") or {}
     return names | {
         name
         for name, feature in features.items()
@@ -234,7 +312,7 @@ def _arrow_cells(table: pa.Table | pa.RecordBatch, position: int | str) -> pa.Ar
     # Arrow knows periods and intervals only once pandas has handed it some.
     pa.array(pd.period_range("2000", periods=1, freq="D"))
     kind = pa.ipc.read_schema(pa.schema([field]).serialize()).field(0).type
-    return as_arrow(pd.Series(kind.to_pandas_dtype().__from_arrow__(cells)), None)
+    return _as_arrow(pd.Series(kind.to_pandas_dtype().__from_arrow__(cells)), None)
 
 
 def _frame_column(sample: Any, position: int, name: str, dtype: Any) -> Column:
@@ -249,7 +327,7 @@ def _frame_cells(frame: Any, position: int, decimal: str | None = None) -> pa.Ar
     level = position - frame.shape[1]
     values = frame.iloc[:, position] if level < 0 else frame.index.get_level_values(level)
     is_sparse = hasattr(values.array, "to_dense")
-    return as_arrow(values.array.to_dense() if is_sparse else values, decimal)
+    return _as_arrow(values.array.to_dense() if is_sparse else values, decimal)
 
 
 def _spell(value: Any, decimal: str | None) -> str:
@@ -258,6 +336,15 @@ def _spell(value: Any, decimal: str | None) -> str:
         return str(value.ravel().tolist())
     text = str(value).encode(errors="replace").decode()  # Arrow takes no half of an emoji.
     return text.replace(".", decimal or ".") if isinstance(value, Number) else text
+
+
+def _filled_lines(text: str, lines_before: int) -> Iterator[tuple[int, str]]:
+    numbered = enumerate(text.split("\n"), lines_before + 1)
+    return ((number, line) for number, line in numbered if line.strip())
+
+
+def _runs(table: pa.Table, rows: int) -> Iterator[pa.Table]:
+    return (table.slice(start, rows) for start in range(0, len(table), rows))
 
 
 def _locator(origin: str, start: int) -> Callable[[int], str]:

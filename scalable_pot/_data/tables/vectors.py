@@ -19,17 +19,18 @@ from scalable_pot._data.tables.part import (
 )
 from scalable_pot._types import Array
 
-_ENTRIES = r"(?:[-+.,\de\s]++|nan|none|null|inf)*+"
+_ENTRIES = r"(?:[-+.,\de\s]++|nan|none|null|inf|true|false)*+"
 _VECTOR = re.compile(rf"[\[{{]{_ENTRIES}[\]}}]|\(\d{{1,9}}, ?\[{_ENTRIES}\], ?\[{_ENTRIES}\]\)")
-_WRAPPINGS = {  # as NumPy and PyTorch print them: array([1.5]), [np.float32(1.5)] and [[1.5]]
+_WRAPPINGS = {  # as NumPy and PyTorch print them: array([1.5]), [np.float32(1.5)] and matrices
     r"(?s)^(?:array|tensor)\((\[.*\])[^\]]*\)$": r"\1",
     r"np\.\w+\(([^)]*)\)": r"\1",
+    r"\]+,?\n\s*\[+": " ",
     r"(?s)^\[+(\[[^][]*\])\]+$": r"\1",
 }
 
 # [1.5, 2] or, as Spark writes a sparse vector, (size,[indices],[values]).
 _PARTS = r"(?s)^(?:\((?P<size>\d{1,9}), ?\[(?P<indices>[\d, ]*)\], ?)?[\[{](?P<values>.*)[\]}]\)?$"
-_RANGE = re.compile(r"\[\d+ ?- ?\d+\]|\([^][()]+\]|\[[^][()]+\)")  # [18-25], (0,10] or [0,10)
+_RANGE = re.compile(r"\[\d+(-| - )\d+\]|\([^][()]+\]|\[[^][()]+\)")  # [18-25], (0,10] or [0,10)
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 

@@ -186,6 +186,8 @@ def german(value):
         lambda v: f"{v} km/h",
         lambda v: f"{v} m²",
         lambda v: f"{v}°C",
+        lambda v: f"{v} sq ft",
+        lambda v: f"${v}/hr",
     ],
 )
 @pytest.mark.parametrize("sep", ",;")
@@ -249,9 +251,10 @@ def test_index_value_pairs_are_named(read, csv, rng, spelling):
         read(csv([*map(spelling.format, rng.integers(0, 5, ROWS))]))
 
 
-def test_many_levels_of_digits_are_pointed_out(read, csv, log, rng):
-    read(csv([f"1.{minor}.0-rc" for minor in rng.integers(0, 30, 5 * ROWS)]))
-    assert "column 'x' is read as a category, though it has cells such as '1." in log.text
+@pytest.mark.parametrize("levels", [[f"1.{at}.0-rc" for at in range(30)], ["1 year", "18 months"]])
+def test_levels_that_look_like_numbers_are_pointed_out(read, csv, log, rng, levels):
+    read(csv(rng.choice(levels, 5 * ROWS)))
+    assert "column 'x' is read as a category, though it has cells such as '1" in log.text
 
 
 @pytest.mark.parametrize("share", [0.1, 0.9])

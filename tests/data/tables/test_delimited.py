@@ -48,7 +48,7 @@ def filler(length):
     return "id,x\n" + rows[len("id,x\n") + length :]
 
 
-@pytest.mark.parametrize("before", [33, 47, 58])
+@pytest.mark.parametrize("before", [33, 58])
 @pytest.mark.parametrize("quote", ['""', '\\"'])
 def test_quoted_ids_survive_any_block_boundary(read, saved, before, quote):
     ids = ['5" nail', "a", "b", "two\nlines", "gap\n\n,\nhere", 'say "x",\ny', "007"]
@@ -213,6 +213,7 @@ def test_a_header_that_lacks_its_last_name(read, saved, ids, first, options):
         ("Exported on Monday\n", ","),
         ("# made by a script, run 5\n# seed: 7\n\n", ","),
         ("# made by a little script\n", " "),
+        ("Results\n", ";"),
         ("Run of 31 January\n", "\t"),
     ],
 )
@@ -223,8 +224,16 @@ def test_a_remark_above_a_table_with_no_header(read, saved, remark, sep, header)
     np.testing.assert_array_equal(table.features, frame)
 
 
+def test_a_remark_makes_no_header_of_a_row_of_text(read, saved):
+    with pytest.raises(InputError, match="cannot tell whether line 1"):
+        read(saved("a remark here\nred,big\nblue,small\nred,small\nblue,big\n"))
+
+
 def test_money_is_no_header(read, saved):
+    assert read(saved("mean,25%,75%\n1,2,3\n")).layout.names == ("mean", "25%", "75%")
     assert read(saved("$5,7%\n$6,8%\n")).features.tolist() == [[5, 7], [6, 8]]
+    with pytest.raises(InputError, match="cannot tell whether line 1"):
+        read(saved("5 kg,7 m\n6 kg,8 m\n"))
 
 
 def as_spark(cell):

@@ -103,6 +103,8 @@ def test_impossible_date_is_named(read):
         (["unknown"] * 99 + [f"{at}.5" for at in range(30)], "row 1.*'unknown'"),
         ([' "5"', ' "5"', ' "7"'], "row 1.*5.*"),
         (["$5", "$5", "€7"], "row 3.*'€7'"),
+        (["5 kg", "7 kg", "unknown"], "row 3.*'unknown'"),
+        ([f"{at % 30}{'a' * (at % 4 == 3)}" for at in range(99)], "row 2.*'1'"),
         (["5%", "7%", "0.5"], "row 3.*'0.5'"),
         ([f"{at % 30} kg" for at in range(99)] + ["5 lb"], "row 100.*'5 lb'"),
         ([f"{100 + at % 30}/80" for at in range(99)], "row 1.*'100/80'"),
@@ -189,6 +191,7 @@ def test_types_of_pandas(read):
         [repr(np.array(one, np.float32)) for one in VECTORS],
         [str(list(np.array(one))) for one in VECTORS],
         [str(np.array([one])) for one in VECTORS],
+        [repr(np.array([one]).T) for one in VECTORS],
         ["tensor([ 1.5000,  0.0000, -2.0000])", "tensor([0., 0., 0.])", "tensor([0, 4, 0])"],
         ["{1.5,0,-2}", "{0,0,0}", "{0,4,0}"],
         ["(3,[0,2],[1.5,-2.0])", "(3,[],[])", "[0.0,4.0,0.0]"],
@@ -200,6 +203,11 @@ def test_vectors_in_a_cell(read, saved, cells, delimiter):
     table = read(saved(text), id_column="id")
     assert np.asarray(table.features).tolist() == VECTORS
     assert not table.layout.is_mixed
+
+
+def test_printed_vectors_of_whole_numbers_and_of_flags(read):
+    frame = pd.DataFrame({"v": ["[1 -2]", "[3 4]"], "w": ["[ True False]", "[False  True]"]})
+    assert read(frame).features.tolist() == [[1, -2, 1, 0], [3, 4, 0, 1]]
 
 
 def test_spark_vectors(read, tmp_path):

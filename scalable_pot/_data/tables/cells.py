@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from scalable_pot._data.tables.dates import read_seconds
-from scalable_pot._data.tables.levels import LevelNames, Tally, read_levels
+from scalable_pot._data.tables.levels import Levels, Tally
 from scalable_pot._data.tables.numerals import Numerals, without_unit
 from scalable_pot._data.tables.part import BadCellError, Batch, Header, is_text, plain
 from scalable_pot._data.tables.selection import Request, Roles
@@ -29,6 +29,16 @@ class CellReader:
         self.tallies: dict[int, Tally] = {}  # by the feature's place
         self._header, self._roles, self._request = header, roles, request
         self._formats = {at: request.formats[place] for at, place in roles.places.items()}
+        self._levels = {
+            at: Levels(
+                form,
+                is_typed=header.delimiter is None,
+                is_later=request.is_later,
+                is_categorical=header.columns[at].is_categorical,
+            )
+            for at, form in self._formats.items()
+            if form.kind == "category"
+        }
         decimal = request.options.decimal
         usual = "," if header.delimiter == ";" else "."
         self._numerals = Numerals(decimal, usual, grouped=decimal is not None)
@@ -100,11 +110,7 @@ class CellReader:
             return self._numerals.read(cells, form.unit)
         if form.kind != "category":
             return read_seconds(cells, form)
-        is_typed, column = self._header.delimiter is None, self._header.columns[position]
-        names = LevelNames(form, is_typed=is_typed, is_later=self._request.is_later)
-        codes, tally = read_levels(
-            cells, names, are_codes=column.is_categorical or names.are_padded
-        )
+        codes, tally = self._levels[position].read(cells)
         place = self._roles.places[position]
         self.tallies[place] = self.tallies[place] + tally if place in self.tallies else tally
         return codes

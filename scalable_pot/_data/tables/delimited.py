@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
-from scalable_pot._data.tables.dialect import Dialect, detect_dialect
+from scalable_pot._data.tables.dialect import Dialect, bare_cells, detect_dialect
 from scalable_pot._data.tables.part import Batch, Header
 from scalable_pot._data.tables.text import (
     BLANK,
@@ -145,7 +145,7 @@ class _Block:
         names = self.dialect.names
         if record.is_blank or not names or record.cells[-1].strip() not in names:
             return not record.is_blank
-        cells = [cell.strip(' "\ufeff') for cell in record.cells]
+        cells = bare_cells(record.cells)
         if cells != names and sorted(cells) == sorted(names):
             raise InputError(
                 f"{self._place(record.line)} repeats the header in another order; "

@@ -70,6 +70,11 @@ def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
     return Dialect(columns, is_named, names, delimiter, skip, padded)
 
 
+def bare_cells(cells: list[str]) -> list[str]:
+    """Less padding, and the byte order mark and quotes that a joined file may start with."""
+    return [cell.strip(' "\ufeff') for cell in cells]
+
+
 def _cut(text: str, skip: int, origin: str, options: Columns) -> tuple[str, bool, list[Record]]:
     """The delimiter, whether it is padding, and the first records that it gives."""
     sample = partial(_sample, skip=skip, origin=origin, options=options)
@@ -201,8 +206,8 @@ def _may_be_data(cells: list[str], rows: list[Record]) -> bool:
         return True
     if cells[1:] and any(is_date(cell.strip().lower()) for cell in cells):
         return True
-    key = name_key(",".join(cells))  # A header may be repeated further down.
-    others = (row.cells for row in rows if name_key(",".join(row.cells)) != key)
+    # Rows that equal it prove nothing, since a header may be repeated.
+    others = (row.cells for row in rows if bare_cells(row.cells) != bare_cells(cells))
     seen = {pair for row in others for pair in enumerate(row) if pair[1]}
     return len(seen.intersection(enumerate(cells))) > max(len(cells) / 2, 1)
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -18,81 +19,13 @@ MANY_VALUES = 20
 
 _LOWEST_CODES = 1024
 _CODE_BYTES = 6
+_REMEMBERED_CELLS = 2**14  # of a column, which spares naming them again in every batch
 _FEWEST_TO_JUDGE = 10
 _GAPS = EMPTY_WORDS - {"none", "nat"}  # an ordinary answer, and a name
 _SYNONYMS = {"true": "yes", "false": "no"}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _LEADING_ZEROS = re.compile(r"^(-?)0{1,40}(?=\d+$)")
 _NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*")
-
-
-class LevelNames:
-    """Gives a cell its level's name, or "" for a gap. Case and padding do not count.
-
-    Another spelling of a known level counts as that level: "t" as "yes" and, in a later table,
-    "7" as "007". Within the first table 007 and 7 are two codes.
-    """
-
-    def __init__(self, form: Format, *, is_typed: bool, is_later: bool) -> None:
-        self._levels, self._is_later = frozenset(form.levels), is_later
-        self._keeps_words = is_typed and form.is_literal
-        self._answers: dict[bool | None, str] = {}
-        if _are_answers(form.levels):
-            known = sorted((name for name in form.levels if name in ANSWERS), key=len)
-            self._answers = {ANSWERS[name]: name for name in known}
-        self._padded: dict[str, list[str]] = defaultdict(list)
-        for name in form.levels:
-            self._padded[_without_zeros(name)].append(name)
-
-    @property
-    def are_padded(self) -> bool:
-        """Whether some level has leading zeros, as codes do."""
-        return any(map(_LEADING_ZEROS.match, self._levels))
-
-    def __call__(self, text: str) -> str:
-        name = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip('"')
-        if whole := _WHOLE_NUMBER.fullmatch(name):
-            name = whole[1]
-        name = _SYNONYMS.get(name, name)
-        if name in self._levels:
-            return name
-        if name in _GAPS and not self._keeps_words:
-            return ""
-        if answer := self._answers.get(ANSWERS.get(name)):
-            return answer
-        if self._is_later and len(alike := self._padded.get(bare := _without_zeros(name), [])) == 1:
-            return alike[0] if bare in (name, alike[0]) else name
-        return name
-
-
-def _are_answers(names: Collection[str]) -> bool:
-    """Whether levels are yes and no, and perhaps "maybe". Beside "m", an "f" is no answer."""
-    if not (others := [name for name in names if name not in ANSWERS]):
-        return True
-    are_words = all(len(name) > 2 and name[0].isalpha() for name in others)
-    return are_words and len(others) <= 2 and _has_yes_and_no(names)
-
-
-def _has_yes_and_no(names: Collection[str]) -> bool:
-    return {True, False} <= {*map(ANSWERS.get, names)}
-
-
-def first_levels(text: pa.Array, form: Format) -> tuple[str, ...]:
-    """The commonest levels in a sample of the first table, with one name for yes and for no."""
-    name_of, counts = LevelNames(form, is_typed=form.is_literal, is_later=False), Counter[str]()
-    for one in text.drop_null().value_counts().to_pylist():
-        counts[name_of(one["values"])] += one["counts"]
-    del counts[""]
-    names = [name for name, _ in counts.most_common(TALLIED_LEVELS)]
-    is_numbered = all(name.lstrip("+-").isdecimal() for name in names)
-    if _are_answers(names) and _has_yes_and_no(names) and not is_numbered:
-        names = [{True: "yes", False: "no", None: name}[ANSWERS.get(name)] for name in names]
-    return tuple(sorted(set(names)))
-
-
-def level_codes(names: Iterable[str]) -> Array:
-    """Hashes that a float64 holds exactly, so that workers need no common list. NaN for a gap."""
-    return np.array([_code(name) if name else np.nan for name in names], np.float64)
 
 
 @dataclass(frozen=True)
@@ -143,23 +76,94 @@ class Tally:
         return None
 
 
-def read_levels(cells: pa.Array, name_of: LevelNames, *, are_codes: bool) -> tuple[Array, Tally]:
-    """Each cell's code, and the tally of the cells."""
-    encoded = as_text(cells).dictionary_encode()
-    names = [*map(name_of, encoded.dictionary.to_pylist())]
-    indices, codes, counts = encoded.indices.to_numpy(), level_codes(names), Counter[str]()
-    for name, count in zip(names, np.bincount(indices).tolist(), strict=True):
-        counts[name] += count
+class Levels:
+    """Reads one column of categories. Case and padding do not count.
+
+    Another spelling of a known level counts as that level: "t" as "yes" and, in a later table,
+    "7" as "007". Within the first table 007 and 7 are two codes.
+    """
+
+    def __init__(
+        self, form: Format, *, is_typed: bool, is_later: bool, is_categorical: bool
+    ) -> None:
+        self._levels, self._is_later = frozenset(form.levels), is_later
+        self._keeps_words = is_typed and form.is_literal
+        self._answers: dict[bool | None, str] = {}
+        if _are_answers(form.levels):
+            known = sorted((name for name in form.levels if name in ANSWERS), key=len)
+            self._answers = {ANSWERS[name]: name for name in known}
+        self._padded: dict[str, list[str]] = defaultdict(list)
+        for name in form.levels:
+            self._padded[_without_zeros(name)].append(name)
+        # Stated levels and padded codes are no numbers that a stray word has made into levels.
+        self._are_codes = is_categorical or any(map(_LEADING_ZEROS.match, form.levels))
+        self._look_up = lru_cache(_REMEMBERED_CELLS)(self._name_and_code)
+
+    def read(self, cells: pa.Array) -> tuple[Array, Tally]:
+        """Each cell's code, and the tally of the cells."""
+        encoded = as_text(cells).dictionary_encode()
+        names, found = zip(*map(self._look_up, encoded.dictionary.to_pylist()), strict=True)
+        indices, codes = encoded.indices.to_numpy(), np.array(found, np.float64)
+        distinct, first, level = np.unique(codes, return_index=True, return_inverse=True)
+        sizes = np.bincount(level, np.bincount(indices)).astype(np.int64)
+        counts = {names[at]: size for at, size in zip(first.tolist(), sizes.tolist(), strict=True)}
+        counts.pop("", None)
+        words = sum((name.count(" ") + 1) * count for name, count in counts.items())
+        lowest = dict(zip(counts, distinct[:_LOWEST_CODES].tolist(), strict=False))
+        numerals = [] if self._are_codes else [lowest[n] for n in lowest if _NUMERAL.fullmatch(n)]
+        frequent = _most_frequent(Counter(counts))
+        tally = Tally(sum(counts.values()), words, frequent, [*lowest.values()], numerals)
+        return codes[indices], tally
+
+    def _name_and_code(self, text: str) -> tuple[str, float]:
+        return (name := self.name_of(text)), _code(name)
+
+    def name_of(self, text: str) -> str:
+        """That of the cell's level, or "" for a gap."""
+        name = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip('"')
+        if whole := _WHOLE_NUMBER.fullmatch(name):
+            name = whole[1]
+        name = _SYNONYMS.get(name, name)
+        if name in self._levels:
+            return name
+        if name in _GAPS and not self._keeps_words:
+            return ""
+        if answer := self._answers.get(ANSWERS.get(name)):
+            return answer
+        if self._is_later and len(alike := self._padded.get(bare := _without_zeros(name), [])) == 1:
+            return alike[0] if bare in (name, alike[0]) else name
+        return name
+
+
+def first_levels(text: pa.Array, form: Format) -> tuple[str, ...]:
+    """The commonest levels in a sample of the first table, with one name for yes and for no."""
+    levels = Levels(form, is_typed=form.is_literal, is_later=False, is_categorical=False)
+    counts = Counter[str]()
+    for one in text.drop_null().value_counts().to_pylist():
+        counts[levels.name_of(one["values"])] += one["counts"]
     del counts[""]
-    words = sum((name.count(" ") + 1) * count for name, count in counts.items())
-    lowest, places = (found[:_LOWEST_CODES] for found in np.unique(codes, return_index=True))
-    numerals = [float(codes[at]) for at in places if _NUMERAL.fullmatch(names[at])]
-    if are_codes:  # and so no numbers that a stray word has turned into levels
-        numerals = []
-    tally = Tally(
-        counts.total(), words, _most_frequent(counts), lowest[~np.isnan(lowest)].tolist(), numerals
-    )
-    return codes[indices], tally
+    names = [name for name, _ in counts.most_common(TALLIED_LEVELS)]
+    is_numbered = all(name.lstrip("+-").isdecimal() for name in names)
+    if _are_answers(names) and _has_yes_and_no(names) and not is_numbered:
+        names = [{True: "yes", False: "no", None: name}[ANSWERS.get(name)] for name in names]
+    return tuple(sorted(set(names)))
+
+
+def level_codes(names: Iterable[str]) -> Array:
+    """Hashes that a float64 holds exactly, so that workers need no common list. NaN for a gap."""
+    return np.array([*map(_code, names)], np.float64)
+
+
+def _are_answers(names: Collection[str]) -> bool:
+    """Whether levels are yes and no, and perhaps "maybe". Beside "m", an "f" is no answer."""
+    if not (others := [name for name in names if name not in ANSWERS]):
+        return True
+    are_words = all(len(name) > 2 and name[0].isalpha() for name in others)
+    return are_words and len(others) <= 2 and _has_yes_and_no(names)
+
+
+def _has_yes_and_no(names: Collection[str]) -> bool:
+    return {True, False} <= {*map(ANSWERS.get, names)}
 
 
 def _without_zeros(name: str) -> str:
@@ -173,5 +177,6 @@ def _most_frequent(counts: Counter[str]) -> dict[str, int]:
     return {name: count - cut for name, count in kept if count > cut}
 
 
-def _code(name: str) -> int:
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=_CODE_BYTES).digest())
+def _code(name: str) -> float:
+    digest = hashlib.blake2b(name.encode(), digest_size=_CODE_BYTES).digest()
+    return int.from_bytes(digest) if name else np.nan

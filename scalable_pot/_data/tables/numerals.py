@@ -36,7 +36,7 @@ _CURRENCY = (
 )
 _UNIT = r"[%‰°/$¢-¥\u20a0-\u20bf]?(?:[^\W\d_]|[ ./]){,16}[23]?"
 # What may stand around the digits, shown as 0: -$0, ($0), $(0), 0-, 0 €, 0 km/h
-_AFFIXES = re.compile(rf"([-+(]?) ?({_CURRENCY})? ?([-(]?) ?0 ?(\)?) ?({_UNIT}|[km]?€) ?([-)]?)")
+_AFFIXES = re.compile(rf"([-+(]?) ?({_CURRENCY})? ?([-(]?) ?0 ?(\)?) ?([km]€|{_UNIT}) ?([-)]?)")
 _MULTIPLIER = re.compile(r"[%‰]|\W*(k|m|b|bn|mn|million|billion)\W*")
 PAIRS = r"^[\[({]?\d+: ?[-+.\de]+([ ,;]+\d+: ?[-+.\de]+)*[\])}]?(/\d+)?$"
 
@@ -175,12 +175,8 @@ def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     before, digits, after = pc.extract_regex(text, _AROUND_DIGITS).flatten()
     affixes = pc.binary_join_element_wise(before, after, "0").dictionary_encode()
     meanings = [*map(_sign_and_unit, affixes.dictionary.to_pylist())]
-    signs, units = (
-        pa.array([meaning and meaning[at] for meaning in meanings], pa.string()).take(
-            affixes.indices
-        )
-        for at in (0, 1)
-    )
+    pair = pa.struct({"sign": pa.string(), "unit": pa.string()})
+    signs, units = pa.array(meanings, pair).take(affixes.indices).flatten()
     return pc.binary_join_element_wise(signs, digits, ""), units
 
 

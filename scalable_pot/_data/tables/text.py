@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import IO, Any
 
 import chardet
+import numpy as np
 import pyarrow as pa
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
@@ -180,7 +181,7 @@ def open_quote(text: str, delimiter: str) -> int | None:
 
     A cell of several lines must end at its closing quote, or two stray quotes would do the same.
     """
-    if '"' not in text:
+    if '"' not in text or _close_on_their_lines(text, delimiter):
         return None
     mark = re.escape(delimiter)
     inside_a_cell = rf'(?<=[^{mark}\n])"'
@@ -188,6 +189,17 @@ def open_quote(text: str, delimiter: str) -> int | None:
     on_several = rf'"(?:[^"]++|"")*+"(?=[{mark}\n])'
     sound = re.match(rf'(?:[^"]++|{inside_a_cell}|{on_one_line}|{on_several})*+', text)
     return sound.end() if sound and sound.end() < len(text) else None
+
+
+def _close_on_their_lines(text: str, delimiter: str) -> bool:
+    """A quick test for the usual case: quotes pair up within a line, and each pair opens a cell."""
+    data = np.frombuffer(text.encode(), np.uint8)
+    marks = np.flatnonzero((data == ord('"')) | (data == ord("\n")))
+    is_quote = data[marks] == ord('"')
+    is_inside = np.logical_xor.accumulate(is_quote)
+    before = data[marks[is_inside] - 1]  # The text ends in a line feed, which serves for its start.
+    opens_a_cell = (before == ord(delimiter)) | (before == ord("\n")) | (before == ord('"'))
+    return bool(is_quote[is_inside].all() and opens_a_cell.all())
 
 
 def _reach(text: str, with_quotes: str, mark: str) -> int:

@@ -8,26 +8,23 @@ from them back to the input, for `excerpts` of the user's own columns.
 """
 
 from scalable_pot._data.tables.excerpts import Excerpt
-from scalable_pot._data.tables.ids import Located, locate, warn_of_unknown
+from scalable_pot._data.tables.ids import locate, warn_of_unknown
 from scalable_pot._data.tables.layout import Layout
 from scalable_pot._data.tables.options import Columns, as_flags
 from scalable_pot._data.tables.origin import Origin
 from scalable_pot._data.tables.pair import read_pair
 from scalable_pot._data.tables.read import Table, read_table
-from scalable_pot._data.tables.readers import input_files, is_table
+from scalable_pot._data.tables.readers import is_table
 from scalable_pot._data.tables.selection import name_key
-from scalable_pot._data.tables.verdicts import Reviewed, read_verdicts
+from scalable_pot._data.tables.verdicts import read_verdicts
 
 __all__ = [
     "Columns",
     "Excerpt",
     "Layout",
-    "Located",
     "Origin",
-    "Reviewed",
     "Table",
     "as_flags",
-    "input_files",
     "is_table",
     "locate",
     "name_key",

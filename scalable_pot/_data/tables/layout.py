@@ -92,12 +92,6 @@ class Layout:
         are_plain = set(encodings) <= {Encoding()}
         return Layout(names, fill, () if are_plain else tuple(encodings))
 
-    @staticmethod
-    def of_numbers(names: tuple[str, ...] | None, formats: Sequence[Format]) -> "Layout":
-        """For a table that may have no gaps."""
-        encodings = {form: Encoding.of(form) for form in set(formats)}
-        return Layout.of(names, None, [encodings[form] for form in formats])
-
     @property
     def is_mixed(self) -> bool:
         return any(encoding.kind != "number" for encoding in self.encodings)

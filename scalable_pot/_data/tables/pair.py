@@ -106,7 +106,7 @@ def _without_unshared(layout: Layout, rows: StagedTable, known: StagedTable) -> 
             log.warning(
                 "Column %r is left out: the known positives share next to no level with the "
                 "unlabeled rows, which have levels such as %r",
-                rows.reading.column(place),
+                rows.reading.feature_columns[place],
                 encoding.levels[0][:40],
             )
             layout = layout.without_levels(place)

@@ -4,18 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from functools import cache, cached_property
+from itertools import pairwise
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
-from scalable_pot._data.blocking import block_rows, spans_of, split
+from scalable_pot._data.blocking import block_rows, spans_of, split, without_rows
 from scalable_pot._data.limits import check_limits
 from scalable_pot._data.matrices import BlockedArray, Matrix
 from scalable_pot._data.tables.cells import refuse
 from scalable_pot._data.tables.formats import declared_categories, infer_formats, match_formats
-from scalable_pot._data.tables.layout import Layout, column_name, fit_layout
+from scalable_pot._data.tables.layout import Encoding, Layout, column_name, fit_layout
 from scalable_pot._data.tables.levels import MANY_VALUES, Tally
 from scalable_pot._data.tables.options import Columns, with_format_of
 from scalable_pot._data.tables.origin import Numbering, Origin
@@ -107,7 +108,7 @@ class Reading:
         It allows empty cells if the first table has means to fill them with. Columns that are
         no features of the first table draw a warning, unless they are `expected`.
         """
-        roles, earlier, has_means = select(source.header, request), request.formats, False
+        roles, earlier = select(source.header, request), request.formats
         _warn_about_columns(source, roles, request, expected)
         width, missing = len(roles.order), request.options.missing
         request = replace(request, names=roles.names or request.names, formats=())
@@ -118,7 +119,6 @@ class Reading:
             doubted = set(range(width)) - declared_categories(source, roles, request)
         elif len(earlier) in (0, width):
             formats = match_formats(source, roles, request, earlier or (Format(),) * width)
-            has_means = request.allow_empty
         else:
             raise InputError(
                 f"{source.header.origin} has {width} feature columns, "
@@ -127,7 +127,7 @@ class Reading:
         if any(form.kind != "number" for form in formats):
             allow_empty = missing != "error"
         else:
-            allow_empty = has_means or missing in ("mean", "indicate")
+            allow_empty = request.allow_empty or missing in ("mean", "indicate")
         request = replace(request, formats=formats, allow_empty=allow_empty, is_later=not is_first)
         return Reading(source, roles, request, frozenset(doubted))
 
@@ -170,10 +170,7 @@ class Reading:
             Origin.of(source, stager, parts, sums, whole.skipped),
         )
 
-    def column(self, place: int) -> str:
-        """The user's name for the column that holds the feature at this place."""
-        return self.feature_columns()[place]
-
+    @cached_property
     def feature_columns(self) -> list[str]:
         """For each feature, before it is encoded, the column that holds it."""
         columns = [self.source.header.columns[at] for at in self.roles.features]
@@ -187,7 +184,7 @@ class StagedTable:
 
     reading: Reading
     values: BlockedArray
-    ids: BlockedArray | None  # In the same stripes.
+    ids: BlockedArray | None  # In the same stripes, until rows are left out.
     tallies: dict[int, Tally]  # Of all rows that were read.
     marked: Ints  # Those of them that the label column marks.
     origin: Origin
@@ -198,15 +195,15 @@ class StagedTable:
 
     def only(self, rows: Ints) -> "StagedTable":
         """These rows, which ascend."""
-        ids = None if self.ids is None else _some_rows(self.ids, rows, np.take)
-        return replace(self, values=_some_rows(self.values, rows, np.take), ids=ids)
+        ids = None if self.ids is None else _only(self.ids, rows)
+        return replace(self, values=_only(self.values, rows), ids=ids)
 
     def without(self, rows: Ints) -> "StagedTable":
         """All but these rows, which ascend."""
         if not len(rows):
             return self
-        values, origin = _some_rows(self.values, rows, np.delete), self.origin.without(rows)
-        ids = None if self.ids is None else _some_rows(self.ids, rows, np.delete)
+        values, origin = without_rows(self.values, rows, self.runner), self.origin.without(rows)
+        ids = None if self.ids is None else without_rows(self.ids, rows, self.runner)
         return replace(self, values=values, ids=ids, origin=origin)
 
     def layout(self, like: Layout | None = None) -> Layout:
@@ -216,7 +213,7 @@ class StagedTable:
             self.compare_levels(like)
             return like
         if not request.allow_empty and all(form.kind == "number" for form in request.formats):
-            return Layout.of_numbers(names, request.formats)
+            return Layout.of(names, None, [*map(cache(Encoding.of), request.formats)])
         indicate = like is None and request.options.missing in (None, "indicate")
         layout = fit_layout(
             self.values, names, request.formats, self.tallies, self.runner, indicate=indicate
@@ -236,7 +233,7 @@ class StagedTable:
         if ids is None and not numbering.counts_up(n):
             numbers = Blocks.of(spans).map(_row_numbers, self.runner.share(numbering))
             ids = BlockedArray((n,), np.dtype(np.int64), spans, numbers)
-        at, columns = reading.roles.id, reading.feature_columns()
+        at, columns = reading.roles.id, reading.feature_columns
         if layout.names is not None:  # which counts a vector as one column
             columns = [*dict(zip(map(column_name, layout.names), columns, strict=True)).values()]
         return Table(
@@ -261,7 +258,7 @@ class StagedTable:
                     "%s, column %r: %.0f %% of the cells hold a level such as %r, "
                     "where the other data has %s",
                     self.reading.source.header.origin,
-                    self.reading.column(place),
+                    self.reading.feature_columns[place],
                     100 * new.total() / counts.total(),
                     new.most_common(1)[0][0][:40],
                     ", ".join(repr(level[:40]) for level in encoding.levels[:4]),
@@ -272,7 +269,8 @@ class StagedTable:
         for place, encoding in enumerate(layout.encodings):
             if not encoding.rare or encoding.levels:
                 continue
-            where = f"{self.reading.source.header.origin}, column {self.reading.column(place)!r}"
+            name = self.reading.feature_columns[place]
+            where = f"{self.reading.source.header.origin}, column {name!r}"
             if place not in self.reading.doubted:
                 raise InputError(
                     f"{where}: no level is common enough to be a feature, so it cannot serve as "
@@ -290,18 +288,14 @@ class StagedTable:
         return whole
 
 
-def _some_rows(array: BlockedArray, rows: Ints, choose: Callable[..., Array]) -> BlockedArray:
-    """`np.take` or `np.delete` these rows, block by block. Blocks that end up empty are dropped."""
-    starts = [stripe.start for stripe in array.stripes]
-    runs = np.split(rows, rows.searchsorted(starts[1:]))
-    offsets = [run - start for run, start in zip(runs, starts, strict=True)]
-    heights = [
-        len(own) if choose is np.take else len(stripe) - len(own)
-        for own, stripe in zip(offsets, array.stripes, strict=True)
-    ]
-    blocks = array.blocks.map(choose, Blocks.of(offsets), 0).pick(np.flatnonzero(heights).tolist())
-    stripes = [range(*ends) for ends in pairwise(accumulate(filter(None, heights), initial=0))]
-    return BlockedArray((sum(heights), *array.shape[1:]), array.dtype, stripes, blocks)
+def _only(array: BlockedArray, rows: Ints) -> BlockedArray:
+    """Blocks that hold none of these rows are not read."""
+    starts = np.array([stripe.start for stripe in array.stripes])
+    blocks, firsts = np.unique(starts.searchsorted(rows, "right") - 1, return_index=True)
+    stripes = [range(*ends) for ends in pairwise([*firsts.tolist(), len(rows)])]
+    offsets = (rows[own] - starts[block] for block, own in zip(blocks, stripes, strict=True))
+    taken = array.blocks.pick(blocks.tolist()).map(np.take, Blocks.of(offsets), 0)
+    return BlockedArray((len(rows), *array.shape[1:]), array.dtype, stripes, taken)
 
 
 def _row_numbers(span: range, numbering: Numbering) -> Ints:
@@ -315,9 +309,8 @@ def _warn_about_columns(
     if ignored := [name for name in roles.ignored if name_key(name) not in usual]:
         extra = ", ".join(map(repr, ignored[:8]))
         log.warning("%s has columns that the other data lacks; ignoring %s", origin, extra)
-    names: Sequence[str] = roles.names or ()
     if request.names is None and options.columns is None:
-        for name in filter(_ID_NAME.search, names):
+        for name in filter(_ID_NAME.search, roles.names or ()):
             if name not in options.categorical:
                 log.warning(
                     "%s: column %r counts as a feature; if it names rows, pass it to "

@@ -26,6 +26,7 @@ _MOST_VALUES = 2**25  # of the rows that the coordinator takes
 _PROBED = 256  # rows
 _RIVALS = 5  # coarse rows that a window takes in
 _RADIUS = 2.0  # of the box, in windows of its own and usual ones
+_TINY = 1e-300
 
 
 class NestedCells(NamedTuple):
@@ -45,22 +46,17 @@ class NestedCells(NamedTuple):
             low = np.minimum.reduceat(points, first)
             extent = np.maximum.reduceat(points, first) - low
             axis = extent.argmax(axis=1)[cell]
-            along = (points[np.arange(len(cell)), axis] - low[cell, axis]) / extent[
-                cell, axis
-            ].clip(1e-300)
-            moved = np.argsort(2 * cell + along, kind="stable")
-            costs = np.nan_to_num(costs, posinf=0.0)
-        points, order = points[moved], order[moved]
+            along = points[np.arange(len(cell)), axis] - low[cell, axis]
+            moved = np.argsort(2 * cell + along / extent[cell, axis].clip(_TINY), kind="stable")
+            points, order = points[moved], order[moved]
         return NestedCells(order, points, weight[order])
 
     def coarsened(self, halvings: int) -> tuple[Ints, Floats]:
         """For cells of about 2 ** halvings points: each one's most central, and its weight."""
         first, cell = _runs(len(self.order), max(round(np.log2(len(self.order))) - halvings, 0))
         weight = np.add.reduceat(self.weight, first)
-        centre = (
-            np.add.reduceat(self.points * self.weight[:, None], first)
-            / weight.clip(1e-300)[:, None]
-        )
+        moment = np.add.reduceat(self.points * self.weight[:, None], first)
+        centre = moment / weight.clip(_TINY)[:, None]
         distance = np.abs(self.points - centre[cell]).sum(axis=1)
         central = np.flatnonzero(distance == np.minimum.reduceat(distance, first)[cell])
         return self.order[central[np.searchsorted(central, first)]], weight
@@ -73,9 +69,8 @@ def rate_to_coarsen(levels: Levels, probe: Floats) -> float | None:
     pairs are forbidden, since one member then says little about its cell.
     """
     n, m = len(levels.rows), len(levels.balanced.columns)
-    rate = min(
-        (rate for rate in levels.sample_rates() if rate * n >= _ROWS_PER_COLUMN * m), default=1.0
-    )
+    ample = [rate for rate in levels.sample_rates() if rate * n >= _ROWS_PER_COLUMN * m]
+    rate = min(ample, default=1.0)
     is_large = min(rate * n / 2, m) >= 2**_HALVINGS * levels.limits.coarse_cells
     fits = rate * n * max(levels.rows.cells, _LANDMARKS) <= _MOST_VALUES
     return rate if is_large and fits and np.isfinite(probe).all() else None
@@ -84,27 +79,17 @@ def rate_to_coarsen(levels: Levels, probe: Floats) -> float | None:
 def coarse_guess(levels: Levels, rate: float, improve: Callable[[Level, Guess], Guess]) -> Guess:
     """Prices for the level with this share of the rows. `improve` solves one coarse problem."""
     balanced, level, rows = levels.balanced, levels.level(rate), levels.gathered(rate)
-    costs, values, n, m = (
-        balanced.costs,
-        rows.part.values,
-        len(rows.part.index),
-        len(balanced.columns),
-    )
-    rng, weight = (
-        np.random.default_rng(level.seed),
-        np.ones(n) if rows.weight is None else rows.weight,
-    )
-    row_cells = NestedCells.of(costs.take(rng.integers(m, size=_LANDMARKS)).dense(values), weight)
-    column_cells = NestedCells.of(
-        costs.dense(values[rng.integers(n, size=_LANDMARKS)]).T, balanced.columns
-    )
+    costs, values, rng = balanced.costs, rows.part.values, np.random.default_rng(level.seed)
+    n, m = len(rows.part.index), len(costs)
+    of_rows = costs.take(rng.integers(m, size=_LANDMARKS)).dense(values)
+    of_columns = costs.dense(values[rng.integers(n, size=_LANDMARKS)]).T
+    row_cells = NestedCells.of(of_rows, np.ones(n) if rows.weight is None else rows.weight)
+    column_cells = NestedCells.of(of_columns, balanced.columns)
 
     solved, most = None, int(np.log2(min(n, m) / levels.limits.coarse_cells))
     for halvings in reversed(range(_HALVINGS, max(most, _HALVINGS) + 1, _HALVINGS)):
-        (row, weight), (column, columns) = (
-            row_cells.coarsened(halvings),
-            column_cells.coarsened(halvings),
-        )
+        row, weight = row_cells.coarsened(halvings)
+        column, columns = column_cells.coarsened(halvings)
         coarse = replace(balanced, costs=costs.take(column), columns=columns)
         weight = weight / weight.mean() if weight.any() else weight + 1
         some = WeightedRows(Part(np.arange(len(row)), values[row]), weight)
@@ -130,12 +115,8 @@ def _refined(rows: WeightedRows, coarse: Balanced, guess: Guess, fine: Balanced)
     windows = (nearest.max(axis=1, where=np.isfinite(nearest), initial=-np.inf) - prices).clip(0)
     usual = float(np.median(windows)) or float(np.median(guess.windows[:-1]))
     windows = windows.clip(usual / 2, 1e3 * usual)
-    fields = (
-        prices.clip(max=highest) if fine.spare else prices,
-        windows,
-        _RADIUS * (windows + usual),
-    )
-    return Guess(*(np.append(each, 0.0) for each in fields))
+    prices, radius = prices.clip(max=highest if fine.spare else np.inf), _RADIUS * (windows + usual)
+    return Guess(*(np.append(each, 0.0) for each in (prices, windows, radius)))
 
 
 def _runs(count: int, depth: int) -> tuple[Ints, Ints]:

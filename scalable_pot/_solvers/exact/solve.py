@@ -188,10 +188,8 @@ def _estimate(level: Level, guess: Guess, tolerance: Tolerance) -> tuple[Guess, 
     first_bound = state.bound(level)
     while state.sums.load.any() and state.steps < _STEPS_PER_SAMPLE:
         move = loop.propose(level, state)
-        distance, hoped = (
-            level.balanced.distance(move.prices, guess.prices),
-            state.bound(level) + move.gain,
-        )
+        distance = level.balanced.distance(move.prices, guess.prices)
+        hoped = state.bound(level) + move.gain
         if (distance > _RUNAWAY * guess.radius).any():
             break
         if move.has_strayed:

@@ -49,7 +49,7 @@ class File:
     size: int
 
     @contextmanager
-    def open(self, *, in_order: bool = True) -> Iterator[IO[bytes]]:
+    def open(self, kind: str = "a file", *, in_order: bool = True) -> Iterator[IO[bytes]]:
         """Only a reader that goes in order gains from reading ahead on an object store."""
         system, path = resolve(self.url)
         try:
@@ -59,14 +59,20 @@ class File:
             raise InputError(
                 f"cannot open {self.url} ({error}); every worker must be able to read it"
             ) from error
-        with stream:
-            try:
+        try:
+            with stream, outages_as_os_errors():
                 yield stream
-            except ValueError as error:
-                if is_web(self.url) and "range request" in str(error):
-                    problem = "its server does not send ranges of bytes; download it first"
-                    raise InputError(f"cannot read {self.url}: {problem}") from error
+        except (ValueError, OSError, pa.ArrowException) as error:
+            cause = " ".join(str(error).split())
+            if isinstance(error, UnicodeError):
+                advice = "name its encoding with Columns(encoding=...)"
+            elif is_web(self.url) and "range request" in cause:
+                cause, advice = "its server does not send ranges of bytes", "download it first"
+            elif _is_damage(error):
+                advice = "it may be damaged or cut short"
+            else:
                 raise
+            raise InputError(f"{self.url} cannot be read as {kind} ({cause}); {advice}") from error
 
     @property
     def name(self) -> str:
@@ -92,11 +98,6 @@ class File:
         folders = file_name(self.url).split("/")[:-1]
         pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
         return [(unquote(key), "" if text == _HIVE_NULL else unquote(text)) for key, text in pairs]
-
-
-def is_damage(error: Exception) -> bool:
-    """Whether Arrow objects to a file's bytes, as opposed to a disk or a network failing."""
-    return isinstance(error, pa.ArrowException) or (type(error) is OSError and error.errno is None)
 
 
 def find_files(location: str) -> list[File]:
@@ -182,6 +183,11 @@ def _refuse_table_formats(system: Any, names: Iterable[str]) -> None:
                     f"{root} is a table in the {name} format, whose files also hold removed rows; "
                     f"read it with the {name} library and pass the frame, or save it as Parquet"
                 )
+
+
+def _is_damage(error: Exception) -> bool:
+    """Whether Arrow objects to a file's bytes, as opposed to a disk or a network failing."""
+    return isinstance(error, pa.ArrowException) or (type(error) is OSError and error.errno is None)
 
 
 def _is_hidden(name: str) -> bool:

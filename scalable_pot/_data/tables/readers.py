@@ -5,7 +5,7 @@ import re
 import sys
 
 from scalable_pot._data.tables.delimited import DelimitedPart
-from scalable_pot._data.tables.files import PACKED, File, find_files
+from scalable_pot._data.tables.files import PACKED, File
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Part
 from scalable_pot._data.tables.typed import ArrowFilePart, JsonPart, parquet_parts
@@ -36,13 +36,6 @@ def is_table(source: object) -> bool:
         return not any(system.exists(f"{path}/{mark}") for mark in _ZARR_MARKS)
     except OSError as error:
         raise InputError(f"cannot read {location}: {error}") from error
-
-
-def input_files(source: object) -> list[str]:
-    """The absolute paths or URLs of the files that a table is read from; none for other inputs."""
-    if not isinstance(source, str | os.PathLike) or not is_table(source):
-        return []
-    return [file.url for file in find_files(os.fspath(source))]
 
 
 def is_in_memory(source: object) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
-from scalable_pot._data.tables.files import File, is_damage
+from scalable_pot._data.tables.files import File
 from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import Column, Header
 from scalable_pot._errors import InputError
@@ -97,20 +97,10 @@ class TextPart:
 
     @contextmanager
     def _bytes(self) -> Iterator[IO[bytes]]:
-        start, url = self.file.signature(), self.file.url
-        codec = next(
-            (name for magic, name in _COMPRESSIONS.items() if re.match(magic, start)), None
-        )
-        with self.file.open() as raw:
-            try:
-                yield pa.CompressedInputStream(raw, codec) if codec else raw
-            except UnicodeError as error:
-                advice = "name its encoding with Columns(encoding=...)"
-                raise InputError(f"{url} cannot be read as text ({error}); {advice}") from error
-            except OSError as error:
-                if is_damage(error):
-                    raise InputError(f"{url} is damaged or cut short: {error}") from error
-                raise
+        start = self.file.signature()
+        codecs = [name for magic, name in _COMPRESSIONS.items() if re.match(magic, start)]
+        with self.file.open("text") as raw:
+            yield pa.CompressedInputStream(raw, codecs[0]) if codecs else raw
 
 
 def _refuse_other_formats(file: File, start: bytes) -> None:

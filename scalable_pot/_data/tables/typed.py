@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
 
-from scalable_pot._data.tables.files import File, is_damage
+from scalable_pot._data.tables.files import File
 from scalable_pot._data.tables.part import Batch, Column, Header, is_unnamed
 from scalable_pot._data.tables.text import TextPart
 from scalable_pot._data.tables.vectors import vector_length
@@ -89,7 +89,7 @@ class ParquetPart:
 
     @contextmanager
     def _open(self, *, whole: bool = False) -> Iterator[pq.ParquetFile]:
-        with self.file.open(in_order=False) as stream, _damage_explained(self.file, "Parquet"):
+        with self.file.open("Parquet", in_order=False) as stream:
             metadata = pq.read_metadata(stream)
             # A buffer makes Arrow stream pages instead of loading whole row groups. On an
             # object store every page would be a request, so a part that fits comes at once.
@@ -118,9 +118,8 @@ class ArrowFilePart:
         with closing(self._tables(_SAMPLE_ROWS)) as tables:
             if (sample := next(tables, None)) is None:
                 return None
-        return Header(
-            self.file.url, _arrow_columns(sample.schema, sample) + self.file.key_columns()
-        )
+        columns = _arrow_columns(sample.schema, sample)
+        return Header(self.file.url, columns + self.file.key_columns())
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         start = 0
@@ -133,7 +132,7 @@ class ArrowFilePart:
     def _tables(self, rows: int) -> Generator[pa.Table]:
         """The stored batches, which are often short, joined into runs of at most `rows`."""
         is_stream = not self.file.signature().startswith(b"ARROW1")
-        with self.file.open() as stream, _damage_explained(self.file, "Arrow"):
+        with self.file.open("Arrow") as stream:
             stored = reader = pa.ipc.open_stream(stream) if is_stream else pa.ipc.open_file(stream)
             if not is_stream:
                 stored = map(reader.get_batch, range(reader.num_record_batches))
@@ -349,14 +348,3 @@ def _runs(table: pa.Table, rows: int) -> Iterator[pa.Table]:
 
 def _locator(origin: str, start: int) -> Callable[[int], str]:
     return lambda row: f"{origin}, row {start + row + 1:,}"
-
-
-@contextmanager
-def _damage_explained(file: File, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        if not is_damage(error):
-            raise
-        cause = " ".join(str(error).split())
-        raise InputError(f"{file.url} cannot be read as {kind}: {cause}") from error

@@ -272,3 +272,10 @@ def test_an_endless_line_is_refused_before_it_is_read(read, tmp_path):
     (tmp_path / "t.csv.gz").write_bytes(4 * member + b"what comes later is never reached")
     with pytest.raises(InputError, match="line 1 is longer than the limit"):
         read(tmp_path / "t.csv.gz")
+
+
+def test_bytes_that_belie_the_first_block_name_the_option(read, saved):
+    path = saved(filler(0) + "Zoë,2\n", encoding="cp1252")
+    with pytest.raises(InputError, match=r"cannot be read as text.*Columns\(encoding="):
+        read(path, id_column="id")
+    assert read(path, id_column="id", encoding="cp1252").ids[-1] == "Zoë"

@@ -59,7 +59,7 @@ def benchmark(
     from dask.system import CPU_COUNT
 
     from scalable_pot._benchmark.report import Report
-    from scalable_pot._benchmark.scaling import TOY, Sizes, measure_scaling
+    from scalable_pot._benchmark.scaling import TOY, Sizes, measure_scaling, plot_scaling
     from scalable_pot._cli.cluster import connect
     from scalable_pot._solvers.registry import METHODS, choose_method
 
@@ -74,8 +74,6 @@ def benchmark(
         measure_scaling(client, chosen, sizes, workdir or str(out.absolute()), report)
     written = [out / f"{_NAME}.{suffix}" for suffix in ("json", "md")]
     if find_spec("matplotlib"):
-        from scalable_pot._benchmark.plots import plot_scaling
-
         written.append(out / f"{_NAME}.png")
         plot_scaling(report.tables, written[-1])
     else:

@@ -1,1 +1,0 @@
-from scalable_pot._benchmark.scaling import plot_scaling  # noqa: F401

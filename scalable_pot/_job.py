@@ -167,7 +167,8 @@ class Job:
         if self._workspace is not None:
             self._workspace.close(resumable=resumable)
             resumable = resumable or self._workspace.has_run()
-            scratch = self._choose_scratch()  # an earlier attempt may have made it
+            # An earlier attempt may have made one in the workdir. The workspace clears its own.
+            scratch = self._choose_scratch() if self._scratch_parent else None
         if scratch is not None and not resumable:
             scratch.delete_all()
 

@@ -198,8 +198,10 @@ class Folder:
 
     def _delete_draft(self, draft: str) -> None:
         with suppress(OSError), outages_as_os_errors():  # the next writer tries again
-            (self / draft).delete_all()
-            self.delete([draft])
+            self.system.invalidate_cache()
+            if self.system.exists(self._file(draft)):
+                (self / draft).delete_all()
+                self.delete([draft])
 
     def _for_each(self, names: list[str], request: Callable[[str], None]) -> None:
         if self.system.async_impl and len(names) > 1:

@@ -247,3 +247,11 @@ def test_an_array_s_reasons_name_columns_by_number(kind):
     np.save("all.npy", values[40:])
     with pytest.raises(InputError, match=r"has changed|array in Python"):
         pickle.loads(pickle.dumps(result)).export("l.csv", extra=["reasons"])
+
+
+def test_a_frame_names_matches_by_whole_numbers_beside_gaps():
+    known = pd.DataFrame({"id": [2**60 + 1], "x": [0.0]})
+    rows = pd.DataFrame({"id": [1, 2], "x": [0.1, 9.0]})
+    frame = solve_pu(rows, known, count=1, columns=Columns(id_column="id")).to_frame()
+    assert frame.match_id.tolist() == [2**60 + 1, pd.NA]
+    assert frame.match.tolist() == [0, -1]

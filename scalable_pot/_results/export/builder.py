@@ -9,17 +9,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from scalable_pot._data.array_origin import ArrayOrigin
+from scalable_pot._data.matrices import dense, sparse
 from scalable_pot._data.tables import Columns, Excerpt, Layout, Origin, is_table
 from scalable_pot._data.tables.selection import Names
 from scalable_pot._data.tables.sources import Source
 from scalable_pot._errors import InputError
 from scalable_pot._execute.threads import ThreadRunner
+from scalable_pot._learning.explain import explain
 from scalable_pot._results.columns import BY_NAME, IDS, RowColumn, id_cells
 from scalable_pot._results.export.best_rows import Slab
-from scalable_pot._results.export.reasons import Explainer
+from scalable_pot._results.export.formats import as_plain_values
+from scalable_pot._results.model import Model
 from scalable_pot._types import Array
 
 if TYPE_CHECKING:
@@ -35,6 +39,9 @@ _NO_WAY_BACK = (
     "a run from costs, or a store of version 0.2 or earlier, does not lead back to the input's "
     f"columns, so choose one of {', '.join(BY_NAME)}"
 )
+_SIDES = {-1: " (low)", 0: "", 1: " (high)"}
+_LONGEST_VALUE = 60  # characters
+_DIGITS = 4
 
 Cells = Callable[[Slab, Excerpt | None], pa.Array]
 
@@ -45,6 +52,7 @@ class Builder:
     arrays: Sequence[RowColumn]  # the result's own, which it reads
     from_input: Sequence[str] = ()  # the input's columns, which it reads
     layout: Layout | None = None  # if it reads the input's features too, for the reasons
+    with_gaps: Sequence[str] = ()  # the columns of whole numbers that pandas must not make floats
 
     @staticmethod
     def for_frame(own: Sequence[RowColumn], id_name: str, positive_ids: Array | None) -> Builder:
@@ -53,7 +61,10 @@ class Builder:
             columns[column.name] = partial(_own_cells, column)
             if column.named and positive_ids is not None:
                 columns[f"{column.name}_id"] = partial(_named_cells, column, positive_ids)
-        return Builder({_free(id_name, "_id", columns): _id_cells, **columns}, own)
+        has_numbers = positive_ids is not None and positive_ids.dtype.kind in "iu"
+        with_gaps = [f"{column.name}_id" for column in own if column.named and has_numbers]
+        columns = {_free(id_name, "_id", columns): _id_cells, **columns}
+        return Builder(columns, own, with_gaps=with_gaps)
 
     @staticmethod
     def for_export(
@@ -101,14 +112,49 @@ class Builder:
         return pa.table({name: cells(slab, excerpt) for name, cells in self.columns.items()})
 
     def as_frame(self, table: pa.Table) -> pd.DataFrame:
-        """Text is of the type "string". Ids of known positives stay whole numbers beside gaps."""
         import pandas as pd
 
         frame = table.to_pandas(types_mapper={pa.string(): pd.StringDtype()}.get)
-        for name, cells in self.columns.items():
-            if getattr(cells, "func", None) is _named_cells and table[name].type == pa.int64():
-                frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+        for name in self.with_gaps:
+            frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
         return frame
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """Why each row scores high, in words: `Contract = Month-to-month; tenure = 2 (low)`."""
+
+    model: Model  # of a refined run
+    columns: Sequence[str]  # the input's, which the features come from. An array has none.
+
+    @property
+    def shown(self) -> list[str]:
+        """The columns whose values a reason may show: all but the vectors."""
+        features = set(self.model.layout.names or ())
+        return [name for name in self.columns if f"{name}[0]" not in features]
+
+    def __call__(self, excerpt: Excerpt) -> pa.Array:
+        """`excerpt` must hold the features, and the columns that are `shown`."""
+        model = self.model
+        features = (sparse if model.takes == "sparse" else dense)(excerpt.features)
+        if not features.shape[0]:
+            return pa.array([], pa.string())
+        owners = model.layout.origins(model.width)[1]
+        scorer: Any = model.scorer
+        found = explain(scorer, model.scaling(features), scorer.typical, owners)
+        cells = {name: as_plain_values(excerpt.columns[name]) for name in self.shown}
+
+        def phrase(row: int, column: int, side: int) -> str:
+            if not self.columns:
+                return _phrase(f"column {column}", features[row, column].item(), side)
+            name = self.columns[column]
+            return _phrase(name, cells[name][row].as_py(), side) if name in cells else name
+
+        lines = (
+            "; ".join(phrase(row, *each) for each in zip(*pairs, strict=True) if each[0] >= 0)
+            for row, pairs in enumerate(zip(found.columns, found.sides, strict=True))
+        )
+        return pa.array(lines, pa.string())
 
 
 def input_column(name: str, origin: Origin | ArrayOrigin | None) -> str:
@@ -146,7 +192,7 @@ def _no_column(name: str, source: str, hint: str) -> InputError:
 def _input_columns(name: str, origin: Origin | ArrayOrigin | None) -> Sequence[str]:
     if name == ALL and origin is not None:
         return origin.columns
-    if name in BY_NAME and BY_NAME[name].who_has is None and not (origin and origin.find(name)):
+    if name in ("label", "score") and not (origin and origin.find(name)):
         return ()  # every export has it already
     return [input_column(name, origin)]
 
@@ -185,3 +231,19 @@ def _input_cells(name: str, _: Slab, excerpt: Excerpt | None) -> pa.Array:
 def _reason_cells(explainer: Explainer, _: Slab, excerpt: Excerpt | None) -> pa.Array:
     assert excerpt is not None
     return explainer(excerpt)
+
+
+def _phrase(name: str, value: object, side: int) -> str:
+    text = " ".join(_text(value).split())
+    if not text:
+        return f"{name} is empty"
+    if len(text) > _LONGEST_VALUE:
+        text = f"{text[: _LONGEST_VALUE - 3]}..."
+    is_amount = any(map(str.isdigit, text))  # yes and no are neither high nor low
+    return f"{name} = {text}{_SIDES[side] if is_amount else ''}"
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    return np.format_float_positional(value, _DIGITS, fractional=abs(value) >= 1, trim="-")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import google_crc32c
 import pyarrow as pa
@@ -136,9 +136,10 @@ class Destination:
     def _write_text(self, pieces: TablePieces, headings: Sequence[str]) -> None:
         header = formats.encode_header(headings, self.suffix)
         checksum = google_crc32c.value(header)
+        encode = partial(formats.encode_rows, suffix=self.suffix)
         with self.folder.writing(self.name) as file:
             file.write(header)
-            for data in pieces(partial(_encoded, suffix=self.suffix), gives_rows=True):
+            for data in pieces(lambda table, _: encode(table), gives_rows=True):
                 file.write(data)
                 checksum = google_crc32c.extend(checksum, data)
         if not (formats.is_delimited(self.suffix) and formats.is_plain(headings)):
@@ -147,7 +148,7 @@ class Destination:
             self.folder.delete([self._receipt])
 
     def _write_parquet(self, pieces: TablePieces) -> None:
-        tables = pieces(_as_it_is, gives_rows=True)
+        tables = pieces(lambda table, _: table, gives_rows=True)
         first = next(tables)
         with (
             self.folder.writing(self.name) as file,
@@ -185,14 +186,6 @@ class Destination:
 
 def _part_name(number: int) -> str:
     return f"labels-{number:05}.parquet"
-
-
-def _encoded(table: pa.Table, _: int, suffix: str) -> bytes:
-    return formats.encode_rows(table, suffix)
-
-
-def _as_it_is(table: pa.Table, _: int) -> Any:
-    return table
 
 
 def _write_part(table: pa.Table, number: int, folder: str) -> str:

@@ -22,10 +22,9 @@ from scalable_pot._job import Job, Location, start_job
 from scalable_pot._results.columns import IDS, ROW_COLUMNS, RowColumn
 from scalable_pot._results.contents import Contents, StoredContents
 from scalable_pot._results.export.best_rows import Slab, best_of_groups, best_overall
-from scalable_pot._results.export.builder import Builder, input_column
+from scalable_pot._results.export.builder import Builder, Explainer, input_column
 from scalable_pot._results.export.destination import Destination
 from scalable_pot._results.export.formats import is_delimited
-from scalable_pot._results.export.reasons import Explainer
 from scalable_pot._results.model import Model
 from scalable_pot._types import Array, Floats
 
@@ -241,9 +240,10 @@ class _Export:
 
     def _groups(self, per: str | RowColumn) -> Blocks[pa.ChunkedArray]:
         if isinstance(per, RowColumn):
-            return split(self._table.per_row(per), self._spans, self._runner).map(_as_column)
+            values = split(self._table.per_row(per), self._spans, self._runner)
+            return values.map(lambda block: pa.chunked_array([block]))
         excerpts = self._origin.blocks(self._spans, [per], self._runner, self._job.workdir)
-        groups: Blocks[pa.ChunkedArray] = excerpts.map(_only_column)
+        groups: Blocks[pa.ChunkedArray] = excerpts.map(lambda excerpt: excerpt.columns[0])
         return groups
 
     def _check_input(self) -> None:
@@ -298,14 +298,6 @@ def _slab(span: range, names: Sequence[str], *arrays: Array) -> Slab:
 
 def _positives(slab: Slab) -> Slab:
     return slab.take(slab.positives())
-
-
-def _as_column(values: Array) -> pa.ChunkedArray:
-    return pa.chunked_array([values])
-
-
-def _only_column(excerpt: Excerpt) -> pa.ChunkedArray:
-    return excerpt.columns[0]
 
 
 def _part(slab: Slab, excerpt: Excerpt | None, only_positives: bool) -> tuple[Slab, Excerpt | None]:

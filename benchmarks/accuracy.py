@@ -11,14 +11,11 @@ from sklearn.metrics import average_precision_score
 from benchmarks import draws, peers, rule_tables, table_draws
 from benchmarks.harness import Report, arguments, verdict
 from scalable_pot import Result, estimate_prior, solve_pu
-from scalable_pot._learning.refiner import EXPECTED_WEIGHTS, fit_refiner
-from scalable_pot._learning.training import TrainingRows
 
 MOST_BEHIND, MOST_PRECISION_ERROR, LEAST_COVERED, MOST_PROBABILITY_ERROR = 0.03, 0.04, 0.9, 0.02
 MOST_BEHIND_TREES = 0.01  # on made tables of rules
 # The mean accuracy of version 0.1, over 10 seeds and one, less the 0.2 points that may be lost.
 LEAST_ACCURACY = {"paper": 93.65 - 0.2, "large": 92.96 - 0.2}
-WITHOUT_TRANSPORT = [name for name in EXPECTED_WEIGHTS if "transport" not in name]
 
 Sets = dict[str, Callable[[int], draws.Draw]]  # each takes a seed
 Figures = dict[str, float]
@@ -29,13 +26,10 @@ def refined(draw: draws.Draw, seed: int) -> Result:
 
 
 def rankings(draw: draws.Draw, seed: int, rivals: Sequence[str]) -> Figures:
-    """Average precisions. These draws are no larger than the sample that `refine` trains on."""
+    """Average precisions, and the errors of the estimates."""
     result = refined(draw, seed)
-    sample = TrainingRows(draw.unlabeled, np.ones(len(draw.truth)), draw.positives)
-    _, plain = fit_refiner(sample, draw.prior, seed, learners=WITHOUT_TRANSPORT)
     scores = {
         "refined": result.scores,
-        "without transport": plain.unlabeled,
         "transport": result.transport.scores,
         **{name: peers.CLASSIFIERS[name](draw.unlabeled, draw.positives, seed) for name in rivals},
     }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalable_pot._data.rows import Part, Rows, join_parts
+from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
@@ -13,16 +13,12 @@ from scalable_pot._execute.runner import Runner
 from scalable_pot._learning.explain import importances
 from scalable_pot._learning.quality import HeldOut
 from scalable_pot._learning.refiner import Refiner, fit_refiner, implied_prior
-from scalable_pot._learning.sampling import sample_size
+from scalable_pot._learning.sampling import draw_sample
 from scalable_pot._learning.storage import train_again, unflatten
 from scalable_pot._learning.training import TrainingRows
-from scalable_pot._numerics.hashing import lottery
 from scalable_pot._solvers.labels import Cut
 from scalable_pot._solvers.problem import Features
 from scalable_pot._types import Array, Bools, Floats, Ints
-
-_LIKELY_PART = 0.25  # of the sample goes to the transport's picks, where they are rarer than that
-_STREAM = 30
 
 
 class ReviewedRows(NamedTuple):
@@ -58,7 +54,7 @@ def refine_scores(
     `prior` is the share of the rows that is positive, if known. Else it follows from the
     verdicts, or the list's share stands in. `origins` gives the user's column behind each feature.
     """
-    part, weights = _draw_sample(rows, scores, cut, share, runner)
+    part, weights = draw_sample(rows, scores, cut, share, runner)
     sample = TrainingRows(features.scaling(part.values), weights, features.positives)
     ids = [
         (_ids_at(part.index, rows, runner), len(weights)),
@@ -77,6 +73,7 @@ def refine_scores(
         shares = importances(
             refiner, sample.unlabeled, held_out.unlabeled, weights, share, origins, rows.seed
         )
+    # The model flatters or slights the rows that it trained on, so they keep their held-out scores.
     seen = runner.share(_Seen(part.index, held_out.unlabeled))
     scored = rows.values.map(
         _score, Blocks.of(rows.spans), runner.share(refiner), seen, features.scaling
@@ -91,34 +88,6 @@ def load_scorer(**fields: Any) -> Refiner:
     if "features" in fields:
         return Refiner(by_direction=False, **train_again(**fields))
     return Refiner(**unflatten(fields))
-
-
-def _draw_sample(
-    rows: Rows, scores: Blocks[Floats], cut: Cut, share: float, runner: Runner
-) -> tuple[Part, Floats]:
-    """Some rows, and how many each stands for.
-
-    At a rare prior a uniform sample holds next to no rows from where the cut will fall, so those
-    that the transport picked are drawn more often.
-    """
-    n, size = len(rows), sample_size(rows.width, rows.cells)
-    if n <= size or share >= _LIKELY_PART:
-        part = rows.sample(size, runner)
-        return part, np.full(len(part.index), n / len(part.index))
-    counts = n * np.array([1 - share, share])
-    likely = min(_LIKELY_PART * size, counts[1])
-    rates = np.array([size - likely, likely]) / counts
-    drawn = rows.values.map(_draw, scores, Blocks.of(rows.spans), cut, rates)
-    parts, labels = zip(*runner.gather("Sampling", drawn), strict=True)
-    picked = np.concatenate(labels)
-    weights = counts[picked] / np.bincount(picked)[picked]
-    return join_parts(parts), weights * (n / weights.sum())
-
-
-def _draw(values: Array, scores: Floats, span: range, cut: Cut, rates: Floats) -> tuple[Part, Ints]:
-    index, labels = np.arange(span.start, span.stop), cut.labels(scores, span)
-    drawn = np.flatnonzero(lottery(index, cut.seed, _STREAM) < rates[labels])
-    return Part(index[drawn], values[drawn]), labels[drawn]
 
 
 def _ids_at(index: Ints, rows: Rows, runner: Runner) -> Array | None:

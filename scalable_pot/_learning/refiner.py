@@ -28,8 +28,7 @@ from scalable_pot._learning.embedding import (
     unit_rows,
 )
 from scalable_pot._learning.explain import typical_rows
-from scalable_pot._learning.kernel import fit_by_distance
-from scalable_pot._learning.landmarks import Radial, tiles
+from scalable_pot._learning.kernel import Radial, fit_by_distance, tiles
 from scalable_pot._learning.linear import fit_linear
 from scalable_pot._learning.quality import HeldOut
 from scalable_pot._learning.repeats import common_rows, row_groups, with_ties
@@ -90,8 +89,8 @@ def fit_refiner(
     """Learn to find the positives, a share `prior` of the rows. The seed fixes the model."""
     rng, n = np.random.default_rng(seed), len(rows.weights)
     with one_blas_thread:
-        table, training = arrange(rows, prior, by_direction, rng)
-        embedding, fits = _fit_learners(table, training, rng)
+        table, embedding, training = arrange(rows, prior, by_direction, rng)
+        embedding, fits = _fit_learners(table, embedding, training, rng)
         fits = {name: fit for name, fit in fits.items() if name in learners}
         scores = np.column_stack([fit.held_out for fit in fits.values()])
         expected = np.array([EXPECTED_WEIGHTS[name] for name in fits])
@@ -137,12 +136,10 @@ def implied_prior(rows: TrainingRows, share: float, seed: int, by_direction: boo
 
 
 def _fit_learners(
-    table: Any, training: Training, rng: np.random.Generator
+    table: Any, embedding: Embedding, training: Training, rng: np.random.Generator
 ) -> tuple[Embedding, dict[str, Fit]]:
     """The trees go first, since the columns that they find useful set the others' metric."""
-    fits, known = {}, training.known
-    embedding = SparseEmbedding.fit(table, known) if issparse(table) else DenseEmbedding.fit(table)
-    training = training._replace(points=embedding(table))
+    fits = {}
     if training.can_fill(FOLDS):
         deep, shallow = (fit_boosted(training, depth, rng) for depth in (_DEEP, _SHALLOW))
         fits = {"deep trees": deep, "shallow trees": shallow, "linear": fit_linear(training)}
@@ -153,7 +150,7 @@ def _fit_learners(
             training = training._replace(points=embedding(table))
             linear = fits["linear"].model.on_stretched(embedding.stretch)
             fits["linear"] = fits["linear"]._replace(model=linear)
-    guesses = sum((fit.held_out for fit in fits.values()), np.zeros(len(known)))
+    guesses = sum((fit.held_out for fit in fits.values()), np.zeros(table.shape[0]))
     names = "kernel", "relabelled kernel", "entropic transport"
     return embedding, fits | dict(zip(names, fit_by_distance(training, guesses, rng), strict=True))
 

@@ -15,8 +15,13 @@ from scalable_pot._errors import InputError
 from scalable_pot._execute.blas import one_blas_thread
 from scalable_pot._learning.boosting import Boosted
 from scalable_pot._learning.embedding import DenseEmbedding, Points, SparseEmbedding
-from scalable_pot._learning.kernel import RidgeSolver, similarities
-from scalable_pot._learning.landmarks import LARGEST_EXPONENT, Radial, all_distances
+from scalable_pot._learning.kernel import (
+    LARGEST_EXPONENT,
+    Radial,
+    RidgeSolver,
+    all_distances,
+    similarities,
+)
 from scalable_pot._learning.linear import Linear
 from scalable_pot._learning.sampling import affordable_rows, at_most, one_table
 from scalable_pot._solvers.tree_sliced import TreeScorer

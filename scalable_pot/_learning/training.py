@@ -7,9 +7,16 @@ of all, the odds that it finds are proportional to a row's chance of being posit
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from scalable_pot._data.matrices import cells_per_row
-from scalable_pot._learning.embedding import Points, unit_rows
+from scalable_pot._learning.embedding import (
+    DenseEmbedding,
+    Embedding,
+    Points,
+    SparseEmbedding,
+    unit_rows,
+)
 from scalable_pot._learning.repeats import related_rows, unrepeated
 from scalable_pot._learning.sampling import at_most, one_table, sample_size
 from scalable_pot._types import Array, Bools, Floats, Ints
@@ -85,8 +92,8 @@ def own_fold(by_fold: Floats, folds: Ints) -> Floats:
 
 def arrange(
     rows: TrainingRows, prior: float, by_direction: bool, rng: np.random.Generator
-) -> tuple[Any, Training]:
-    """The table to learn from, and all that the learners need to know of it but its points."""
+) -> tuple[Any, Embedding, Training]:
+    """The table to learn from, its embedding, and what the learners are given."""
     n, reviews = len(rows.weights), len(rows.confirmed)
     table, ids = _distinct_table(rows, rng)
     table = unit_rows(table) if by_direction else table
@@ -100,8 +107,9 @@ def arrange(
     background, share = _background_weights(rows, prior, m)
     weights = np.r_[background, np.ones(known.sum())]
     groups = _shuffled(related[order], known, rng)
-    training = Training(Points(np.empty(0), None), known, weights, verdicts, groups, share)
-    return table[order] if reviews else table, training
+    table = table[order] if reviews else table
+    embedding = SparseEmbedding.fit(table, known) if issparse(table) else DenseEmbedding.fit(table)
+    return table, embedding, Training(embedding(table), known, weights, verdicts, groups, share)
 
 
 def _background_weights(rows: TrainingRows, prior: float, known: int) -> tuple[Floats, float]:

@@ -6,8 +6,14 @@ from scipy.spatial.distance import cdist
 
 from scalable_pot._learning.boosting import Boosted, fit_boosted
 from scalable_pot._learning.embedding import DenseEmbedding, Points, SparseEmbedding
-from scalable_pot._learning.kernel import RidgeSolver, fit_by_distance
-from scalable_pot._learning.landmarks import Radial, all_distances, grid_scale, on_grid
+from scalable_pot._learning.kernel import (
+    Radial,
+    RidgeSolver,
+    all_distances,
+    fit_by_distance,
+    grid_scale,
+    on_grid,
+)
 from scalable_pot._learning.refiner import blend_weights
 from scalable_pot._learning.training import Training
 

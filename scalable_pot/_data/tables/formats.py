@@ -84,7 +84,7 @@ def infer_formats(source: Source, roles: Roles, request: Request) -> tuple[Forma
         elif form.kind == "date":
             form = _spelled_as(Format("date", century=None), text, request)
         elif form.kind != "number":
-            form = _spelled_as(form, text, request)
+            form = _spelled_as(Format(form.kind, unit="h:m:s"), text, request)
         formats[place] = form
     return tuple(formats)
 
@@ -172,7 +172,8 @@ def _spelled_as(form: Format, cells: pa.Array, request: Request) -> Format:
     """The format of dates or times, with what these cells tell of their spelling."""
     text = tidied(cells).drop_null()
     if form.kind != "date":
-        return replace(form, unit="m:s" if form.unit == "m:s" else clock_unit(text) or form.unit)
+        is_settled = form.unit in ("m:s", "")  # In stores without one, two fields are h:m.
+        return form if is_settled else replace(form, unit=clock_unit(text) or form.unit)
     orders = [request.options.date_order] if request.options.date_order else likely_orders(text)
     order = orders[0] if len(orders) == 1 else None
     return replace(form, date_order=order, century=form.century or likely_century(text, order))

@@ -391,6 +391,7 @@ def test_letters_among_other_letters_are_no_answers(read, csv, rng, levels):
         ({"levels": [".", "5 kg"]}, [".", "5 kg"], [[1, 0, 0], [0, 1, 0]]),
         ({"levels": ["2024q1"]}, pd.period_range("2024", periods=2, freq="Q"), [[1, 0], [0, 0]]),
         ({"kind": "date", "date_order": "dmy"}, ["13/01/50"], [[2525644800, 0]]),
+        ({"kind": "duration"}, ["45:10", "1:00:05"], [[162600, 0], [3605, 0]]),
         ({"kind": "number"}, pd.Categorical(["007", "8"]), [[7, 0], [8, 0]]),
     ],
 )

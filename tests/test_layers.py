@@ -4,7 +4,7 @@ from pathlib import Path
 import scalable_pot
 
 PACKAGE = Path(scalable_pot.__file__).parent
-LAYERS = """_numerics _execute _stores _data _costs _solvers _learning
+LAYERS = """_numerics _stores _execute _data _costs _solvers _learning
             _job _results _pipeline _api _benchmark _report _estimator _cli"""
 HEIGHT = {layer: height for height, layer in enumerate(LAYERS.split())}
 

@@ -9,8 +9,13 @@ import numpy as np
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._job import Job
 from scalable_pot._results.columns import DTYPES, IDS
-from scalable_pot._results.contents import Contents, HeldContents, StoredContents
-from scalable_pot._results.fields import Fields, split_sparse
+from scalable_pot._results.contents import (
+    Contents,
+    Fields,
+    HeldContents,
+    StoredContents,
+    split_sparse,
+)
 from scalable_pot._stores import result_store as store
 from scalable_pot._types import Array
 

@@ -20,8 +20,7 @@ from scalable_pot._job import Job, Location, start_job
 from scalable_pot._pipeline.delivery import Chunks, Outline, deliver, seal
 from scalable_pot._pipeline.prepare import check_workers
 from scalable_pot._pipeline.reviewed import leave_out
-from scalable_pot._results.contents import StoredContents
-from scalable_pot._results.fields import under
+from scalable_pot._results.contents import StoredContents, under
 from scalable_pot._results.model import NEW_DATA, Model
 from scalable_pot._results.new_rows import read_new_rows, warn_of_drift
 from scalable_pot._results.sample import Draw, draw_rows

@@ -16,8 +16,8 @@ from scalable_pot._pipeline.prepare import DataSet
 from scalable_pot._pipeline.select import Selection
 from scalable_pot._pipeline.settings import Settings
 from scalable_pot._pipeline.target import Target
+from scalable_pot._results.contents import Fields, under
 from scalable_pot._results.export import RowTable
-from scalable_pot._results.fields import Fields, under
 from scalable_pot._results.model import Model
 from scalable_pot._results.result import Result
 from scalable_pot._results.sample import Draw, draw_rows

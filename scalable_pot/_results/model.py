@@ -15,8 +15,7 @@ from scalable_pot._learning.calibration import Calibration
 from scalable_pot._learning.cover import Cover, RowCosts
 from scalable_pot._learning.refine import load_scorer
 from scalable_pot._numerics.hashing import lottery
-from scalable_pot._results.contents import Contents
-from scalable_pot._results.fields import Fields, under, within
+from scalable_pot._results.contents import Contents, Fields, under, within
 from scalable_pot._results.profile import Profile
 from scalable_pot._solvers.margins import MarginScorer
 from scalable_pot._solvers.problem import Scorer

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from scalable_pot._data.tables.layout import Encoding, Layout, column_name
-from scalable_pot._results.fields import Fields
+from scalable_pot._results.contents import Fields
 from scalable_pot._types import Floats, Ints
 
 RARE_LEVELS, NEW_LEVELS, EMPTY_OR_NEW = "(rare levels)", "(new levels)", "(empty or new)"

@@ -15,8 +15,8 @@ from scalable_pot._data.rows import Part, Rows
 from scalable_pot._data.tables import Layout
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._numerics.hashing import lottery
+from scalable_pot._results.contents import Fields, under, within
 from scalable_pot._results.drift import drift
-from scalable_pot._results.fields import Fields, under, within
 from scalable_pot._results.profile import Profile
 from scalable_pot._solvers.problem import Features
 from scalable_pot._types import Array, Floats, Ints

@@ -9,7 +9,7 @@ from typing import Any
 from scalable_pot._data.tables import is_table
 from scalable_pot._errors import redact
 from scalable_pot._learning.verdicts import VerdictCounts
-from scalable_pot._results.fields import Fields
+from scalable_pot._results.contents import Fields
 
 
 @dataclass(frozen=True, kw_only=True)

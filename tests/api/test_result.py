@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from scalable_pot import Columns, InputError, open_result, solve_pu
-from scalable_pot._results.fields import join_sparse, split_sparse
+from scalable_pot._results.contents import join_sparse, split_sparse
 from scalable_pot._results.summary import Summary
 
 rng = np.random.default_rng(0)

@@ -35,6 +35,8 @@ from scalable_pot._stores.arrays import StoredMatrix
 from scalable_pot._stores.cost_store import CostStore, recognise
 from scalable_pot._types import Array
 
+_HOW_READ = "is_literal", "century", "unit"
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -93,13 +95,18 @@ class DataSet:
         """What tells these inputs from others, so that a rerun can recognise its store."""
         rows, layout = self.rows, self.table.layout.fields()
         known_ids = None if self.positive_ids is None else self.positive_ids.tolist()
+        # How cells were read shows in the rows' values, and differs between a file and its frame.
+        encodings = [
+            {name: value for name, value in encoding.items() if name not in _HOW_READ}
+            for encoding in layout["encodings"]
+        ]
         identity = {
             "unlabeled": rows.fingerprint,
             "positives": None if self.positives is None else identify(self.positives),
             "ids": rows.ids_fingerprint and digest(self.table.id_name, rows.ids_fingerprint),
             "positive_ids": _digest_json(known_ids),
             "columns": layout["names"],
-            "encoding": _digest_json(layout["encodings"] or None),
+            "encoding": _digest_json(encodings or None),
         }
         where_used = {
             "sparse": rows.is_sparse,

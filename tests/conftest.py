@@ -4,24 +4,17 @@ from pathlib import Path
 
 import dask.config
 import pytest
-from distributed import Client, LocalCluster
 
 from scalable_pot._execute.cluster import ClusterRunner
 from scalable_pot._execute.threads import ThreadRunner
+from tests.clusters import local_client
 from tests.scripted import scripted
 
 
 @pytest.fixture(scope="session")
 def client():
     """Two real worker processes on loopback. Never the default client: pass it."""
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-    )
-    with cluster, Client(cluster, set_as_default=False) as client:
+    with local_client(2) as client:
         yield client
 
 

@@ -35,7 +35,7 @@ class Span(NamedTuple):
 
 
 class Round(NamedTuple):
-    """One graph sent to the scheduler."""
+    """One graph sent to the scheduler, with any tasks that later took over blocks from it."""
 
     stage: str
     submitted: float
@@ -158,6 +158,7 @@ class _TaskLog(SchedulerPlugin):
         self.name = f"scalable-pot-benchmark-{uuid.uuid4().hex}"
         self.rounds: list[Round] = []
         self._client = client
+        self._name_of_last: str | None = None
         self._round_of: dict[Key, Round] = {}
 
     def update_graph(
@@ -166,8 +167,10 @@ class _TaskLog(SchedulerPlugin):
         if client == self._client:
             new = [key for key in tasks if key not in self._round_of]
             # A stage's name has a capital, so it sorts before those of the tasks that serve it.
-            stage = min(map(key_split, new), default="")
-            self.rounds.append(Round(stage, time.time(), []))
+            name = min((str(key[0] if isinstance(key, tuple) else key) for key in new), default="")
+            if name != self._name_of_last:
+                self.rounds.append(Round(key_split(name), time.time(), []))
+            self._name_of_last = name
             self._round_of.update(dict.fromkeys(new, self.rounds[-1]))
 
     def transition(self, key: Key, start: str, finish: str, *_: Any, **details: Any) -> None:

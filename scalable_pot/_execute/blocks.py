@@ -7,11 +7,11 @@ runs an `Evaluation` of that program on its own blocks.
 import uuid
 from abc import ABC, abstractmethod
 from bisect import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import count, islice, repeat
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from dask.task_spec import DataNode, GraphNode, TaskRef
@@ -99,10 +99,13 @@ class Evaluation:
         self._values = {}
 
 
-def new_keys(stage: str, count: int) -> list[Key]:
+def endless_keys(stage: str) -> Iterator[Key]:
     # Keys are never reused, since they would not notice that a store has been rewritten.
-    name = f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"
-    return [(name, index) for index in range(count)]
+    return zip(repeat(f"{stage.replace(' ', '_')}-{uuid.uuid4().hex}"), count())
+
+
+def new_keys(stage: str, number: int) -> list[Key]:
+    return list(islice(endless_keys(stage), number))
 
 
 class Shared(Generic[T]):
@@ -303,7 +306,7 @@ def _constant(index: int, evaluation: Evaluation, _: int) -> Any:
 
 def _make_all(makers: Sequence[tuple[Callable[..., Any], int]], *values: Any) -> list[Any]:
     remaining = iter(values)
-    return [make(*islice(remaining, count)) for make, count in makers]
+    return [make(*islice(remaining, needs)) for make, needs in makers]
 
 
 def _group_reader(

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -26,6 +26,7 @@ from scalable_pot._execute.blocks import (
     Program,
     Slot,
     Step,
+    endless_keys,
     new_keys,
     unchanged,
 )
@@ -65,6 +66,7 @@ class Pass:
         self._saved = [kept for kept in program.to_keep if kept.files is not None]
         is_done = self._saved and all(kept.files.count() == len(kept) for kept in self._saved)
         self.stage = "Restoring" if is_done else stage
+        self._unused_keys = endless_keys(self.stage)
 
     def round(self, runs: Sequence[range], monitor: Monitor, *, pickled: bool = False) -> Round:
         """A task for each run of blocks.
@@ -76,7 +78,7 @@ class Pass:
         held, saved = ([*map(program.slot, some)] for some in (self._held, self._saved))
         stream = pack(_Stream(program.steps, self._summary, held, saved, self._combine, monitor))
 
-        graph, keys = dict(program.graph), new_keys(self.stage, len(runs))
+        graph, keys = dict(program.graph), list(islice(self._unused_keys, len(runs)))
         for key, run in zip(keys, runs, strict=True):
             make, needs = program.inputs(run)
             values = (TaskRef(node.key) if isinstance(node, TaskRef) else node for node in needs)

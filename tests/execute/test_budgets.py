@@ -1,6 +1,8 @@
 """What a run may ask of the scheduler."""
 
+import os
 from collections import Counter
+from contextlib import closing
 
 import dask.config
 import numpy as np
@@ -8,6 +10,9 @@ import pytest
 from distributed import SchedulerPlugin
 
 from scalable_pot import solve_pu
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.cluster import ClusterRunner
+from tests.clusters import local_client
 
 
 class Tally(SchedulerPlugin):
@@ -35,3 +40,15 @@ def test_the_tasks_follow_the_cluster_and_not_the_blocks(client, tally, tmp_path
         result = solve_pu(unlabeled, positives, 0.3, client=client, out=tmp_path / "run.zarr")
     assert result.gap <= 1e-6
     assert 0 < tally.tasks.total() <= 600
+
+
+def test_a_large_cluster_gets_one_task_a_thread_and_its_scheduler_unpickles_none_of_their_work():
+    class Traced:
+        def __reduce__(self):
+            return os.getpid, ()  # so each task sees the process that first unpickled it
+
+    with local_client(1, threads=40) as client, closing(ClusterRunner(client)) as runner:
+        client.cluster.scheduler.add_plugin(tally := Tally())
+        places = runner.gather("Looking", Blocks.of(range(400)).map(lambda _, at: at, Traced()))
+    assert os.getpid() not in places
+    assert sorted(tally.tasks.values()) == [3, 40]

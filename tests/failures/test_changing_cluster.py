@@ -1,6 +1,5 @@
 """A pass while workers join, die, pause and freeze. These also hold Dask's private parts to use."""
 
-import logging
 import os
 import signal
 import threading
@@ -10,11 +9,13 @@ from contextlib import closing, contextmanager
 
 import dask.config
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 from scalable_pot import RunError
+from scalable_pot._benchmark.measure import record_activity
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.cluster import ClusterRunner
+from tests.clusters import local_client
 from tests.failures.testbed import until
 
 IMPATIENT = {"scalable-pot.wait": 2, "scalable-pot.check-seconds": 2}
@@ -54,18 +55,8 @@ def pause(dask_worker):
 
 
 def test_an_adaptive_cluster_starts_its_first_worker():
-    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
-    quiet = {
-        "dashboard_address": None,
-        "scheduler_kwargs": scheduler,
-        "silence_logs": logging.ERROR,
-    }
-    with (
-        LocalCluster(n_workers=0, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
-        Client(cluster, set_as_default=False) as client,
-        closing(ClusterRunner(client)) as runner,
-    ):
-        cluster.adapt(maximum=1)
+    with local_client(0) as client, closing(ClusterRunner(client)) as runner:
+        client.cluster.adapt(maximum=1)
         assert runner.fold("Adding", Blocks.of(range(5))) == 10
 
 
@@ -87,8 +78,10 @@ def test_threads_that_join_take_over_blocks_and_none_is_done_twice(
         guest.run = run
     log, count = tmp_path / "log", 400
     held = Blocks.of(range(count)).map(visit, log, 0.08).held()
-    with meanwhile(log.exists, lambda: bed.add_worker(threads=15)):
+    joining = meanwhile(log.exists, lambda: bed.add_worker(threads=15))
+    with record_activity(guest) as activity, joining:
         assert runner.gather("Visiting", held) == [*range(count)]
+    assert [each.stage for each in activity.rounds] == ["Visiting"]
     assert runner.gather("Reading", held) == [*range(count)]
     assert sorted(int(block) for block, _ in visits(log)) == [*range(count)]
     assert len({thread for _, thread in visits(log)}) >= (10 if replies_arrive else 2)
@@ -96,13 +89,15 @@ def test_threads_that_join_take_over_blocks_and_none_is_done_twice(
 
 def test_held_blocks_that_were_handed_back_are_made_again_when_lost(bed, runner, tmp_path):
     def work(block):
-        time.sleep(0.1 * (block < 60 and not (tmp_path / "fast").exists()))
+        time.sleep(0.15 * (block < 60 and not (tmp_path / "fast").exists()))
         return os.getpid() if block == 59 else block
 
+    bed.trigger.reset()
     held = Blocks.of(range(480)).map(work).held()
     first, *_ = runner.runs(480)
     assert first == range(60)
     before = runner.gather("Working", held)
+    assert bed.trigger.by_stage["Working"] > 8, "nothing was handed back"
     (tmp_path / "fast").touch()
     bed.kill_workers()
     bed.staff(1)

@@ -1,13 +1,11 @@
 """Rounded data is full of ties, and the last bit of a cost decides how they fall."""
 
-import logging
-
 import dask.config
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 
 from scalable_pot import solve_pu
+from tests.clusters import local_client
 from tests.scripted import scripted
 
 RANDOM = np.random.default_rng(0)
@@ -29,16 +27,8 @@ def features():
 @pytest.fixture(scope="module")
 def mixed():
     """One worker compiles for this processor, and one for the plainest of its family."""
-    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
-    quiet = {
-        "dashboard_address": None,
-        "scheduler_kwargs": scheduler,
-        "silence_logs": logging.ERROR,
-    }
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client(1) as client:
+        cluster = client.cluster
         options = cluster.new_spec["options"] | {"env": {"NUMBA_CPU_NAME": "generic"}}
         cluster.new_spec = cluster.new_spec | {"options": options}
         cluster.scale(2)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode
 from distributed import Client, get_worker, worker_client
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from scalable_pot._errors import RunError
 from scalable_pot._execute.blocks import Blocks, Pieces, new_keys

@@ -27,7 +27,6 @@ from scalable_pot._execute.cluster.workers import (
 )
 from scalable_pot._execute.passes import RETRIES
 
-_MORE_MEMORY = "give each worker more memory or fewer threads, and give the run an --out (out=)"
 _filters_lock = threading.Lock()  # concurrent runs must restore the warning filters in order
 
 
@@ -62,13 +61,13 @@ class Dispatcher:
         seats = self.seats()
         return [seats[task % len(seats)] for task in range(tasks)]
 
-    def free_seats(self, *, or_a_place_in_line: bool) -> list[str]:
-        """Those without a task of anyone's or, failing that, those with none queued behind."""
+    def free_seats(self, *, may_queue: bool) -> list[str]:
+        """Those without a task of anyone's. With `may_queue`, all if each has just one."""
         if get_annotations().keys() & {"workers", "resources"}:
             return []  # the caller has reserved the run for some workers
         assigned, threads = self.ask(self.client.processing), self.roster.threads
         free = {w: threads[w] - len(assigned[w]) for w in threads if w in assigned}
-        if or_a_place_in_line and not any(free.values()):
+        if may_queue and not any(free.values()):
             return _in_turn(threads)
         return _in_turn(free)
 
@@ -89,6 +88,7 @@ class Dispatcher:
         return list(futures)
 
     def note_progress(self) -> None:
+        """Deadlines count from the last time that a block was finished."""
         self._stalled_since = self._moved_at = time.monotonic()
         self._evacuated_at: float | None = None
 
@@ -180,7 +180,8 @@ class Dispatcher:
 
 def _paused(worker: str) -> RunError:
     return RunError(
-        f"worker {worker} has been paused by its memory limit for {patience():g} s; {_MORE_MEMORY}"
+        f"worker {worker} has been paused by its memory limit for {patience():g} s; "
+        "give each worker more memory or fewer threads. A run with --out (out=) needs less"
     )
 
 

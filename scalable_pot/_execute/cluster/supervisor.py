@@ -23,7 +23,7 @@ from scalable_pot._errors import RunError
 from scalable_pot._execute import internals
 from scalable_pot._execute.blocks import Key
 from scalable_pot._execute.cluster.dispatcher import Dispatcher
-from scalable_pot._execute.cluster.workers import POLL_SECONDS, ask_worker, check_seconds
+from scalable_pot._execute.cluster.workers import POLL_SECONDS, ask_worker, check_seconds, patience
 from scalable_pot._execute.passes import Pass, Subtree
 from scalable_pot._execute.runner import equal_runs
 
@@ -32,10 +32,10 @@ _REPORTS_PER_SECOND = 64  # from all tasks together; each reports once a second 
 _SHORTEST_TASK_SECONDS = 1.0  # a shorter one is not worth its trip and its inputs
 _LONGEST_TASK_SECONDS = 60.0  # an adaptive cluster grows only while some tasks are queued
 _QUIET_SECONDS = 3.0  # without a departure, after which a wave of them counts as over
-_MOST_VERDICTS = 3  # of Dask's, that one task has killed its workers
+_MOST_BLAMED = 3  # times that Dask may blame one task for the death of its workers
 
 
-class _Sighting(NamedTuple):
+class _Report(NamedTuple):
     """A task's latest report."""
 
     worker: str
@@ -55,7 +55,7 @@ _lock = threading.Lock()
 
 # On the coordinator. A client has one handler per topic, which all runs in this process share.
 _subscribed: WeakSet[Client] = WeakSet()
-_listeners: dict[str, dict[Key, _Sighting]] = {}
+_listeners: dict[str, dict[Key, _Report]] = {}
 
 
 class _Fetch(NamedTuple):
@@ -77,21 +77,21 @@ class Supervisor:
         self._results: list[list[Subtree]] = []
         self._victims: dict[Any, set[str]] = defaultdict(set)  # of each task that Dask blames
 
-    def run(self, runs: Sequence[range], report: Callable[[int], None]) -> Any:
-        """The pass's fold. `report` is told how many blocks are done."""
-        with _listening(self._client, self._id) as sightings:
+    def run(self, runs: Sequence[range], show: Callable[[int], None]) -> Any:
+        """The pass's fold. `show` is told how many blocks are done."""
+        with _listening(self._client, self._id) as reports:
             self._submit(runs, self._dispatcher.deal(len(runs)))
             while self._fetches:
                 futures.wait([self._fetches[0].values], POLL_SECONDS)
-                self._note_progress(sightings)
-                report(min(sum(self._done.values()), self._pass.blocks))
+                self._note_progress(reports)
+                show(min(sum(self._done.values()), self._pass.blocks))
                 self._collect()
                 if self._fetches:
                     self._dispatcher.watch()
-                    self._use_idle_threads(sightings)
+                    self._use_idle_threads(reports)
                 else:
                     self._fill_gaps()
-        report(self._pass.blocks)
+        show(self._pass.blocks)
         return self._pass.finish(self._runs, self._kept, self._results)
 
     def _submit(self, runs: Sequence[range], workers: Sequence[str]) -> None:
@@ -111,10 +111,10 @@ class Supervisor:
         values = internals.in_background(self._client, partial(self._client.gather, roots))
         self._fetches.append(_Fetch(roots, values))
 
-    def _note_progress(self, sightings: dict[Key, _Sighting]) -> None:
+    def _note_progress(self, reports: dict[Key, _Report]) -> None:
         before = sum(self._done.values())
-        for key, sighting in sightings.copy().items():
-            self._done[key] = max(self._done.get(key, 0), sighting.blocks_done)
+        for key, latest in reports.copy().items():
+            self._done[key] = max(self._done.get(key, 0), latest.blocks_done)
         for root in (root for fetch in self._fetches for root in fetch.roots):
             if root.status == "finished":
                 self._done |= {key: len(self._runs[key]) for key in self._tasks_under[root.key]}
@@ -128,22 +128,22 @@ class Supervisor:
                 self._dispatcher.roster.update()  # an unfit worker would explain the failure
             try:
                 self._results += fetch.values.result()
-            except KilledWorker as verdict:
-                self._retry(fetch.roots, verdict)
+            except KilledWorker as error:
+                self._retry(fetch.roots, error)
 
-    def _retry(self, roots: list[Future[Any]], verdict: KilledWorker) -> None:
+    def _retry(self, roots: list[Future[Any]], error: KilledWorker) -> None:
         """Dask blames a task once a few of its workers have died, as they also do when a node goes.
 
         So wait until workers stop leaving, and blame only a task that then goes on killing them.
         """
-        victims = self._victims[verdict.task]
-        victims.add(verdict.last_worker.address)
-        if len(victims) >= _MOST_VERDICTS:
+        victims = self._victims[error.task]
+        victims.add(error.last_worker.address)
+        if len(victims) >= _MOST_BLAMED:
             raise RunError(
                 f"workers keep dying on one task of '{self._pass.stage}'; their logs say why. "
                 "If memory is short, give each worker more of it or fewer threads"
-            ) from verdict
-        while True:
+            ) from error
+        for _ in range(math.ceil(max(patience(), _QUIET_SECONDS) / POLL_SECONDS)):
             time.sleep(POLL_SECONDS)
             self._dispatcher.watch()
             if time.monotonic() - self._dispatcher.roster.last_departure > _QUIET_SECONDS:
@@ -152,26 +152,23 @@ class Supervisor:
         self._dispatcher.ask(partial(internals.retry, self._client, failed))
         self._fetch(roots)
 
-    def _use_idle_threads(self, sightings: dict[Key, _Sighting]) -> None:
+    def _use_idle_threads(self, reports: dict[Key, _Report]) -> None:
         """Have the tasks with the most time to go hand blocks back, for new tasks to do."""
         now = time.monotonic()
         long = {
-            key: sighting.expected_end - now
-            for key, sighting in sightings.copy().items()
-            if sighting.expected_end - now > 2 * _SHORTEST_TASK_SECONDS
+            key: latest.expected_end - now
+            for key, latest in reports.copy().items()
+            if latest.expected_end - now > 2 * _SHORTEST_TASK_SECONDS
         }
         if not long:
             return
         is_very_long = max(long.values()) > _LONGEST_TASK_SECONDS
-        seats, asked = self._dispatcher.free_seats(or_a_place_in_line=is_very_long), {}
+        seats, asked = self._dispatcher.free_seats(may_queue=is_very_long), {}
         for rank, key in enumerate(sorted(long, key=long.__getitem__, reverse=True)):
             most = int(long[key] / _SHORTEST_TASK_SECONDS) - 1
             if helpers := seats[rank :: len(long)][:most]:
-                worker, share = sightings.pop(key).worker, 1 / (1 + len(helpers))
-                asked[key] = (
-                    helpers,
-                    ask_worker(self._client, worker, _hand_back, key, share),
-                )
+                worker, share = reports.pop(key).worker, 1 / (1 + len(helpers))
+                asked[key] = helpers, ask_worker(self._client, worker, _hand_back, key, share)
         futures.wait([reply for _, reply in asked.values()], check_seconds())
 
         runs, workers = [], []
@@ -245,19 +242,19 @@ def _advance(position: _Position) -> int | None:
 
 
 @contextmanager
-def _listening(client: Client, listener: str) -> Iterator[dict[Key, _Sighting]]:
+def _listening(client: Client, listener: str) -> Iterator[dict[Key, _Report]]:
     """Yields a dictionary that has, at any time, the latest report of each of its tasks."""
     if client not in _subscribed:
         client.subscribe_topic(_TOPIC, _record)
         _subscribed.add(client)
-    sightings = _listeners[listener] = {}
+    reports = _listeners[listener] = {}
     try:
-        yield sightings
+        yield reports
     finally:
         del _listeners[listener]
 
 
 def _record(event: tuple[float, tuple[str, str, int, str, int, float]]) -> None:
     _, (listener, name, index, worker, done, seconds_left) = event
-    if (sightings := _listeners.get(listener)) is not None:
-        sightings[name, index] = _Sighting(worker, done, time.monotonic() + seconds_left)
+    if (reports := _listeners.get(listener)) is not None:
+        reports[name, index] = _Report(worker, done, time.monotonic() + seconds_left)

@@ -20,7 +20,7 @@ import dask.config
 import fsspec
 from dask.utils import parse_timedelta
 from distributed import Client
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from scalable_pot import _version
 from scalable_pot._errors import InputError, RunError, log

@@ -45,7 +45,7 @@ class Boosted(NamedTuple):
         return _sum_leaves(ranks, self.columns, self.thresholds, self.values)
 
     def between(self, first: int, stop: int) -> "Boosted":
-        return Boosted(*(field[first:stop] for field in self))
+        return Boosted._make(field[first:stop] for field in self)
 
     def gain_by_column(self, width: int) -> Floats:
         return np.asarray(np.bincount(self.columns.ravel(), self.gains.ravel(), width), np.float64)
@@ -97,7 +97,7 @@ def _boost(
         for index in range(first, first + _STEP_TREES):
             rows = _drawn_rows(chances, rng.random())
             p, w, is_positive = expit(logits[rows]), factors[rows], known[rows]
-            background = len(rows) - np.count_nonzero(is_positive)
+            background = len(rows) - int(np.count_nonzero(is_positive))
             pool = _pool(by_row, rows, background, trees, index, moved, rng)
             answers = _answers(by_row, rows, *pool)
             places, gains, values = _grow(answers, w * (is_positive - p), w * p * (1 - p), depth)

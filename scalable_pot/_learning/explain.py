@@ -91,22 +91,20 @@ def explain(score: Score, rows: Any, typical: Any, origins: Ints, count: int = 3
     rows take the same typical rows and orders, so a row's reasons do not depend on the others.
     """
     form = sparse if issparse(rows) else dense
+    rows, typical = form(rows), form(typical)
     steps = min(int(origins.max()) + 1, _MOST_STEPS)
-    paths = int(
-        np.clip(_PATH_CELLS // (steps * cells_per_row(typical)), _FEWEST_PATHS, _MOST_PATHS)
-    )
-    typical = form(typical)
+    paths = int(np.clip(_PATH_CELLS // (steps * rows.shape[1]), _FEWEST_PATHS, _MOST_PATHS))
     starts = typical_rows(typical, score(typical), np.ones(typical.shape[0]), paths)
 
     shape = rows.shape[0], count
     reasons = RowReasons(np.full(shape, -1), np.zeros(shape), np.zeros(shape, np.int8))
     for index in range(rows.shape[0]):
-        columns, effects = _shapley_values(score, form(rows[[index]]), starts, origins)
+        columns, effects = _shapley_values(score, rows[[index]], starts, origins)
         best = np.argsort(-effects, kind="stable")[:count]
         best = best[effects[best] > _MINOR * np.abs(effects).max(initial=0)]
         reasons.columns[index, : len(best)] = columns[best]
         reasons.effects[index, : len(best)] = effects[best]
-    _mark_sides(reasons, form(rows), typical, origins)
+    _mark_sides(reasons, rows, typical, origins)
     return reasons
 
 

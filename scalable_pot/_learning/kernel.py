@@ -52,8 +52,8 @@ class Radial(NamedTuple):
 
     def __call__(self, points: Points) -> Floats:
         scores = np.empty(len(points.ranks))
-        terms = (np.asarray(each, np.float32) for each in (self.weights, self.potentials))
-        fields = *terms, float(self.bandwidth), float(self.temperature)
+        weights, potentials = self.weights.astype(np.float32), self.potentials.astype(np.float32)
+        fields = weights, potentials, float(self.bandwidth), float(self.temperature)
         for tile, squares in squared_distances(on_grid(points, self.scale), self.landmarks):
             fitted, received = _sum_terms(squares, *fields)
             scores[tile] = fitted + self.transport_weight * received / (1 + received)
@@ -178,7 +178,7 @@ def _by_size(groups: Ints) -> Iterator[Ints]:
         yield from (rows[tile] for tile in tiles(len(rows), _PRODUCT_ROWS // size + 1))
 
 
-def _left_out_residuals(u: Floats, w: Floats, residuals: Floats) -> Floats:
+def _left_out_residuals(u: Floats, w: Floats, residuals: Floats) -> Array:
     """Solve (I - U U'W) r = residuals for each group, by Woodbury's identity if that is smaller."""
     _, rows, landmarks = u.shape
     right = (u * w).transpose(0, 2, 1)
@@ -332,4 +332,5 @@ def _exp(x: np.float32) -> np.float32:
     f = power - whole
     c5, c4, c3, c2, c1, c0 = _TAYLOR
     value = (c0 + c1 * f) + f * f * ((c2 + c3 * f) + f * f * (c4 + c5 * f))
-    return value * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    power_of_two = np.int32((np.int32(whole) + 127) << 23).view(np.float32)  # by its exponent bits
+    return np.float32(value * power_of_two)

@@ -1,6 +1,8 @@
 """The passes that methods are built from. Subclasses say where their tasks run."""
 
+import ctypes
 import operator
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -56,6 +58,8 @@ class Runner(ABC):
 
     def close(self) -> None:
         self.progress.close()
+        if platform.libc_ver()[0] == "glibc":  # which would keep what other threads have freed
+            ctypes.CDLL(None).malloc_trim(0)
 
     def share(self, value: T) -> Shared[T]:
         """For a value of size O(m), which need not travel with each task."""

@@ -1,6 +1,7 @@
 import gc
 import operator
 import os
+import platform
 import time
 import weakref
 from contextlib import closing, contextmanager, suppress
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import dask.array as da
 import dask.config
 import numpy as np
+import psutil
 import pytest
 
 from scalable_pot import RunError
@@ -224,3 +226,14 @@ def test_a_saved_record_comes_back_as_it_was(tmp_path):
         np.testing.assert_array_equal(loaded, given, strict=True)
     flags = files.load(0)[5].flags
     assert (flags.c_contiguous, flags.aligned, flags.writeable) == (True, True, True)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is asked for it")
+def test_closing_gives_back_the_memory_that_tasks_have_freed():
+    def scatter(_):
+        return [np.ones(8_000) for _ in range(3_000)][::100]  # the few left pin the heap
+
+    with closing(ThreadRunner()) as runner:
+        kept = runner.gather("Scattering", Blocks.of([0]).map(scatter))
+        before = psutil.Process().memory_info().rss
+    assert before - psutil.Process().memory_info().rss > 1e8, len(kept)

@@ -54,13 +54,14 @@ def giveaway_columns(
     prior: float | None,
     count: int | None,
     total: Total | None = None,
+    reviewed: Any = None,
 ) -> list[int]:
     """The columns in which half of the known positives have values that next to no other row has.
 
     `sample` is a random part of the `rows` unlabeled rows, and `owners` has each feature's column.
     Where positives are rare, a sample lacks them whether a column is honest or not, so suspects
     are counted in all rows by `total`. If every column is one, the two inputs simply differ, and
-    none is returned.
+    none is returned. The `reviewed` rows are not among the `rows`, but share values all the same.
     """
     hidden = prior * rows if prior else _POSITIVES_PER_COUNT * (count or positives.shape[0])
     seen = sample.shape[0] / rows
@@ -78,6 +79,8 @@ def giveaway_columns(
         counts = total(partial(_count_within, [each[:3] for each in ranges])).tolist()
         ranges = [each._replace(rows=found) for each, found in zip(ranges, counts, strict=True)]
         seen = 1.0
+    if reviewed is not None:
+        ranges = [_with_reviewed(each, reviewed, seen) for each in ranges]
     n = sample.shape[0]
     groups = related_rows(one_table(sample, positives), n)[n:]
     proven, level = [], _FALSE_ALARM / len(owners)
@@ -137,6 +140,17 @@ def _count_within(ranges: list[tuple[int, float, float]], block: Any) -> Ints:
         values = dense(block[:, [feature]]).astype(np.float64)
         counts.append(np.sum((values >= low) & (values <= high)))
     return np.array(counts)
+
+
+def _with_reviewed(found: _Range, reviewed: Any, seen: float) -> _Range:
+    """Earlier lists may have emptied the best range of an honest column.
+
+    One value that all known positives have is another matter: confirmed rows are given it too.
+    """
+    if found.low == found.high and found.known.all():
+        return found
+    (taken,) = _count_within([found[:3]], reviewed)
+    return found._replace(rows=found.rows + int(np.ceil(taken * seen)))
 
 
 def _chance(found: _Range, groups: Ints, hidden: float, seen: float) -> float:

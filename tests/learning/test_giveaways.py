@@ -79,3 +79,17 @@ def test_all_rows_decide_what_a_sample_cannot(hidden, wanted):
     belief = {"rows": len(rows), "prior": None, "count": 200}
     assert giveaway_columns(*arguments, **belief) == []
     assert giveaway_columns(*arguments, **belief, total=lambda count: count(rows)) == wanted
+
+
+@pytest.mark.parametrize("belief", [{"prior": 0.02, "count": None}, {"prior": None, "count": 200}])
+def test_a_range_that_the_reviewed_rows_emptied_is_no_giveaway(belief):
+    """The second column is a status, which confirmed rows have been given as well."""
+    table = noise()
+    table[:240, 0] += 4
+    table[N:, 0] += 4
+    is_reviewed = table[:N, 0] > 3.3
+    table[:, 1] = np.r_[is_reviewed, np.ones(M)]
+    rows, reviewed = table[:N][~is_reviewed], table[:N][is_reviewed]
+    arguments = rows, table[N:], np.arange(3)
+    assert giveaway_columns(*arguments, rows=len(rows), **belief) == [0, 1]
+    assert giveaway_columns(*arguments, rows=len(rows), reviewed=reviewed, **belief) == [1]

@@ -6,7 +6,6 @@ from argparse import Namespace
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from benchmarks import harness, tables
 from scalable_pot import Columns, open_result, solve_pu
@@ -18,8 +17,7 @@ def label(path: Path, known: pd.DataFrame, top: int, store: Path) -> float:
     """Returns the seconds of staging."""
     with harness.cluster(2) as client:
         options = {"columns": Columns(exclude=["late"]), "refine": True, "client": client}
-        seconds = solve_pu(path, known, count=top, out=store, **options)._summary.seconds
-    return sum(seconds.get(stage, 0) for stage in tables.STAGING)
+        return tables.staging_seconds(solve_pu(path, known, count=top, out=store, **options))
 
 
 def export(store: Path, top: int, destination: Path) -> dict:
@@ -39,12 +37,10 @@ def export(store: Path, top: int, destination: Path) -> dict:
 
 def measure(flags: Namespace, suffix: str, folder: Path) -> dict:
     rows, top = (TOY_ROWS, TOY_TOP) if flags.toy else (flags.rows, TOP)
-    frame = tables.load(flags, "flights")
-    known = tables.draw(frame["late"].to_numpy() == 1, seed=0)[1]
-    table = pa.Table.from_pandas(frame.drop(known), preserve_index=False)
+    table, known, _ = tables.draw_flights(flags)
     path = tables.repeat(table, rows, folder / f"flights.{suffix}")
     store, destination = folder / "run.zarr", folder / "best.csv"
-    staging = harness.isolated(label, path, frame.iloc[known], top, store)
+    staging = harness.isolated(label, path, known, top, store)
     figures = harness.isolated(export, store, top, destination)
 
     best, times = pd.read_csv(destination), figures["all and reasons"] / staging

@@ -25,7 +25,6 @@ TABLES = {
 }
 KNOWN, UNLABELED, SEEDS = 300, 12_000, 5
 SIZES = 1_000_000, 10_000_000
-TOP = 1000
 STAGING = (
     "Reading the header",
     "Sampling the table",
@@ -115,32 +114,6 @@ def flights(flags: Namespace, report: harness.Report, folder: Path) -> None:
                 report.add("Flights, repeated", row, "Two workers. Arrow reads on one thread.")
 
 
-def export(flags: Namespace, report: harness.Report, folder: Path) -> None:
-    """The best rows of a refined run, with all their columns and their reasons."""
-    table, known, _ = draw_flights(flags)
-    rows, top = (900, 20) if flags.toy else (SIZES[-1], TOP)
-    with harness.cluster(2) as client:
-        for suffix in "parquet", "csv":
-            path, best = repeat(table, rows, folder / f"flights.{suffix}"), folder / f"{suffix}.csv"
-            options = {"columns": Columns(exclude=["late"]), "out": folder / f"{suffix}.zarr"}
-            result = solve_pu(path, known, count=top, refine=True, client=client, **options)
-            with harness.peak_memory(client) as peaks:
-                start = time.perf_counter()
-                result.export(best, top=top, extra=["all", "reasons"], client=client)
-                seconds = time.perf_counter() - start
-            met = peaks.largest <= 1.5 and seconds <= 2 * staging_seconds(result)
-            row = {
-                "file": suffix,
-                "rows": rows,
-                "exported": len(pd.read_csv(best)),
-                "seconds": seconds,
-                "staging": staging_seconds(result),
-                "largest process, GB": peaks.largest,
-                "1.5 GB, twice the staging": harness.verdict(met),
-            }
-            report.add("The best flights, with all columns and reasons", row, "Two workers.")
-
-
 def draw_flights(flags: Namespace) -> tuple[pa.Table, pd.DataFrame, float]:
     """The unlabeled rows, the known positives and the prior."""
     frame = load(flags, "flights")
@@ -198,7 +171,7 @@ def save(frame: pd.DataFrame, path: Path) -> None:
 
 
 def main(argv: list[str] | None = None) -> None:
-    sections = {"accuracy": accuracy, "flights": flights, "export": export}
+    sections = {"accuracy": accuracy, "flights": flights}
     parser = harness.arguments(__doc__, list(sections))
     flags = parser.parse_args(argv)
     if not (flags.toy or flags.data):

@@ -46,14 +46,21 @@ _SHARE_IT = "use a disk that all workers share, or an object store that they hav
 @contextmanager
 def start_job(
     *,
-    out: Location | None,
-    workdir: Location | None,
-    overwrite: bool,
-    client: Client | None,
+    out: Location | None = None,
+    workdir: Location | None = None,
+    overwrite: bool = False,
+    client: Client | None = None,
     inputs: Sequence[object] = (),
+    beside: str | None = None,
 ) -> Iterator[Job]:
-    """Claim `out` for the length of the block. Stored `inputs` must lie outside it."""
-    job = Job(out, workdir, choose_runner(client))
+    """Claim `out` for the length of the block. Stored `inputs` must lie outside it.
+
+    `beside` is a store that all workers see, so that a cluster's scratch folder can go next to it.
+    """
+    runner = choose_runner(client)
+    if workdir is None and beside is not None and runner.is_remote:
+        workdir = Folder.holding(beside)[0].url
+    job = Job(out, workdir, runner)
     with causes_redacted():
         try:
             with outages_as_os_errors(), one_blas_thread, ExitStack() as cleanup:
@@ -89,8 +96,9 @@ class Job:
     def workdir(self) -> str:
         """A scratch folder that all workers see. It is deleted on success."""
         advice = "set --workdir (workdir=) to a folder or URL that all workers share"
-        self.runner.require({(self._made_scratch() / MARKER).url: advice})
-        return self._made_scratch().url
+        scratch = self._made_scratch()
+        self.runner.require({(scratch / MARKER).url: advice})
+        return scratch.url
 
     def within_reach(self, matrix: Matrix, name: str) -> Matrix:
         """A large array in memory as a file, since the scheduler keeps a copy of what it relays."""
@@ -175,7 +183,8 @@ class Job:
     def _made_scratch(self) -> Folder:
         if self._scratch is None:
             self._scratch = self._choose_scratch()
-            self._scratch.write(MARKER, {"note": "Scratch data, deleted when its run succeeds."})
+            with errors_of(f"use {self._scratch.url} for scratch data (see --workdir, workdir=)"):
+                self._scratch.write(MARKER, {"note": "Scratch data, deleted when its run ends."})
         return self._scratch
 
     def _choose_scratch(self) -> Folder:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 import jinja2
 import numpy as np
 
-from scalable_pot._errors import InputError, redact
+from scalable_pot._errors import InputError
 from scalable_pot._report import words
 from scalable_pot._report.columns import Comparison, leading_columns, moved_columns
 from scalable_pot._results.profile import Profile
@@ -44,15 +44,6 @@ class RowList(NamedTuple):
     note: str
 
 
-class Making(NamedTuple):
-    """How a run made its list."""
-
-    sentences: list[str]
-    settings: dict[str, str]
-    reading: list[str]
-    figures: list[Figure]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Page:
     """What the template shows, from top to bottom."""
@@ -67,14 +58,15 @@ class Page:
     leading: list[Comparison]
     tables: list[RowList]
     figures: list[Figure]
-    making: Making | None = None
+    making: list[str] = field(default_factory=list)  # sentences; only a run has these and the rest
+    settings: dict[str, str] = field(default_factory=dict)
+    reading: list[str] = field(default_factory=list)
+    solver_figures: list[Figure] = field(default_factory=list)
 
     def render(self, *, whole: bool) -> str:
         """A whole document, or the one element that a notebook shows."""
-        inputs = {role: redact(name) for role, name in self.inputs.items()}
-        values = vars(replace(self, inputs=inputs))
         template = _TEMPLATES.get_template("page.html")
-        return template.render(values, title=_TITLE, whole=whole, can_draw=_can_draw())
+        return template.render(vars(self), title=_TITLE, whole=whole, can_draw=_can_draw())
 
 
 def write_report(
@@ -147,9 +139,6 @@ def _result_page(result: Result, rows: bool) -> Page:
 
         list_figures = figures.list_figures(summary, sample, quality)
         solver_figures = figures.solver_figures(summary)
-    making = Making(
-        words.making(summary), words.settings(summary), result._layout.describe(), solver_figures
-    )
     return Page(
         heading=f"{summary.labelled:,} of {summary.rows:,} rows are labelled positive",
         inputs=summary.inputs,
@@ -160,7 +149,10 @@ def _result_page(result: Result, rows: bool) -> Page:
         leading=_leading(result._rows, summary.labelled, rows),
         tables=tables,
         figures=list_figures,
-        making=making,
+        making=words.making(summary),
+        settings=words.settings(summary),
+        reading=result._layout.describe(),
+        solver_figures=solver_figures,
     )
 
 
@@ -217,9 +209,10 @@ def _best_rows(table: RowTable, labelled: int, has_reasons: bool) -> list[RowLis
         best = table.best(top, extra=["reasons"] * has_reasons)
     except InputError as error:  # reasons are read from the input, which may have gone
         best, note = table.best(top), f"The reasons are left out: {error}."
-    best = best.drop(columns="label").assign(score=best["score"].map("{:.4g}".format))
-    rows = best.itertuples(index=False)
-    return [RowList("The best rows", [*best.columns], rows, note * has_reasons)]
+    cells = best.drop_columns("label").to_pydict()
+    cells["score"] = [f"{score:.4g}" for score in cells["score"]]
+    rows = zip(*cells.values(), strict=True)
+    return [RowList("The best rows", [*cells], rows, note * has_reasons)]
 
 
 def _border(result: Result) -> RowList:

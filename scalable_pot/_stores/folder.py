@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from scalable_pot._stores.locations import absolute_url, outages_as_os_errors, r
 
 DRAFT = ".partial"  # ends the name of whatever is not yet written whole
 _REQUESTS_AT_ONCE = 32
+_CHECKSUM = "user.scalable-pot.checksum"  # the name of an extended attribute
 
 
 @dataclass(frozen=True)
@@ -73,18 +75,17 @@ class Folder:
             paths = self.system.ls(self.path, detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(self._relative(paths))
+        prefix, inside = self._file(""), (path.rstrip("/") for path in paths)
+        return sorted(path.removeprefix(prefix) for path in inside if path.startswith(prefix))
 
     def files(self) -> list[str]:
         """The files at any depth, relative to this folder."""
-        if self.is_local:
-            return sorted(name for name, _ in _scan(self.path))
         return sorted(self.sizes())
 
     def sizes(self) -> dict[str, int]:
         """The bytes in each of `files`."""
         if self.is_local:  # ten times as fast as fsspec, for a store of many chunks
-            return {name: _size(entry) for name, entry in _scan(self.path)}
+            return dict(_scan(self.path))
         self.system.invalidate_cache()
         found = self.system.find(self.path, detail=True)
         prefix = self._file("")
@@ -162,6 +163,19 @@ class Folder:
                 raise
             self.write(name, value)
 
+    def attach(self, name: str, checksum: int) -> None:
+        """Keep a file's checksum in an extended attribute or, failing that, in a hidden file."""
+        if self.is_local and sys.platform == "linux":
+            with suppress(OSError):
+                return os.setxattr(self._file(name), _CHECKSUM, b"%d" % checksum)
+        return self.write(f".{name}.checksum", {"written_by": "scalable-pot", "crc32c": checksum})
+
+    def attached(self, name: str) -> int | None:
+        if self.is_local and sys.platform == "linux":
+            with suppress(OSError):
+                return int(os.getxattr(self._file(name), _CHECKSUM))
+        return (self.read(f".{name}.checksum") or {}).get("crc32c")
+
     def transfer(self, names: list[str], target: "Folder") -> None:
         """Put files at the same places in another folder. An object store keeps the originals."""
 
@@ -214,10 +228,6 @@ class Folder:
     def _file(self, name: str) -> str:
         return posixpath.join(self.path, name)
 
-    def _relative(self, paths: list[str]) -> list[str]:
-        prefix, inside = self._file(""), (path.rstrip("/") for path in paths)
-        return [path.removeprefix(prefix) for path in inside if path.startswith(prefix)]
-
 
 def _draft_prefix(name: str) -> str:
     return f".{name[:48]}."  # so that the longest name has a draft too
@@ -232,17 +242,13 @@ def _write_exclusively(path: str, data: bytes) -> None:
         raise
 
 
-def _scan(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+def _scan(folder: str, prefix: str = "") -> Iterator[tuple[str, int]]:
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 yield from _scan(entry.path, f"{prefix}{entry.name}/")
-            else:
-                yield prefix + entry.name, entry
-
-
-def _size(entry: os.DirEntry[str]) -> int:
-    try:
-        return entry.stat().st_size
-    except FileNotFoundError:  # a broken link, or a draft that has just been renamed
-        return 0
+                continue
+            size = 0
+            with suppress(FileNotFoundError):  # a broken link, or a draft that was just renamed
+                size = entry.stat().st_size
+            yield prefix + entry.name, size

@@ -111,8 +111,8 @@ def _locations(source: object) -> Iterator[str]:
         location = os.fspath(source).split("::")[-1]
         if location and not is_web(location):  # which is never written to
             yield absolute(location)
-    elif isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
-        yield from locations_of(source)
+    elif isinstance(source, list | tuple):  # of files, which may stand beside frames
+        yield from locations_of(each for each in source if isinstance(each, str | os.PathLike))
     elif isinstance(source, np.memmap):
         yield from _locations(source.filename)
     elif isinstance(source, zarr.Array) and isinstance(source.store, LocalStore):

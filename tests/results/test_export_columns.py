@@ -5,6 +5,7 @@ import decimal
 import json
 import os
 import pickle
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,10 @@ import pytest
 import scipy.sparse
 
 from scalable_pot import Columns, InputError, open_result, solve_pu
+from scalable_pot._data.blocking import BLOCK_CELLS
 from scalable_pot._pipeline.predict import predict_to_store
 from scalable_pot._results.result import open_rows
+from scalable_pot._stores.folder import Folder
 
 N = 600
 RANDOM = np.random.default_rng(0)
@@ -178,6 +181,9 @@ def test_reviewed_rows_do_not_shift_the_columns():
 EDITS = {
     "a column added": lambda table: table.assign(outcome="yes"),
     "a label changed": lambda table: table.assign(label=["0", *table.label[1:]]),
+    "a row deleted": lambda table: table.drop(3),
+    "the rows sorted": lambda table: table.sort_values("id"),
+    "the last labels changed": lambda table: table.assign(label=[*table.label[:-2], "0", "0"]),
     "a remark in the last column": lambda table: table.assign(**{table.columns[-1]: "call back"}),
 }
 
@@ -199,11 +205,49 @@ def test_an_export_that_was_filled_in_is_theirs(edit, extra):
     assert sorted(os.listdir()) == ["l.csv", "rows.csv"]
 
 
-def test_a_parquet_export_with_a_column_added_is_theirs():
+@pytest.mark.parametrize("folder", [".", "memory://exports"])
+def test_a_line_deleted_by_an_editor_shows_wherever_the_export_lies(folder):
+    result, place = run(), Folder.at(folder)
+    for _ in range(2):
+        result.export(f"{folder}/l.csv", top=20)
+    theirs = b"".join(place.read_bytes("l.csv").splitlines(keepends=True)[:-1])
+    place.write_bytes("l.csv", theirs)  # a new file under the old name
+    with pytest.raises(InputError, match="filled in"):
+        result.export(f"{folder}/l.csv", top=20)
+    assert place.read_bytes("l.csv") == theirs
+    place.delete(["l.csv"])
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda table: table.append_column("ok", [["yes", "no"]]), lambda table: table[:1]]
+)
+@pytest.mark.parametrize("load", [pq.read_table, lambda name: pq.ParquetFile(name).read()])
+def test_a_parquet_export_that_was_edited_is_theirs(load, edit):
     (result := run()).export("l.parquet", top=2, extra=["note"])
-    pq.write_table(pq.read_table("l.parquet").append_column("ok", [["yes", "no"]]), "l.parquet")
+    pq.write_table(edit(load("l.parquet")), "l.parquet")
     with pytest.raises(InputError, match="filled in"):
         result.export("l.parquet")
+
+
+def test_a_renamed_column_does_not_take_the_name_of_another():
+    run(ROWS.assign(score_input=-1)).export("l.parquet", extra=["all"])
+    table = read("l.parquet")
+    assert set(table.score_input) == {-1}
+    assert table.score_input_input.tolist() == ROWS.score.tolist()
+
+
+def test_a_cluster_s_scratch_folder_lies_beside_the_store(client, monkeypatch):
+    result = run(out="stores/run.zarr")
+    monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
+    assert result.export("l.csv", top=1, per="region", client=client) == 4
+    assert os.listdir("stores") == ["run.zarr"]
+
+
+def test_a_wide_export_comes_in_blocks_of_a_bounded_size():
+    values = np.zeros((33_000, 1024), np.int8)
+    assert solve_pu(values, values[:1], count=1).export("parts/", extra=["all"]) == 33_000
+    rows = [pq.read_metadata(part).num_rows for part in Path("parts").iterdir()]
+    assert max(rows) * 1024 <= 8 * BLOCK_CELLS
 
 
 def three_causes(count, random):

@@ -90,7 +90,8 @@ def test_stores_spare_their_inputs_at_any_remove_and_after_a_move(monkeypatch):
 @pytest.mark.parametrize("out", [None, "run.zarr"])
 def test_overwriting_spares_a_known_input(out):
     Path("seen.csv").write_text("row,outcome\n1,no\n")
-    result = solve_pu("rows", "known.csv", 0.5, reviewed=["seen.csv"], out=out)
+    weeks = [pd.DataFrame({"row": [1], "outcome": "yes"}), "seen.csv"]
+    result = solve_pu("rows", "known.csv", 0.5, reviewed=weeks, out=out)
     for name in "known.csv", "twin.csv", "rows/a.csv", "seen.csv":
         with pytest.raises(InputError, match="would write into the input"):
             (open_result(out) if out else result).export(name, overwrite=True)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections import ChainMap
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,13 +12,13 @@ import pyarrow as pa
 
 from scalable_pot._data.array_origin import ArrayOrigin
 from scalable_pot._data.matrices import dense, sparse
-from scalable_pot._data.tables import Columns, Excerpt, Layout, Origin, is_table
+from scalable_pot._data.tables import Columns, Excerpt, Origin, is_table
 from scalable_pot._data.tables.selection import Names
 from scalable_pot._data.tables.sources import Source
 from scalable_pot._errors import InputError
 from scalable_pot._execute.threads import ThreadRunner
 from scalable_pot._learning.explain import explain
-from scalable_pot._results.columns import BY_NAME, IDS, RowColumn, id_cells
+from scalable_pot._results.columns import BY_NAME, IDS, RowColumn
 from scalable_pot._results.export.best_rows import Slab
 from scalable_pot._results.export.formats import as_plain_values
 from scalable_pot._results.model import Model
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 ALL, REASONS = "all", "reasons"
 _NUMBERED = "row"  # the heading of the first column where rows have no ids
 _OF_INPUT = "_input"  # ends the heading of an input's column that has the name of one of ours
-_RESERVED: dict[str, Any] = dict.fromkeys([*BY_NAME, REASONS])
 _LISTED = 12
 _BY_NUMBER = "an array's columns go by their numbers, from 0"
 _NO_WAY_BACK = (
@@ -43,28 +40,22 @@ _SIDES = {-1: " (low)", 0: "", 1: " (high)"}
 _LONGEST_VALUE = 60  # characters
 _DIGITS = 4
 
-Cells = Callable[[Slab, Excerpt | None], pa.Array]
-
 
 @dataclass(frozen=True)
 class Builder:
-    columns: Mapping[str, Cells]  # by heading, the id first
-    arrays: Sequence[RowColumn]  # the result's own, which it reads
-    from_input: Sequence[str] = ()  # the input's columns, which it reads
-    layout: Layout | None = None  # if it reads the input's features too, for the reasons
-    with_gaps: Sequence[str] = ()  # the columns of whole numbers that pandas must not make floats
+    """By heading: a column of the result, one of the input, the reasons, or None for the id."""
+
+    columns: Mapping[str, RowColumn | str | Explainer | None]
+    positive_ids: Array | None
 
     @staticmethod
     def for_frame(own: Sequence[RowColumn], id_name: str, positive_ids: Array | None) -> Builder:
-        columns: dict[str, Cells] = {}
+        columns = {}
         for column in own:
-            columns[column.name] = partial(_own_cells, column)
-            if column.named and positive_ids is not None:
-                columns[f"{column.name}_id"] = partial(_named_cells, column, positive_ids)
-        has_numbers = positive_ids is not None and positive_ids.dtype.kind in "iu"
-        with_gaps = [f"{column.name}_id" for column in own if column.named and has_numbers]
-        columns = {_free(id_name, "_id", columns): _id_cells, **columns}
-        return Builder(columns, own, with_gaps=with_gaps)
+            columns[column.name] = replace(column, counts_positives=False)
+            if column.counts_positives and positive_ids is not None:
+                columns[f"{column.name}_id"] = column
+        return Builder({_free(id_name, "_id", columns): None, **columns}, positive_ids)
 
     @staticmethod
     def for_export(
@@ -76,48 +67,63 @@ class Builder:
         explainer: Callable[[], Explainer],
     ) -> Builder:
         """A name in `extra` means the result's own column if it has one, and else the input's."""
-        always = [column for column in own if column.who_has is None]
-        optional = {column.name: column for column in own if column not in always}
         names = [*map(str, [extra] if isinstance(extra, str) else extra)]
-        arrays = [*always, *(optional[name] for name in optional if name in names)]
-        ours = {column.name for column in arrays} | ({REASONS} & {*names})
-
-        columns: dict[str, Cells] = {_free(id_name, "_id", ours): _id_cells}
-        columns |= {column.name: partial(_own_cells, column) for column in always}
-        from_input: dict[str, None] = {}  # as an ordered set
-        reasons = explainer() if REASONS in names else None
+        always = {column.name: column for column in own if column.who_has is None}
+        optional = {column.name: column for column in own if column.who_has is not None}
+        ours = {*always, *{*optional, REASONS}.intersection(names)}
+        columns: dict[str, Any] = {_free(id_name, "_id", ours): None, **always}
+        reserved = {*columns, *BY_NAME, REASONS}
         for name in names:
-            if column := optional.get(name):
-                named = partial(_named_cells, column, positive_ids)
-                columns[name] = named if column.named else partial(_own_cells, column)
-            elif reasons and name == REASONS:
-                columns[name] = partial(_reason_cells, reasons)
+            if name in optional:
+                columns[name] = optional[name]
+            elif name == REASONS:
+                columns[name] = explainer()
             else:
                 for found in _input_columns(name, origin):
-                    is_the_id = found == id_name != _NUMBERED
-                    if not is_the_id and found not in from_input:
-                        from_input[found] = None
-                        heading = _free(found, _OF_INPUT, ChainMap(columns, _RESERVED))
-                        columns[heading] = partial(_input_cells, found)
-        if reasons is None:
-            return Builder(columns, arrays, [*from_input])
-        read = [*dict.fromkeys([*from_input, *reasons.shown])]
-        return Builder(columns, arrays, read, reasons.model.layout)
+                    if found != id_name or id_name == _NUMBERED:
+                        columns[_heading(found, reserved, origin)] = found
+        return Builder(columns, positive_ids)
 
     @property
-    def reads_input(self) -> bool:
-        return bool(self.from_input) or self.layout is not None
+    def own(self) -> list[RowColumn]:
+        return [each for each in self.columns.values() if isinstance(each, RowColumn)]
+
+    @property
+    def explainer(self) -> Explainer | None:
+        return next((each for each in self.columns.values() if isinstance(each, Explainer)), None)
+
+    @property
+    def from_input(self) -> list[str]:
+        """The input's columns that it reads."""
+        names = [each for each in self.columns.values() if isinstance(each, str)]
+        return [*dict.fromkeys(names + (self.explainer.shown if self.explainer else []))]
 
     def table(self, slab: Slab, excerpt: Excerpt | None = None) -> pa.Table:
-        return pa.table({name: cells(slab, excerpt) for name, cells in self.columns.items()})
+        return pa.table({name: self._cells(name, slab, excerpt) for name in self.columns})
 
-    def as_frame(self, table: pa.Table) -> pd.DataFrame:
+    def frame(self, slab: Slab) -> pd.DataFrame:
         import pandas as pd
 
-        frame = table.to_pandas(types_mapper={pa.string(): pd.StringDtype()}.get)
-        for name in self.with_gaps:
-            frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+        table, text = self.table(slab), {pa.string(): pd.StringDtype()}
+        frame = table.to_pandas(types_mapper=text.get)
+        for name, column in self.columns.items():
+            if isinstance(column, RowColumn) and column.counts_positives:
+                with_gaps = {pa.int64(): pd.Int64Dtype(), **text}  # or ids would become floats
+                frame[name] = table[name].to_pandas(types_mapper=with_gaps.get)
         return frame
+
+    def _cells(self, heading: str, slab: Slab, excerpt: Excerpt | None) -> pa.Array:
+        column = self.columns[heading]
+        if column is None:
+            return _id_cells(slab.arrays.get(IDS, slab.rows))
+        if not isinstance(column, RowColumn):
+            assert excerpt is not None
+            return excerpt.columns[column] if isinstance(column, str) else column(excerpt)
+        values = slab.arrays[column.array]
+        if not column.counts_positives:
+            return pa.array(values)
+        numbers = pa.array(values, pa.int64(), mask=values < 0)
+        return numbers if self.positive_ids is None else _id_cells(self.positive_ids).take(numbers)
 
 
 @dataclass(frozen=True)
@@ -210,27 +216,17 @@ def _free(name: str, ending: str, taken: Container[str]) -> str:
     return name
 
 
-def _id_cells(slab: Slab, _: Excerpt | None) -> pa.Array:
-    return id_cells(slab.arrays.get(IDS, slab.rows))
+def _heading(name: str, reserved: set[str], origin: Origin | ArrayOrigin | None) -> str:
+    """An input's column gives way to ours of the same name, and takes no other column's."""
+    if name not in reserved or origin is None:
+        return name
+    return _free(name, _OF_INPUT, reserved.union(origin.columns))
 
 
-def _own_cells(column: RowColumn, slab: Slab, _: Excerpt | None) -> pa.Array:
-    return pa.array(slab.arrays[column.array])
-
-
-def _named_cells(column: RowColumn, ids: Array | None, slab: Slab, _: Excerpt | None) -> pa.Array:
-    assert column.named is not None
-    return column.named(slab.arrays[column.array], ids)
-
-
-def _input_cells(name: str, _: Slab, excerpt: Excerpt | None) -> pa.Array:
-    assert excerpt is not None
-    return excerpt.columns[name]
-
-
-def _reason_cells(explainer: Explainer, _: Slab, excerpt: Excerpt | None) -> pa.Array:
-    assert excerpt is not None
-    return explainer(excerpt)
+def _id_cells(ids: Array) -> pa.Array:
+    if ids.dtype.kind in "iu":
+        return pa.array(ids, pa.int64())
+    return pa.array(ids.astype(object), pa.string())
 
 
 def _phrase(name: str, value: object, side: int) -> str:

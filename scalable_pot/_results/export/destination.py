@@ -1,23 +1,26 @@
 """Where an export goes. It appears whole or not at all, and replaces only an earlier export.
 
-An export that someone has filled in is theirs. A Parquet file says which columns it was written
-with, and text with only our own numbers shows an edit by itself. Any other text gets a hidden file
-beside it, with its checksum.
+An export that someone has filled in is theirs, so each export says how it was written. A Parquet
+file has its shape in its footer. Text has no room for that, so its checksum is attached to it.
 """
 
+import gzip
+import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol, TypeVar
+from functools import partial, reduce
+from itertools import chain
+from typing import IO, Any, Protocol, TypeVar
 
 import google_crc32c
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scalable_pot._errors import InputError, RunError
+from scalable_pot._results.columns import BY_NAME
 from scalable_pot._results.export import formats
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.replacing import errors_of, is_taken, needs_overwrite, refuse_input
@@ -27,8 +30,9 @@ T = TypeVar("T")
 _PART = re.compile(r"labels-\d+\.parquet")
 _UNFINISHED = "labels-unfinished.parquet"
 _WARNING = b"An export to this folder was cut short, so parts are missing. Export again.\n"
-_NOTE = "By this checksum, scalable-pot tells its own export from one that has been filled in."
-_EDITED = "is an export that has been filled in or edited, which --reviewed (reviewed=) can read"
+_EDITED = "is an export that has been filled in, edited or copied, which --reviewed can read"
+_WRITER = b"written_by"
+_UNREADABLE = pa.ArrowInvalid, gzip.BadGzipFile, zlib.error, EOFError
 
 
 class TablePieces(Protocol):
@@ -62,8 +66,12 @@ class Destination:
 
     def check(self, inputs: Sequence[object], overwrite: bool, keep_edited: bool) -> None:
         """Refuse a place that cannot be written, or must not be."""
-        with self._errors():
-            self._check_replacing(inputs, overwrite, keep_edited)
+        with errors_of(f"export to {self.given}"):
+            folder, names = self._files()
+            for name in names:
+                refuse_input(folder, name, inputs)
+                if (keep_edited or not overwrite) and is_taken(folder, name):
+                    self._check_replacing(folder, name, overwrite, keep_edited)
             folder, name = self._draft_place()
             folder.delete_drafts(name)
             with folder.draft_of(name) as probe:
@@ -71,11 +79,12 @@ class Destination:
 
     def write(self, pieces: TablePieces, headings: Sequence[str]) -> None:
         """Nothing takes the destination's place until `pieces` has ended without an error."""
-        with self._errors():
+        with errors_of(f"export to {self.given}"):
             if not self.suffix:
                 self._write_parts(pieces)
             elif self.suffix == formats.PARQUET:
-                self._write_parquet(pieces)
+                with self.folder.writing(self.name) as file:
+                    _write_parquet(pieces(lambda table, _: table, gives_rows=True), file)
             else:
                 self._write_text(pieces, headings)
 
@@ -83,80 +92,46 @@ class Destination:
     def _place(self) -> Folder:
         return self.folder / self.name
 
-    @property
-    def _receipt(self) -> str:
-        return f".{self.name}.checksum"
-
-    def _errors(self) -> AbstractContextManager[None]:
-        return errors_of(f"export to {self.given}")
-
-    def _check_replacing(
-        self, inputs: Sequence[object], overwrite: bool, keep_edited: bool
-    ) -> None:
+    def _files(self) -> tuple[Folder, list[str]]:
+        """Those that the export would replace, and their folder."""
         if self.suffix and self.folder.system.isdir(self._place.path):
             raise IsADirectoryError("it is a folder; end it with a slash to write parts in it")
-        if not self.suffix and self._place.is_file():
+        if self.suffix:
+            return self.folder, [self.name]
+        if self._place.is_file():
             raise NotADirectoryError("it is a file; name a folder, or a .csv or .parquet file")
-        folder, names = self.folder, [self.name]
-        if not self.suffix:
-            folder, names = self._place, [_part_name(0), *self._old_parts()]
-        for name in names:
-            refuse_input(folder, name, inputs)
-            if (overwrite and not keep_edited) or not is_taken(folder, name):
-                continue
-            objection = self._objection(folder, name)
-            if keep_edited and objection == _EDITED:
-                raise InputError(
-                    f"{(folder / name).url} {_EDITED}; choose another name. Only the command "
-                    "`export`, with --overwrite, replaces it"
-                )
-            if objection and not overwrite:
-                raise needs_overwrite(folder / name, objection)
+        return self._place, [_part_name(0), *self._old_parts()]
 
-    def _objection(self, folder: Folder, name: str) -> str | None:
-        """Why the file that is there is not ours to replace."""
-        receipt = folder.read(self._receipt)
+    def _check_replacing(
+        self, folder: Folder, name: str, overwrite: bool, keep_edited: bool
+    ) -> None:
+        suffix = self.suffix or formats.PARQUET
         with folder.open(name) as file:
-            if self.suffix in ("", formats.PARQUET):
-                is_ours = formats.is_signed(file)
-            elif receipt is not None:
-                checksum = 0
-                while data := file.read(2**22):
-                    checksum = google_crc32c.extend(checksum, data)
-                is_ours = checksum == receipt.get("crc32c")
-            else:
-                is_text = formats.is_delimited(self.suffix)
-                is_ours = is_text and formats.is_plain_export(file, self.suffix)
-            if is_ours:
-                return None
+            was_export = _has_our_headings(file, suffix)
             file.seek(0)
-            was_ours = formats.has_our_headings(file, self.suffix or formats.PARQUET)
-        return _EDITED if was_ours else "is no earlier export"
+            if suffix == formats.PARQUET:
+                is_untouched = was_export and _has_its_shape(pq.read_metadata(file))
+            else:
+                written = folder.attached(name)
+                is_untouched = written is not None and written == _checksum(file)
+        if is_untouched:
+            return
+        if was_export and keep_edited:
+            raise InputError(
+                f"{(folder / name).url} {_EDITED}; choose another name, or delete it. Only the "
+                "command `export`, with --overwrite, replaces it"
+            )
+        if not overwrite:
+            raise needs_overwrite(folder / name, _EDITED if was_export else "is no earlier export")
 
     def _write_text(self, pieces: TablePieces, headings: Sequence[str]) -> None:
-        header = formats.encode_header(headings, self.suffix)
-        checksum = google_crc32c.value(header)
-        encode = partial(formats.encode_rows, suffix=self.suffix)
+        suffix, checksum = self.suffix, 0
+        rows = pieces(lambda table, _: formats.encode_rows(table, suffix), gives_rows=True)
         with self.folder.writing(self.name) as file:
-            file.write(header)
-            for data in pieces(lambda table, _: encode(table), gives_rows=True):
+            for data in chain([formats.encode_header(headings, suffix)], rows):
                 file.write(data)
                 checksum = google_crc32c.extend(checksum, data)
-        if not (formats.is_delimited(self.suffix) and formats.is_plain(headings)):
-            self.folder.write(self._receipt, {"note": _NOTE, "crc32c": checksum})
-        elif self.folder.has(self._receipt):
-            self.folder.delete([self._receipt])
-
-    def _write_parquet(self, pieces: TablePieces) -> None:
-        tables = pieces(lambda table, _: table, gives_rows=True)
-        first = next(tables)
-        with (
-            self.folder.writing(self.name) as file,
-            pq.ParquetWriter(file, formats.signed(first.schema)) as writer,
-        ):
-            writer.write_table(first)
-            for table in filter(len, tables):
-                writer.write_table(table)
+        self.folder.attach(self.name, checksum)
 
     def _write_parts(self, pieces: TablePieces) -> None:
         folder, name = self._draft_place()
@@ -191,5 +166,43 @@ def _part_name(number: int) -> str:
 def _write_part(table: pa.Table, number: int, folder: str) -> str:
     part = Folder.at(folder) / _part_name(number)
     with part.system.open(part.path, "wb") as file:
-        pq.write_table(table.cast(formats.signed(table.schema)), file)
+        _write_parquet(iter([table]), file)
     return _part_name(number)
+
+
+def _write_parquet(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
+    first, rows = next(tables), 0
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], filter(len, tables)):
+            writer.write_table(table)
+            rows += len(table)
+        writer.add_key_value_metadata({_WRITER: _signature(rows, first.column_names)})
+
+
+def _signature(rows: int, headings: Iterable[str]) -> bytes:
+    return json.dumps(["scalable-pot", rows, *headings]).encode()
+
+
+def _has_its_shape(footer: Any) -> bool:
+    """Most programs drop our signature when they save the file, but Arrow can pass it on."""
+    signature = (footer.metadata or {}).get(_WRITER)
+    headings = footer.schema.to_arrow_schema().names
+    if signature == b"scalable-pot":  # version 0.2, which wrote no columns but its own
+        return set(headings[1:]) <= set(BY_NAME)
+    return bool(signature == _signature(footer.num_rows, headings))
+
+
+def _checksum(file: IO[bytes]) -> int:
+    return reduce(google_crc32c.extend, iter(partial(file.read, 2**22), b""), 0)
+
+
+def _has_our_headings(file: IO[bytes], suffix: str) -> bool:
+    """Whether this was an export once, whichever program has saved it since."""
+    try:
+        if suffix == formats.PARQUET:
+            return {"label", "score"} <= set(pq.read_schema(file).names)
+        line = (gzip.GzipFile(fileobj=file) if suffix.endswith(".gz") else file).readline(2**16)
+    except _UNREADABLE:
+        return False
+    words = re.findall(rb"\w+", line.replace(b"\0", b""))  # a spreadsheet may save UTF-16
+    return {b"label", b"score"} <= set(words)

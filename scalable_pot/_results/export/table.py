@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -82,7 +83,7 @@ class RowTable:
 
     def per_row(self, column: RowColumn) -> Array | da.Array:
         values = self.contents.per_row(self._at(column))
-        if self.path and column.named:  # only refining matches rows that moved no mass
+        if self.path and column.counts_positives:  # only refining matches rows that moved no mass
             return np.where(self.contents.per_row("mass") > 0, values, column.dtype(-1))
         return values
 
@@ -132,21 +133,17 @@ class RowTable:
         target = check_export(
             destination, self.inputs, top=top, per=per, overwrite=overwrite, keep_edited=keep_edited
         )
-        with start_job(out=None, workdir=workdir, overwrite=False, client=client) as job:
-            choice = _Choice(top, group, only_positives)
-            export = _Export(self, builder, choice, job, typed=not is_delimited(target.suffix))
+        with start_job(workdir=workdir, client=client, beside=self.location) as job:
+            typed = not is_delimited(target.suffix)
+            export = _Export(self, builder, job, top, group, only_positives, typed)
             target.write(export.pieces, list(builder.columns))
         return Exported(export.count, None if top is None else np.concatenate(export.scores))
 
-    def best(
-        self, top: int, extra: Iterable[str] = (), client: Client | None = None
-    ) -> pd.DataFrame:
+    def best(self, top: int, extra: Iterable[str] = ()) -> pa.Table:
         """What an export of a few top rows would hold."""
-        builder = self._builder(extra)
-        with start_job(out=None, workdir=None, overwrite=False, client=client) as job:
-            export = _Export(self, builder, _Choice(top, None, False), job, typed=True)
-            tables = list(export.pieces(lambda table, _: table, gives_rows=True))
-        return builder.as_frame(pa.concat_tables(tables))
+        with start_job() as job:
+            export = _Export(self, self._builder(extra), job, top)
+            return pa.concat_tables(export.pieces(lambda table, _: table, gives_rows=True))
 
     def _at(self, column: RowColumn) -> str:
         return self.path * column.is_ranked + column.array
@@ -187,12 +184,7 @@ def check_export(
     return target
 
 
-class _Choice(NamedTuple):
-    top: int | None
-    per: str | RowColumn | None  # a column of the input, or of the result
-    only_positives: bool
-
-
+@dataclass
 class _Export:
     """The passes of one export.
 
@@ -200,31 +192,35 @@ class _Export:
     those rows are taken from the input. Any other export is built block by block on the workers.
     """
 
-    def __init__(
-        self, table: RowTable, builder: Builder, choice: _Choice, job: Job, *, typed: bool
-    ) -> None:
-        self._builder, self._choice, self._job, self._runner = builder, choice, job, job.runner
-        self._table, reads_input = table, builder.reads_input or isinstance(choice.per, str)
-        self._origin: Any = table.origin if reads_input else None
-        self._reading = {"typed": typed, "layout": builder.layout}
-        self._seed = table.field("summary/seed") or 0
-        if table.location is not None:
-            job.check_workers(visible=[table.location], block_bytes=0, shared_bytes=0)
+    table: RowTable
+    builder: Builder
+    job: Job
+    top: int | None
+    per: str | RowColumn | None = None  # a column of the input, or of the result
+    only_positives: bool = False
+    typed: bool = True  # whether the numbers in a text input come as numbers
 
-        arrays = table.arrays(builder.arrays)
-        labels = arrays["labels"]
-        is_stored = isinstance(labels, da.Array)
-        size = int(labels.chunksize[0]) if is_stored else block_rows(len(labels), 1)
-        self._spans, self._at_once = spans_of(len(labels), size), _BLOCKS_AT_ONCE * size
-        blocks = (split(values, self._spans, job.runner) for values in arrays.values())
+    def __post_init__(self) -> None:
+        table, builder, self._runner = self.table, self.builder, self.job.runner
+        self._names = builder.from_input
+        self._layout = builder.explainer.model.layout if builder.explainer else None
+        self._shows_input = bool(self._names or self._layout)
+        self._origin: Any = table.origin if self._shows_input or isinstance(self.per, str) else None
+        if table.location is not None:
+            self.job.check_workers(visible=[table.location], block_bytes=0, shared_bytes=0)
+
+        arrays = table.arrays(builder.own)
+        size, n = self._block_rows(arrays["labels"]), len(arrays["labels"])
+        self._spans, self._at_once = spans_of(n, size), _BLOCKS_AT_ONCE * size
+        blocks = (split(values, self._spans, self._runner) for values in arrays.values())
         self._slabs = Blocks.of(self._spans).map(_slab, list(arrays), *blocks)
-        self.count = table.field("summary/labelled") if choice.only_positives else len(labels)
+        self.count = table.field("summary/labelled") if self.only_positives else n
         self.scores: list[Floats] = []
 
     def pieces(self, step: Callable[[pa.Table, int], T], *, gives_rows: bool) -> Iterator[T]:
         """`step(piece, number)` for each piece of the table, of which there is at least one."""
         self._check_input()
-        if self._choice.top is None and not (self._origin and self.count <= self._at_once):
+        if self.top is None and not (self._origin and self.count <= self._at_once):
             yield from self._on_the_workers(step, gives_rows)
         else:
             for number, slab in enumerate(self._chosen_rows()):
@@ -232,50 +228,57 @@ class _Export:
                 yield step(self._table_of(slab), number)
         self._check_input()  # it may have changed while it was read
 
+    def _block_rows(self, labels: Array | da.Array) -> int:
+        """A store's chunk, or fewer rows where the export is wider than that was made for."""
+        width = len(self._names)
+        if self._shows_input:  # a column of vectors is as wide as its features
+            width = max(width, len(self.table.field("model/names") or ()))
+        most = block_rows(len(labels), max(width, 1))
+        return min(int(labels.chunksize[0]), most) if isinstance(labels, da.Array) else most
+
     @cached_property
     def _excerpts(self) -> Blocks[Excerpt]:
-        arguments = self._spans, self._builder.from_input, self._runner, self._job.workdir
-        excerpts: Blocks[Excerpt] = self._origin.blocks(*arguments, **self._reading)
-        return excerpts
+        return self._input_blocks(self._names, typed=self.typed, layout=self._layout)
+
+    def _input_blocks(self, names: Sequence[str], **how: Any) -> Blocks[Excerpt]:
+        origin: Origin | ArrayOrigin = self._origin
+        return origin.blocks(self._spans, names, self._runner, self.job.workdir, **how)
 
     def _groups(self, per: str | RowColumn) -> Blocks[pa.ChunkedArray]:
-        if isinstance(per, RowColumn):
-            values = split(self._table.per_row(per), self._spans, self._runner)
-            return values.map(lambda block: pa.chunked_array([block]))
-        excerpts = self._origin.blocks(self._spans, [per], self._runner, self._job.workdir)
-        groups: Blocks[pa.ChunkedArray] = excerpts.map(lambda excerpt: excerpt.columns[0])
-        return groups
+        if isinstance(per, str):
+            return self._input_blocks([per]).map(lambda excerpt: excerpt.columns[0])
+        values = split(self.table.per_row(per), self._spans, self._runner)
+        return values.map(lambda block: pa.chunked_array([block]))
 
     def _check_input(self) -> None:
         if self._origin is not None:
             self._origin.check(self._runner)
 
     def _chosen_rows(self) -> Iterator[Slab]:
-        (top, per, only_positives), runner = self._choice, self._runner
-        if top is None:
-            wanted = self._slabs.map(_positives) if only_positives else self._slabs
+        slabs, runner, seed = self._slabs, self._runner, self.table.field("summary/seed") or 0
+        if self.top is None:
+            wanted = slabs.map(_positives) if self.only_positives else slabs
             yield Slab.join(runner.gather(_STAGE, wanted))
-        elif per is None:
-            self.count = min(self.count, top)
-            yield from best_overall(
-                self._slabs, self._spans, self.count, self._at_once, self._seed, runner
-            )
+        elif self.per is None:
+            self.count = min(self.count, self.top)
+            yield from best_overall(slabs, self._spans, self.count, self._at_once, seed, runner)
         else:
-            groups = self._groups(per)
-            best = best_of_groups(self._slabs, groups, top, only_positives, self._seed, runner)
+            groups = self._groups(self.per)
+            best = best_of_groups(slabs, groups, self.top, self.only_positives, seed, runner)
             self.count = len(best.rows)
             for first in range(0, max(self.count, 1), self._at_once):
                 yield best.take(slice(first, first + self._at_once))
 
     def _table_of(self, slab: Slab) -> pa.Table:
-        builder, runner = self._builder, self._runner
-        if not builder.reads_input:
+        builder, runner, layout = self.builder, self._runner, self._layout
+        if not self._shows_input:
             return builder.table(slab)
         if self.count <= self._at_once:
-            excerpt = self._origin.take(slab.rows, builder.from_input, runner, **self._reading)
+            names, typed = self._names, self.typed
+            excerpt = self._origin.take(slab.rows, names, runner, typed=typed, layout=layout)
         else:  # the input is parsed once for all runs, whose columns then have the same types
             excerpt = gather_excerpt(self._excerpts, len(self._spans[0]), slab.rows, runner)
-        if builder.layout is None or not len(slab.rows):
+        if layout is None or not len(slab.rows):
             return builder.table(slab, excerpt)
         places = [np.array(span) for span in spans_of(len(slab.rows), _EXPLAINED_AT_ONCE)]
         parts = runner.spread([(slab.take(at), excerpt_at(excerpt, at)) for at in places])
@@ -285,9 +288,9 @@ class _Export:
 
     def _on_the_workers(self, step: Callable[[pa.Table, int], T], gives_rows: bool) -> Iterator[T]:
         runner, numbers = self._runner, range(len(self._spans))
-        excerpts = self._excerpts if self._builder.reads_input else None
-        parts = self._slabs.map(_part, excerpts, self._choice.only_positives)
-        done = parts.map(_built, runner.share(self._builder)).map(step, Blocks.of(numbers))
+        excerpts = self._excerpts if self._shows_input else None
+        parts = self._slabs.map(_part, excerpts, self.only_positives)
+        done = parts.map(_built, runner.share(self.builder)).map(step, Blocks.of(numbers))
         for run in spans_of(len(numbers), _BLOCKS_AT_ONCE if gives_rows else len(numbers)):
             yield from runner.gather(_STAGE, done.pick(run))
 
@@ -313,5 +316,4 @@ def _built(part: tuple[Slab, Excerpt | None], builder: Builder) -> pa.Table:
 def _frame(builder: Builder, arrays: Mapping[str, Array], start: int) -> pd.DataFrame:
     """Its index counts the rows from 0."""
     span = range(start, start + len(arrays["labels"]))
-    frame = builder.as_frame(builder.table(_slab(span, list(arrays), *arrays.values())))
-    return frame.set_axis(span)
+    return builder.frame(_slab(span, list(arrays), *arrays.values())).set_axis(span)

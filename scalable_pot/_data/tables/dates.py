@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from scalable_pot._data.tables.options import DATE_ORDERS
 from scalable_pot._data.tables.part import (
     BadCellError,
     Format,
@@ -25,6 +24,7 @@ from scalable_pot._data.tables.part import (
     tidied,
     without_usual_gaps,
 )
+from scalable_pot._data.tables.selection import DATE_ORDERS
 from scalable_pot._types import Array
 
 DAY = 86_400

@@ -1,26 +1,24 @@
-"""The shape of a text table, from its first lines: its delimiter, its header and its names."""
+"""The shape of a text table, from its first lines: its delimiter, quotes, header and names."""
 
+import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, pairwise
 
-from scalable_pot._data.limits import MAX_COLUMNS
+from scalable_pot._data.limits import MAX_COLUMNS, MAX_LINE_LENGTH
 from scalable_pot._data.tables.dates import is_date
-from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import EMPTY_WORDS, Column, is_unnamed
-from scalable_pot._data.tables.selection import name_key
-from scalable_pot._data.tables.text import (
-    Record,
-    split_records,
-    with_usual_quotes,
-    without_padding,
-)
+from scalable_pot._data.tables.selection import ID_NAME, Columns, name_key
 from scalable_pot._data.tables.vectors import is_vector, text_length
 from scalable_pot._errors import InputError
 
+BLANK = " \t\x1a"
+
 _DELIMITERS = "\x01\t;|,"  # A comma comes last because it also turns up inside numbers.
+_RARE_IN_TEXT = "\t|\x01"  # So writers with these delimiters often do without quoting.
 _SAMPLE_LINES = 10_000
 _SAMPLE_RECORDS = 200
 _SAMPLE_CELLS = 100_000
@@ -28,7 +26,7 @@ _SPARE_COLUMNS = 100  # beside the features
 _NUMBER = re.compile(
     r"(?i)[-+(\u2212]?[$€£¥₹]? ?(?:-?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?|inf)[%€]?\)?|true|false"
 )
-_ID_NAME = re.compile(r"(?i:^(index|key|no|nr|number|#)$|(^|[ _.])id$)|[a-z]I[Dd]$")
+_KEY_NAMES = "key", "no", "nr", "number", "#"
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,18 @@ class Dialect:
     delimiter: str
     skip: int  # Lines before the data.
     padded: bool  # Whether any run of spaces is one delimiter.
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        """A lone "" is a cell, as pandas writes it."""
+        return self.cells != [""] and not "".join(self.cells).strip(BLANK)
 
 
 def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
@@ -73,6 +83,58 @@ def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
 def bare_cells(cells: list[str]) -> list[str]:
     """Less padding, and the byte order mark and quotes that a joined file may start with."""
     return [cell.strip(' "\ufeff') for cell in cells]
+
+
+def split_records(text: str, delimiter: str) -> Iterator[Record]:
+    """Arrow gives no line numbers, nor rows of unequal length."""
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_LENGTH))
+    reader = csv.reader((line[0] for line in re.finditer(".*\n", text)), delimiter=delimiter)
+    line = 1
+    for cells in reader:
+        yield Record(line, reader.line_num, cells)
+        line = reader.line_num + 1
+
+
+def without_padding(text: str) -> str:
+    """One space between cells, and none around them."""
+    return re.sub(r'(?m)("[^"\n]*")|^ ++| ++$|( ) ++', r"\1\2", text)
+
+
+def with_usual_quotes(text: str, delimiter: str, width: int | None = None) -> str:
+    """Quotes doubled inside quoted cells, where the text escapes them or leaves them bare.
+
+    Spark escapes a quote with a backslash. Many writers of TSV quote nothing, which shows in
+    that every line has the table's `width`.
+    """
+    if '"' not in text:
+        return text
+    mark = re.escape(delimiter)
+    start, end = rf"(?<![^{mark}\n])", rf"(?=[{mark}\n])"
+    if '\\"' in text:
+        doubled = r'"(?:[^"]++|"")*+"'
+        escaped = rf'"((?:[^"\\]++|\\.)*+)"|((?:[^"\\{mark}\n]*+\\")++[^"{mark}\n]*+)'
+        if _reach(text, escaped, mark) > _reach(text, doubled, mark):
+            return re.sub(rf"(?s){start}(?:{escaped}){end}", _unescaped, text)
+    bare = rf'"(?<![^{mark}\n]")(?!(?:[^"{mark}\n]++|"")*+"{end})[^{mark}\n]*+'
+    if delimiter in _RARE_IN_TEXT and re.search(bare, text):
+        widths = {line.count(delimiter) + 1 for line in text.split("\n") if line.strip()}
+        if len(widths) == 1 and 1 not in widths and width in (None, *widths):
+            return re.sub(bare, lambda cell: _quoted(cell[0]), text)
+    return text
+
+
+def _reach(text: str, with_quotes: str, mark: str) -> int:
+    """How far the text consists of cells without quotes, and of cells that match this pattern."""
+    cells = re.match(rf'(?s)(?:(?:[^"{mark}\n]*+|{with_quotes})[{mark}\n])*+', text)
+    return cells.end() if cells else 0
+
+
+def _unescaped(cell: re.Match[str]) -> str:
+    return _quoted(re.sub(r'\\(["\\])', r"\1", cell[1] or cell[2] or ""))
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
 
 
 def _cut(text: str, skip: int, origin: str, options: Columns) -> tuple[str, bool, list[Record]]:
@@ -188,8 +250,9 @@ def _find_start(records: list[Record], origin: str, options: Columns) -> tuple[i
             break
     if not any(_is_word(cell) for cell in records[0].cells) and "" in records[0].cells[1:]:
         return 0, False  # Data that starts with empty cells.
+    shown = ", ".join(repr(cell[:20]) for cell in records[0].cells[:3])
     raise InputError(
-        f"{origin}: cannot tell whether line {records[0].line} ({_excerpt(records[0])}) is a "
+        f"{origin}: cannot tell whether line {records[0].line} ({shown}) is a "
         "header, a title or data; pass Columns(header=...) with its line number, or 0 for none"
     )
 
@@ -287,8 +350,8 @@ def _aligned(cells: list[str], rows: list[Record], text: str, options: Columns) 
         return [*names, ""]
     # R and pandas write a name or a number before each row, and nothing above them. A header
     # that starts with an id may lack its last name instead, unless R has quoted its numbers.
-    first = [row.cells[0] for row in rows]
-    is_id = _ID_NAME.search(names[0]) or name_key(names[0]) == name_key(str(options.id_column))
+    first, keys = [row.cells[0] for row in rows], (*_KEY_NAMES, name_key(str(options.id_column)))
+    is_id = ID_NAME.search(names[0]) or name_key(names[0]) in keys
     countings = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
     are_names = not is_id and (all(map(_is_word, first)) or first in countings)
     are_names |= f'\n"{first[0]}"' in text and all(map(_is_number, first))
@@ -315,7 +378,3 @@ def _number_columns(rows: list[Record]) -> list[Column]:
     while used > 1 and not _has_data(rows, used - 1):
         used -= 1
     return columns[:used] + [Column(column.name, on_request=True) for column in columns[used:]]
-
-
-def _excerpt(record: Record) -> str:
-    return ", ".join(repr(cell[:20]) for cell in record.cells[:3])

@@ -1,12 +1,14 @@
-"""Finding the files behind a path, a glob, a folder or a URL."""
+"""The files behind a path, a glob, a folder or a URL: their format and their checksums."""
 
 import glob
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from itertools import product
+from functools import partial
+from itertools import islice, product
 from posixpath import basename, dirname
 from typing import IO, Any
 from urllib.parse import unquote
@@ -14,8 +16,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
-from scalable_pot._data.tables.part import Column
 from scalable_pot._errors import InputError, log
+from scalable_pot._execute.blocks import Blocks
+from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.locations import (
     file_name,
     is_url,
@@ -26,14 +29,50 @@ from scalable_pot._stores.locations import (
     sibling,
 )
 
-PACKED = r"(\.(gz|bz2|zst))?$"
+_PACKED = r"(\.(gz|bz2|zst))?$"
 
+_FORMATS = {  # by a file's name or, where that says nothing, by its first bytes
+    "Parquet": (r"\.(parquet|parq|pq)$", (b"PAR1",)),
+    "Arrow": (r"\.(arrows?|feather|ipc)$", (b"ARROW1", b"\xff\xff\xff\xff")),
+    "JSON Lines": (rf"\.(jsonl?|ndjson){_PACKED}", (b'{"',)),
+    "CSV": (r"\.(csv|tsv|gz)$", ()),
+}
+_OTHER_FORMATS = {  # by their first bytes
+    "a workbook": rb"\xd0\xcf\x11\xe0|PK\x03\x04.*(xl/|Content_Types|opendocument)",
+    "a PyTorch file": rb"PK.{,200}data\.pkl",
+    "a zip archive": rb"PK\x03\x04",
+    "a tar archive": rb".{257}ustar[\0 ]",
+    "an xz, 7z, RAR or LZ4 archive": rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18",
+    "a Parquet file under another name": rb"PAR1\x15",
+    "an Arrow or Feather file under another name, or of version 1": rb"ARROW1\0|FEA1\0",
+    "a NumPy file under another name": rb"\x93NUMPY",
+    "an HDF5 or NetCDF file": rb"\x89HDF|CDF[\x01\x02\x05]",
+    "an SQLite database": rb"SQLite format 3",
+    "a DuckDB database": rb".{8}DUCK.\0",
+    "an ORC file": rb"ORC[^\x20-\x7e].{,200}\0",
+    "an Avro file": rb"Obj\x01",
+    "a pickle": rb"\x80[\x02-\x05]",
+    "a safetensors file": rb'..\0{6}\{"',
+    "a MATLAB file": rb"MATLAB \d\.\d MAT",
+    "an R data file": rb"(RDX\d\n)?X\n\0",
+    "an SPSS file": rb"\$FL[23]@",
+    "a Stata file": rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0",
+    "a SAS file": rb"\0{12}\xc2\xea|HEADER RECORD\*",
+    "a PDF file": rb"%PDF-",
+    "a Matrix Market file": rb"%%MatrixMarket",
+    "an ARFF file": rb"(?i:(%[^\n]*\n|\s)*+@relation\s)",
+    "an HTML or XML page": rb"(?i:\s*<(\?xml|!doctype|html|table)\b)",
+    "a Git LFS pointer": rb"version https://git-lfs",
+    # A label and index:value pairs, not all of which could be times of day.
+    "a LIBSVM file": rb"(#[^\n]*\n|[-+.\d]+ ?\r?\n)*+(?=[^#]*? \d+:(?![0-5]\d\s))"
+    rb"[-+.,\de]+( qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*(#|\r?\n|[\d:]*\Z)",
+}
 # A folder's table is in the files that match the first of these that any file matches.
 _TABLE_NAMES = (
-    rf"\.(parquet|parq|pq|csv|tsv){PACKED}",
+    rf"\.(parquet|parq|pq|csv|tsv){_PACKED}",
     r"/(?!cache-)[^/]*\.(arrows?|feather|ipc)$",  # Hugging Face's `map` leaves its cache there.
-    rf"(\.jsonl|\.ndjson|\d[^/.]*\.json){PACKED}",
-    rf"/[^/.]*\d[^/.]*{PACKED}",  # as Hive's 000000_0
+    rf"(\.jsonl|\.ndjson|\d[^/.]*\.json){_PACKED}",
+    rf"/[^/.]*\d[^/.]*{_PACKED}",  # as Hive's 000000_0
 )
 _DATASET_NOTES = "dataset_info.json", "state.json"
 _STORE_MARKS = "zarr.json", ".zarray", "scalable-pot.json"
@@ -41,6 +80,11 @@ _TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json*",
 _FORMAT_DEPTH = 4  # folders from a file up to its table, as in table/2024/01/31
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _WRONG_PATH = FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError
+_ARRAY_NAME = re.compile(r"\.(np[yz]|zarr/*|zarr\.zip)$", re.IGNORECASE)
+_ZARR_MARKS = "zarr.json", ".zarray", ".zgroup"
+_CHECKED_BYTES = 2**27  # by one task
+_READ_BYTES = 2**22
+_CONTENT_TAGS = "crc32c", "ETag"  # which object stores keep for each file
 
 
 @dataclass(frozen=True)
@@ -78,26 +122,36 @@ class File:
     def name(self) -> str:
         return basename(file_name(self.url)).lower()
 
-    @property
-    def is_remote(self) -> bool:
-        return is_url(self.url)
-
     def signature(self) -> bytes:
         with self.open(in_order=False) as stream:
             return stream.read(8)
 
-    def key_columns(self) -> list[Column]:
-        """A column for each folder of the path that is named as Hive does it, like `day=1`."""
-        return [Column(key, on_request=True) for key, _ in self._keys()]
+    def format(self) -> str | None:
+        """None for the empty parts with no extension that Hive leaves."""
+        if kind := _format_by_name(self.name):
+            return kind
+        if not (start := self.signature()):
+            return None
+        return next((kind for kind, (_, sign) in _FORMATS.items() if start.startswith(sign)), "CSV")
 
-    def key_cells(self, positions: Sequence[int], first: int, rows: int) -> dict[int, pa.Array]:
-        """The cells of those columns, which start at position `first`."""
-        return {at: pa.repeat(self._keys()[at - first][1], rows) for at in positions if at >= first}
-
-    def _keys(self) -> list[tuple[str, str]]:
+    def folder_keys(self) -> list[tuple[str, str]]:
+        """The name and the value in each folder of the path that is named like Hive's `day=1`."""
         folders = file_name(self.url).split("/")[:-1]
         pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
         return [(unquote(key), "" if text == _HIVE_NULL else unquote(text)) for key, text in pairs]
+
+
+def holds_table(location: str) -> bool:
+    """As opposed to an array."""
+    if _ARRAY_NAME.search(name := file_name(location)):
+        return False
+    if _format_by_name(name.lower()) or (is_web(location) and "?" in location):
+        return True
+    system, path = resolve(location)
+    try:
+        return not any(system.exists(f"{path}/{mark}") for mark in _ZARR_MARKS)
+    except OSError as error:
+        raise InputError(f"cannot read {location}: {error}") from error
 
 
 def find_files(location: str) -> list[File]:
@@ -116,6 +170,50 @@ def find_files(location: str) -> list[File]:
         File(sibling(location, system, name), _size(system, name, found[name]))
         for name in sorted(found, key=natural_order)
     ]
+
+
+def refuse_other_formats(file: File, start: bytes) -> None:
+    for name, magic in _OTHER_FORMATS.items():
+        if re.match(magic, start, re.DOTALL):
+            advice = "save the table as CSV or Parquet"
+            if re.search(r"\.(xls[xmb]?|ods|numbers)$", file.name) and start.startswith(b"PK"):
+                name = "a workbook"
+            elif name in ("a zip archive", "a tar archive"):
+                advice = f"name the table inside it, as in '{name[2:5]}://table.csv::{file.url}'"
+            elif name in ("a LIBSVM file", "a Matrix Market file"):
+                advice = "load it as a sparse matrix, and pass that or save it as .npz"
+            raise InputError(f"{file.url} is {name}; {advice}")
+
+
+def checksums(files: Sequence[File], runner: Runner) -> list[int]:
+    """For each file a number that changes with its content, and not with its date."""
+    starts = [range(0, 1 if is_url(file.url) else file.size + 1, _CHECKED_BYTES) for file in files]
+    stretches = [(file, start) for file, own in zip(files, starts, strict=True) for start in own]
+    found = iter(runner.gather("Checking the files", Blocks.of(stretches).map(_checksum)))
+    return [zlib.crc32(repr([next(found) for _ in own]).encode()) for own in starts]
+
+
+def _checksum(stretch: tuple[File, int]) -> int:
+    """Of a stretch of a local file, or of a remote one whole, as its server may allow no seek."""
+    file, start = stretch
+    # A tag spares the download, of which staging may need a small share. A web server's is a date.
+    if is_url(file.url) and not is_web(file.url):
+        system, path = resolve(file.url)
+        system.invalidate_cache(path)
+        with suppress(OSError):  # Opening the file names the cause.
+            if tag := next(filter(None, map(system.info(path).get, _CONTENT_TAGS)), None):
+                return zlib.crc32(str(tag).encode())
+    total, reads = 0, None if is_url(file.url) else _CHECKED_BYTES // _READ_BYTES
+    with file.open() as stream:
+        if start:
+            stream.seek(start)
+        for data in islice(iter(partial(stream.read, _READ_BYTES), b""), reads):
+            total = zlib.crc32(data, total)
+    return total
+
+
+def _format_by_name(name: str) -> str | None:
+    return next((kind for kind, (ending, _) in _FORMATS.items() if re.search(ending, name)), None)
 
 
 def _list(system: Any, path: str) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """What each feature column holds, judged from the first rows of a table."""
 
-from collections import Counter, defaultdict
+import re
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,8 @@ from scalable_pot._types import Ints
 _SAMPLE_ROWS = 20_000
 _TRIED_CELLS = 200
 _MOST_UNITS = 5  # More endings than this make codes, such as the seats 12A to 12F.
-_SERIAL_DAY = r"^(3[3-9]|4\d|50)\d{3}([.,]\d+)?$"  # From 1990 to 2039.
+# A spreadsheet's count of days, from 1990 to 2039, or a date without its dashes, as 20240131.
+_NUMBERED_DAY = r"^((3[3-9]|4\d|50)\d{3}([.,]\d+)?|(19|20)\d\d(0\d|1[012])[0-3]\d(\d{6})?)$"
 _WITH_UNIT = r"^\W*\d+([.,]\d+ ?| )\pL{1,7}$"
 _CLASS = (  # 3+, <5, 2-10, 5 or more
     r"\d ?\+|[<>≤≥]=? ?\W?\d|^[\[(].*, ?-?[\di].*\]$|^\[.*\)$"
@@ -55,13 +57,6 @@ _QUANTITY = (
 )
 
 
-class _Cells(NamedTuple):
-    """Some cells of a column: their type, and their text if they have any."""
-
-    type: pa.DataType
-    text: pa.Array
-
-
 def infer_formats(source: Source, roles: Roles, request: Request) -> tuple[Format, ...]:
     """One format for each feature of a first table."""
     columns, is_typed = source.header.columns, source.header.delimiter is None
@@ -73,7 +68,8 @@ def infer_formats(source: Source, roles: Roles, request: Request) -> tuple[Forma
     for place, sample in samples.items():
         column, form, text = single[place], formats[place], _text_of(sample)
         if form.kind != "category":
-            kind = next(filter(None, (typed_kind(cells.type) for cells in sample)), None)
+            types = (cells.type for cells in sample if cells.null_count < len(cells))
+            kind = next(filter(None, map(typed_kind, types)), None)
             is_stated_text = is_typed and not column.on_request  # which a folder's key is not
             form = Format(kind) if kind else _text_format(text, is_typed=is_stated_text)
             if doubt := _doubt(form, text):
@@ -204,64 +200,58 @@ def _doubt(form: Format, text: pa.Array) -> str | None:
             f"is read as numbers, though it has cells such as {code[:40]!r}; "
             "if they are codes, name it with Columns(categorical=...)"
         )
-    elif form.kind == "number" and _are_serial_days(text):
+    elif form.kind == "number" and _are_numbered_days(text):
         return (
-            "is read as numbers; if they are a spreadsheet's dates, save them like 2024-01-31, "
+            "is read as numbers; if they are dates, save them like 2024-01-31, "
             "so that weekdays and seasons count too"
         )
     return None
 
 
-def _are_serial_days(text: pa.Array) -> bool:
-    if len(text) < MANY_VALUES or not (text[0].as_py() or "4").startswith(("3", "4", "5")):
+def _are_numbered_days(text: pa.Array) -> bool:
+    if len(text) < MANY_VALUES or not re.match(rf"{_NUMBERED_DAY}|$", text[0].as_py() or ""):
         return False
-    is_serial = pc.match_substring_regex(tidied(text), _SERIAL_DAY)
-    return is_serial.true_count >= MANY_VALUES and not is_serial.false_count
+    is_day = pc.match_substring_regex(tidied(text), _NUMBERED_DAY)
+    return is_day.true_count >= MANY_VALUES and not is_day.false_count
 
 
-def _text_of(sample: list[_Cells]) -> pa.Array:
-    return pa.concat_arrays([cells.text for cells in sample])
-
-
-def _sample_cells(source: Source, request: Request, places: set[int]) -> dict[int, list[_Cells]]:
+def _sample_cells(source: Source, request: Request, places: set[int]) -> dict[int, list[pa.Array]]:
     """The first rows, however they are cut into parts, and later ones where those are empty."""
-    samples: dict[int, list[_Cells]] = defaultdict(list)
+    samples: dict[int, list[pa.Array]] = defaultdict(list)
     wanted = min(_SAMPLE_ROWS, rows_per_piece(len(places) or 1))
     for numbers in source.waves() if places else ():
         work = partial(_first_rows, request=request, places=places, rows=wanted)
-        for found in source.map("Sampling the table", work, numbers):
-            for rows, batch in found:
-                for place, cells in batch.items():
-                    samples[place].append(cells._replace(text=cells.text[:wanted]))
-                wanted -= min(rows, wanted)
+        for batch in chain(*source.map("Sampling the table", work, numbers)):
+            for place, cells in batch.items():
+                samples[place].append(cells[:wanted])
+            wanted -= min(max(map(len, batch.values())), wanted)
         if not wanted:
             break
-    if not wanted and (empty := {place for place in places if _are_empty(samples[place])}):
+    if not wanted and (empty := {at for at in places if all(map(_is_empty, samples[at]))}):
         work_on = partial(_first_values, request=request, places=empty)
-        for values in source.map("Sampling the table", work_on):
-            for place in empty & values.keys():
-                samples[place].append(values[place])
-                empty.remove(place)
+        found = ChainMap(*source.map("Sampling the table", work_on))  # The earliest part counts.
+        samples |= {place: [*samples[place], cells] for place, cells in found.items()}
     return samples
 
 
 def _first_rows(
     part: Part, _: int, request: Request, places: set[int], rows: int
-) -> list[tuple[int, dict[int, _Cells]]]:
+) -> list[dict[int, pa.Array]]:
     found = []
-    for length, batch in _batches(part, request, places, rows):
-        found.append((length, batch))
-        if (rows := rows - length) <= 0:
+    for batch in _batches(part, request, places, rows):
+        found.append(batch)
+        if (rows := rows - max(map(len, batch.values()))) <= 0:
             break
     return found
 
 
-def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dict[int, _Cells]:
-    found: dict[int, _Cells] = {}
-    for _, batch in _batches(part, request, places, rows_per_piece(len(places))):
+def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dict[int, pa.Array]:
+    found: dict[int, pa.Array] = {}
+    for batch in _batches(part, request, places, rows_per_piece(len(places))):
         for place, cells in batch.items():
-            if place not in found and not _are_empty([cells]):
-                found[place] = cells._replace(text=tidied(cells.text).drop_null()[:_SAMPLE_ROWS])
+            if place not in found and not _is_empty(cells):
+                values = tidied(cells) if is_text(cells.type) else cells
+                found[place] = values.drop_null()[:_SAMPLE_ROWS]
         if len(found) == len(places):
             break
     return found
@@ -269,32 +259,27 @@ def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dic
 
 def _batches(
     part: Part, request: Request, places: set[int], rows: int
-) -> Iterator[tuple[int, dict[int, _Cells]]]:
+) -> Iterator[dict[int, pa.Array]]:
+    """The cells of these features by their place, and those of known categories as text."""
     if (header := part.header()) is None:
         return
     wanted = {at: place for at, place in select(header, request).places.items() if place in places}
-    categories = {place for place, form in enumerate(request.formats) if form.kind == "category"}
     for batch in part.batches(list(wanted), rows):
-        length = max(map(len, batch.cells.values()), default=0)
-        cells = {wanted[at]: column for at, column in batch.cells.items()}
-        yield length, {at: _cells(cells[at], is_category=at in categories) for at in cells}
+        found = {wanted[at]: plain(cells) for at, cells in batch.cells.items()}
+        for place, cells in found.items():
+            if request.formats[place].kind == "category":
+                with suppress(BadCellError):  # Staging names the cell.
+                    cells = as_text(cells)
+            found[place] = pa.concat_arrays([cells])  # A slice would pickle its parent.
+        yield found
 
 
-def _cells(cells: pa.Array, *, is_category: bool) -> _Cells:
-    values = plain(cells)
-    if is_category:
-        with suppress(BadCellError):  # Staging names the cell.
-            values = as_text(values)
-    if is_text(values.type):
-        return _Cells(values.type, pa.concat_arrays([values]))  # A slice would pickle its parent.
-    kind = pa.null() if values.null_count == len(values) else values.type
-    return _Cells(kind, pa.array([], pa.string()))
+def _text_of(sample: list[pa.Array]) -> pa.Array:
+    text = [cells for cells in sample if is_text(cells.type)]
+    return pa.chunked_array(text, pa.string()).combine_chunks()
 
 
-def _are_empty(sample: list[_Cells]) -> bool:
-    def is_empty(kind: pa.DataType, text: pa.Array) -> bool:
-        if not len(text):
-            return bool(pa.types.is_null(kind))
-        return not tidied(text[:1])[0].is_valid and tidied(text).null_count == len(text)
-
-    return all(is_empty(*cells) for cells in sample)
+def _is_empty(cells: pa.Array) -> bool:
+    if not is_text(cells.type):
+        return bool(cells.null_count == len(cells))
+    return not len(tidied(cells[:1]).drop_null()) and tidied(cells).null_count == len(cells)

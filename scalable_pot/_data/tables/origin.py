@@ -1,27 +1,67 @@
-"""The way back from a table's rows to the input that they were read from."""
+"""The way back from a table's rows to its input, to read the user's own columns again."""
 
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from scalable_pot._data.tables.excerpts import STAGE, Excerpt, ExcerptReader
-from scalable_pot._data.tables.files import File
+from scalable_pot._data.tables.files import File, checksums
 from scalable_pot._data.tables.layout import Layout
-from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import Format
-from scalable_pot._data.tables.readers import is_frame
-from scalable_pot._data.tables.selection import Names, Request
-from scalable_pot._data.tables.sources import Source, Work, checksums
-from scalable_pot._data.tables.staging import Staged, Stager
+from scalable_pot._data.tables.part import (
+    Batch,
+    Format,
+    Header,
+    Part,
+    plain,
+    rows_per_piece,
+    tidied,
+)
+from scalable_pot._data.tables.selection import Columns, Names, Request, select
+from scalable_pot._data.tables.sources import Source, Work, is_frame
+from scalable_pot._data.tables.staging import (
+    CellReader,
+    Staged,
+    Stager,
+    read_scratch,
+    refuse,
+    write_scratch,
+)
 from scalable_pot._errors import InputError, redact
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
-from scalable_pot._types import Ints
+from scalable_pot._stores.folder import Folder
+from scalable_pot._types import Array, Ints
 
 _HIDDEN = "***"  # What `redact` leaves of a secret.
+_STORED_LISTS = "columns", "on_request", "feature_columns", "part_rows", "decimals", "codes"
+_STAGE = "Reading the input again"
+# Text that a number can replace: no leading zero or plus, as codes have, and no digit too many.
+_NUMBERS = {
+    pa.null(): "^$",
+    pa.int64(): r"^(0|-?[1-9]\d{0,17})$",
+    pa.float64(): r"^-?(0(\.0*\d{1,17})?|[1-9]\d{0,14}(\.\d{1,16})?|\d(\.\d{1,18})?e[-+]\d\d?)$",
+}
+
+
+class Excerpt(NamedTuple):
+    """Some rows of the input."""
+
+    columns: pa.Table
+    features: Array | None  # Encoded, and not scaled. None unless a layout was given.
+
+
+class _Cutting(NamedTuple):
+    """The chosen rows of one batch."""
+
+    content: pa.Table | str  # The table, or the file that holds it.
+    rows: int
+    schema: pa.Schema  # The narrowest that holds its values.
 
 
 class Numbering(NamedTuple):
@@ -97,44 +137,33 @@ class Origin:
         )
 
     def fields(self) -> dict[str, Any]:
-        """Arrays and JSON values by name."""
+        """Arrays and JSON values by name. The rows' numbers are not kept: a result has them."""
         files = zip(self.files, self.checksums, strict=False)
         formats = enumerate(self.formats)
         return {
+            **{name: list(getattr(self, name)) for name in _STORED_LISTS},
             "name": self.name,
-            "columns": list(self.columns),
-            "on_request": list(self.on_request),
-            "feature_columns": list(self.feature_columns),
             "files": [[redact(file.url), file.size, checksum] for file, checksum in files],
             "options": asdict(self.options),
             "width": len(self.formats),
             "formats": {str(at): asdict(form) for at, form in formats if form != Format()},
-            "part_rows": list(self.part_rows),
-            "decimals": list(self.decimals),
-            "codes": list(self.codes),
             "removed": self.numbering.removed if len(self.numbering.removed) else None,
         }
 
     @staticmethod
     def from_fields(fields: Mapping[str, Any]) -> "Origin":
-        """The row numbers of the input are not kept, since a result has them as its ids."""
         formats = [Format()] * fields["width"]
         for place, form in fields["formats"].items():
-            own = {name: form[name] for name in asdict(Format()) if name in form}
-            formats[int(place)] = Format(**{**own, "levels": tuple(form["levels"])})
+            formats[int(place)] = Format(**{**form, "levels": tuple(form["levels"])})
         removed = () if fields.get("removed") is None else fields["removed"]
+        lists: dict[str, Any] = {name: tuple(fields[name]) for name in _STORED_LISTS}
         return Origin(
+            **lists,
             name=fields["name"],
-            columns=tuple(fields["columns"]),
-            on_request=tuple(fields["on_request"]),
-            feature_columns=tuple(fields["feature_columns"]),
             files=[File(url, size) for url, size, _ in fields["files"]],
             checksums=[checksum for *_, checksum in fields["files"]],
             options=Columns(**fields["options"]),
             formats=tuple(formats),
-            part_rows=fields["part_rows"],
-            decimals=fields["decimals"],
-            codes=tuple(fields["codes"]),
             numbering=Numbering(np.asarray(removed, np.int64), np.empty(0, np.int64)),
         )
 
@@ -152,7 +181,7 @@ class Origin:
         """Refuse an input that has changed or gone."""
         if not self.files:
             source = self._source(runner)
-            if self.checksum_of and source.map(STAGE, self.checksum_of) != self.checksums:
+            if self.checksum_of and source.map(_STAGE, self.checksum_of) != self.checksums:
                 raise _changed("the Dask frame")
             return
         if any(_HIDDEN in file.url for file in self.files):
@@ -181,8 +210,15 @@ class Origin:
 
         A text file's cells come as text or, if `typed`, as numbers where that loses nothing.
         """
-        source = self._source(runner)
-        return self._reader(source, names, typed, layout).take(source, self.numbering.in_data(rows))
+        source, reader = self._open(runner, names, typed, layout)
+        wanted, order = np.unique(self.numbering.in_data(rows), return_inverse=True)
+        wanted = wanted if len(wanted) else np.zeros(1, np.int64)  # for the columns' types
+        numbers = np.unique(np.searchsorted(reader.starts, wanted, "right") - 1).tolist()
+        parts = source.map(_STAGE, partial(reader.cut, listed=wanted, keeps_listed=True), numbers)
+        cuttings = [cutting for part in parts for cutting in part]
+        schema = _common_schema(cuttings)
+        table = pa.concat_tables(reader.load(cutting.content, schema) for cutting in cuttings)
+        return reader.excerpt(table.take(order))
 
     def blocks(
         self,
@@ -194,10 +230,32 @@ class Origin:
         typed: bool = False,
         layout: Layout | None = None,
     ) -> Blocks[Excerpt]:
-        """Like `take`, for all rows: one pass now, and then a block for each span."""
+        """Like `take`, for all rows. They go by way of files, as text can only be read in order."""
+        source, reader = self._open(runner, names, typed, layout)
+        work = partial(reader.cut, listed=self.numbering.removed, keeps_listed=False)
+        if not source.is_in_memory:
+            Folder.at(folder := workdir()).create()
+            work = partial(work, prefix=f"{folder}/columns-{uuid.uuid4().hex}")
+        cuttings = [cutting for part in source.map(_STAGE, work) for cutting in part]
+        contents = [cutting.content for cutting in cuttings]
+        stored = runner.spread(contents) if source.is_in_memory else Blocks.of(contents)
+        tables = stored.map(reader.load, _common_schema(cuttings))
+
+        starts = np.cumsum([0, *(cutting.rows for cutting in cuttings)])
+        firsts = starts.searchsorted([span.start for span in spans], "right") - 1
+        groups = map(range, firsts, starts.searchsorted([span.stop for span in spans]))
+        spanned = tables.regrouped(groups).map(_slice, Blocks.of(spans), Blocks.of(starts[firsts]))
+        return spanned.map(reader.excerpt)
+
+    def _open(
+        self, runner: Runner, names: Sequence[str], typed: bool, layout: Layout | None
+    ) -> tuple[Source, "_ExcerptReader"]:
         source = self._source(runner)
-        reader = self._reader(source, names, typed, layout)
-        return reader.blocks(source, self.numbering.removed, spans, runner, workdir)
+        untyped = names if typed and source.format == "CSV" else ()
+        numeric = [at for at, name in enumerate(untyped) if self.find(name) not in self.codes]
+        request = Request(self.options, ids_optional=True, allow_empty=True, formats=self.formats)
+        starts = list(accumulate(self.part_rows, initial=0))
+        return source, _ExcerptReader(names, numeric, request, layout, starts, self.decimals)
 
     def _source(self, runner: Runner) -> Source:
         if not self.files and self.frame is None:
@@ -210,23 +268,126 @@ class Origin:
             raise _changed(self.name)
         return source
 
-    def _reader(
-        self, source: Source, names: Sequence[str], typed: bool, layout: Layout | None
-    ) -> ExcerptReader:
-        guesses = typed and source.header.delimiter is not None
-        request = Request(self.options, ids_optional=True, allow_empty=True, formats=self.formats)
-        return ExcerptReader(
-            names=names,
-            may_be_numbers=[guesses and self.find(name) not in self.codes for name in names],
-            request=request,
-            layout=layout,
-            starts=list(accumulate(self.part_rows, initial=0)),
-            decimals=self.decimals,
-        )
-
 
 def _changed(name: str) -> InputError:
     return InputError(
         f"{name} has changed since the run, so its columns may no longer belong to these rows; "
         "put it back as it was, or run again with --overwrite (overwrite=True)"
     )
+
+
+@dataclass(frozen=True)
+class _ExcerptReader:
+    """Its tables name their columns by position, and hold staged values in one more column."""
+
+    names: Sequence[str]
+    may_be_numbers: Sequence[int]  # The places in `names` whose text is typed if it can be.
+    request: Request
+    layout: Layout | None
+    starts: Sequence[int]  # The first row of each part, and the end of the last.
+    decimals: Sequence[str | None]  # The mark of each part, which a few rows may not show.
+
+    def cut(
+        self, part: Part, number: int, listed: Ints, keeps_listed: bool, prefix: str | None = None
+    ) -> list[_Cutting]:
+        cuttings: list[_Cutting] = []
+        for table in self._tables(part, number, listed, keeps_listed):
+            content = _save(table, f"{prefix}-{number}-{len(cuttings)}") if prefix else table
+            cuttings.append(_Cutting(content, len(table), self._narrowest(table)))
+        return cuttings
+
+    def _tables(
+        self, part: Part, number: int, listed: Ints, keeps_listed: bool
+    ) -> Iterator[pa.Table]:
+        """The listed rows of a part or else all the others, batch by batch."""
+        if (header := part.header()) is None:
+            return
+        named = [*map(Names.of(header).one, self.names)]
+        reader, positions = None, named
+        if self.layout is not None:
+            options = replace(self.request.options, decimal=self.decimals[number])
+            request = replace(self.request, options=options, names=self.layout.names)
+            reader = CellReader(header, roles := select(header, request), request)
+            positions = named + roles.features
+        positions = list(dict.fromkeys(positions)) or [0]
+        start, stop = self.starts[number : number + 2]
+        if keeps_listed:
+            stop = listed[listed.searchsorted(stop) - 1] + 1
+        width = sum(header.columns[at].length or 1 for at in positions)
+        for batch in part.batches(positions, rows_per_piece(width)):
+            length = batch.rows
+            rows = listed[slice(*listed.searchsorted([start, start + length]))] - start
+            if len(rows := rows if keeps_listed else np.delete(np.arange(length), rows)):
+                cells = {at: plain(column).take(rows) for at, column in batch.cells.items()}
+                columns = [cells[at] for at in named]
+                columns.append(_staged(reader, cells, header) if reader else pa.nulls(len(rows)))
+                yield pa.table(columns, [str(at) for at in range(len(columns))])
+            if (start := start + length) >= stop:
+                return
+        raise InputError(f"{header.origin} has changed since the run: it has fewer rows")
+
+    def _narrowest(self, table: pa.Table) -> pa.Schema:
+        types = table.schema.types
+        for at in self.may_be_numbers:
+            text = self._numerals(pa.chunked_array([table[at].unique()]))
+            fitting = (
+                kind
+                for kind, form in _NUMBERS.items()
+                if pc.all(pc.match_substring_regex(text, form), min_count=0).as_py()
+            )
+            types[at] = next(fitting, pa.string())
+        return pa.schema(zip(table.column_names, types, strict=True))
+
+    def _numerals(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        """With a decimal point, and null for gaps. Beside commas, a point makes no number."""
+        text = tidied(text)
+        if "," not in self.decimals:
+            return text
+        return pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
+
+    def load(self, content: pa.Table | str, schema: pa.Schema) -> pa.Table:
+        if isinstance(content, str):
+            content = pa.ipc.open_stream(pa.py_buffer(read_scratch(content))).read_all()
+        columns = content.columns
+        for at in self.may_be_numbers:
+            if schema.types[at] != pa.string():
+                columns[at] = self._numerals(columns[at])
+        return pa.table(columns, schema.names).cast(schema, safe=False)
+
+    def excerpt(self, table: pa.Table) -> Excerpt:
+        columns = table.select(range(len(self.names))).rename_columns(list(self.names))
+        if self.layout is None:
+            return Excerpt(columns, None)
+        values = table.columns[-1].combine_chunks().flatten().to_numpy(zero_copy_only=False)
+        return Excerpt(columns, self.layout.encode(values.reshape(-1, len(self.request.formats))))
+
+
+def _staged(reader: CellReader, cells: dict[int, pa.Array], header: Header) -> pa.Array:
+    values = reader.features(Batch(cells, lambda _: header.origin))
+    refuse(reader.faults)
+    assert values is not None
+    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+
+
+def _save(table: pa.Table, url: str) -> str:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as stream:
+        stream.write_table(table)
+    write_scratch(url, memoryview(sink.getvalue()))
+    return url
+
+
+def _common_schema(cuttings: Sequence[_Cutting]) -> pa.Schema:
+    """For each column a type that holds the values of all cuttings; text, if there is no other."""
+    fields = []
+    for alike in zip(*dict.fromkeys(cutting.schema for cutting in cuttings), strict=True):
+        schemas = [pa.schema([one]) for one in alike]
+        try:
+            (common,) = pa.unify_schemas(schemas, promote_options="permissive")
+        except pa.ArrowException:
+            common = alike[0].with_type(pa.null())
+        fields.append(common.with_type(pa.string()) if common.type == pa.null() else common)
+    return pa.schema(fields)
+
+
+def _slice(tables: list[pa.Table], span: range, first: int) -> pa.Table:
+    return pa.concat_tables(tables).slice(span.start - first, len(span))

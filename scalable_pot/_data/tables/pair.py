@@ -14,11 +14,9 @@ from scalable_pot._data.blocking import gather_rows
 from scalable_pot._data.limits import MAX_POSITIVES, check_limits
 from scalable_pot._data.tables.ids import ids_of, locate, refuse_rounded, stems, warn_of_unknown
 from scalable_pot._data.tables.layout import Layout
-from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.read import Reading, StagedTable, Table
-from scalable_pot._data.tables.readers import is_table
-from scalable_pot._data.tables.selection import Names, Request, select
-from scalable_pot._data.tables.sources import Source, read_whole
+from scalable_pot._data.tables.selection import Columns, Names, Request, select
+from scalable_pot._data.tables.sources import Source, is_table, read_whole
 from scalable_pot._data.tables.staging import POSITIVES
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
@@ -272,7 +270,7 @@ def _listed_ids(
         second = Source(_frame_of_ids(positives, columns.id_column), columns, first.runner)
     if second is None or columns.id_column is None:
         return None
-    if second.is_text and second.first_header is None:  # All is on one line.
+    if second.format == "CSV" and second.first_header is None:  # All is on one line.
         return _ids_in_lines(second)
 
     header, names = second.header, Names.of(second.header)
@@ -297,7 +295,7 @@ def _listed_ids(
                 second.name,
             )
         return _ids_in_column(second, columns.id_column)
-    if is_single and own and not second.is_text:
+    if is_single and own and second.format != "CSV":
         return _ids_in_column(second, own[0].name)
     may_be_names = matches_names and header.delimiter == " "  # such as "Ann Lee"
     return _ids_in_lines(second) if is_single or may_be_names else None

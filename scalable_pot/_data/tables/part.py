@@ -68,6 +68,10 @@ class Batch:
     # For each row that is left out but has a number, such as ",,": the rows of `cells` before it.
     skipped: Sequence[int] = ()
 
+    @property
+    def rows(self) -> int:
+        return max(map(len, self.cells.values()), default=0)
+
 
 class Part(Protocol):
     """A run of rows that one task reads in bounded memory."""

@@ -1,6 +1,5 @@
 """Reading one table: plan how, stage its rows, fit a layout to them, and encode them lazily."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,24 +13,29 @@ from dask.base import tokenize
 from scalable_pot._data.blocking import block_rows, spans_of, split, without_rows
 from scalable_pot._data.limits import check_limits
 from scalable_pot._data.matrices import BlockedArray, Matrix
-from scalable_pot._data.tables.cells import refuse
+from scalable_pot._data.tables.files import checksums
 from scalable_pot._data.tables.formats import declared_categories, infer_formats, match_formats
 from scalable_pot._data.tables.layout import Encoding, Layout, column_name, fit_layout
 from scalable_pot._data.tables.levels import MANY_VALUES, Tally
-from scalable_pot._data.tables.options import Columns, with_format_of
 from scalable_pot._data.tables.origin import Numbering, Origin
 from scalable_pot._data.tables.part import Format
-from scalable_pot._data.tables.selection import Request, Roles, name_key, select
-from scalable_pot._data.tables.sources import Source, checksums
-from scalable_pot._data.tables.staging import Staged, Stager, joined
+from scalable_pot._data.tables.selection import (
+    ID_NAME,
+    Columns,
+    Request,
+    Roles,
+    name_key,
+    select,
+    with_format_of,
+)
+from scalable_pot._data.tables.sources import TEXT_READERS, Source
+from scalable_pot._data.tables.staging import Staged, Stager, joined, refuse
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.folder import Folder
 from scalable_pot._types import Array, Ints
 from scalable_pot._version import __version__
-
-_ID_NAME = re.compile(r"(?i:^(index|row[ _]?(number)?)$|(^|[ _.])id$)|[a-z]I[Dd]$")
 
 
 @dataclass(frozen=True)
@@ -139,8 +143,8 @@ class Reading:
         if not source.is_in_memory:
             Folder.at(folder := workdir()).create()
             name = tokenize(__version__, source.name, repr(self.request), holds_positives)
-            by_url = {file.url: one for file, one in zip(source.files, sums, strict=False)}
-            stager = replace(stager, folder=folder, name=name, checksums=by_url)
+            of_text = sums if source.format in TEXT_READERS else ()  # Only text is slow to read.
+            stager = replace(stager, folder=folder, name=name, checksums=of_text)
 
         whole, parts = Staged(), list[Staged]()
         at_once = len(source)
@@ -310,7 +314,7 @@ def _warn_about_columns(
         extra = ", ".join(map(repr, ignored[:8]))
         log.warning("%s has columns that the other data lacks; ignoring %s", origin, extra)
     if request.names is None and options.columns is None:
-        for name in filter(_ID_NAME.search, roles.names or ()):
+        for name in filter(ID_NAME.search, roles.names or ()):
             if name not in options.categorical:
                 log.warning(
                     "%s: column %r counts as a feature; if it names rows, pass it to "

@@ -1,12 +1,10 @@
-"""A table as a row of parts, and the passes over them."""
+"""A table as a list of parts, each with the reader for its format, and passes over them."""
 
 import os
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -14,26 +12,37 @@ from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 
 from scalable_pot._data.blocking import spans_of
-from scalable_pot._data.tables.delimited import DelimitedPart
-from scalable_pot._data.tables.files import File, find_files
-from scalable_pot._data.tables.options import Columns
+from scalable_pot._data.tables.files import File, find_files, holds_table
 from scalable_pot._data.tables.part import Batch, Column, Header, Part
-from scalable_pot._data.tables.readers import file_parts, is_frame, is_in_memory
-from scalable_pot._data.tables.selection import Names, name_key
-from scalable_pot._data.tables.text import TextPart
-from scalable_pot._data.tables.typed import ArrowPart, FramePart
+from scalable_pot._data.tables.selection import Columns, Names, name_key
+from scalable_pot._data.tables.text import DelimitedPart
+from scalable_pot._data.tables.typed import ArrowPart, FramePart, JsonPart, parquet_parts
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks, new_keys
 from scalable_pot._execute.runner import Runner
 from scalable_pot._execute.threads import in_this_process
-from scalable_pot._stores.locations import is_web, resolve
 
 T = TypeVar("T")
 Work = Callable[[Part, int], T]  # is given a part and its number
 
-_CHECKED_BYTES = 2**27  # by one task
-_READ_BYTES = 2**22
-_CONTENT_TAGS = "crc32c", "ETag"  # which object stores keep for each file
+TEXT_READERS = {"CSV": DelimitedPart, "JSON Lines": JsonPart}
+
+
+def is_table(source: object) -> bool:
+    """Whether `source` is a frame, an Arrow table, or a location that holds no array."""
+    if isinstance(source, str | os.PathLike):
+        return holds_table(os.fspath(source))
+    return _is_in_memory(source) or is_frame(source, "dask.dataframe")
+
+
+def is_frame(source: object, library: str) -> bool:
+    # Whoever holds a frame has imported its library, so we need not pay for that import.
+    return isinstance(source, getattr(sys.modules.get(library), "DataFrame", ()))
+
+
+def _is_in_memory(source: object) -> bool:
+    """A pandas frame, or named columns that Arrow can take: its own tables, or Polars'."""
+    return hasattr(type(source), "__arrow_c_stream__") and hasattr(type(source), "columns")
 
 
 class Source:
@@ -42,26 +51,24 @@ class Source:
     def __init__(self, table: Any, options: Columns, runner: Runner) -> None:
         """`table` is a frame, a location, or the files that were found at one."""
         self.table, self.options = table, options
-        self.is_in_memory = is_in_memory(table)
+        self.is_in_memory = _is_in_memory(table)
         self.runner = in_this_process(runner) if self.is_in_memory else runner
-        self.name, self.files, self._parts = "the table", list[File](), list[Part]()
+        self.name, self.format, self.files, self._parts = "the table", "", [], list[Part]()
         if isinstance(table, str | os.PathLike):
             self.name, self.files = str(table), find_files(os.fspath(table))
         elif isinstance(table, list):
             self.name, self.files = table[0].url, table
         if self.files:
-            self._parts = file_parts(self.files, options)
+            self.format, self._parts = _file_parts(self.files, options)
+        elif is_frame(table, "pandas"):
+            self._parts = [FramePart(table, "the frame", options.decimal)]
         elif self.is_in_memory:
-            self._parts = [_part_in_memory(table, options)]
+            self._parts = [ArrowPart(self.name, pa.table(table))]
         else:
             self._frame = table.optimize()  # of Dask
 
     def __len__(self) -> int:
         return len(self._parts) or int(self._frame.npartitions)
-
-    @property
-    def is_text(self) -> bool:
-        return any(isinstance(part, DelimitedPart) for part in self._parts[:1])
 
     @property
     def header(self) -> Header:
@@ -72,7 +79,7 @@ class Source:
     @cached_property
     def first_header(self) -> Header | None:
         """That of the first part that has rows, with any columns that only other files have."""
-        if len(self.files) > 1 and not self.is_text:
+        if len(self.files) > 1 and self.format != "CSV":
             return self._join_headers(self._map("Reading the header", _header))
         for number in range(len(self)):
             ((header, opened),) = self._map("Reading the header", _header_and_part, [number])
@@ -138,40 +145,30 @@ class Source:
             self.name,
             ", ".join(repr(column.name) for column in [*added.values()][:8]),
         )
-        self._parts = [_Padded(part, [*added.values()]) for part in self._parts]
-        return _padded(first, [*added.values()])
+        gaps = dict.fromkeys(added.values())
+        self._parts = [_Extended(part, gaps) for part in self._parts]
+        return _extended(first, gaps)
 
 
 @dataclass(frozen=True)
-class _Padded:
-    """A part, with empty cells in those of the columns that it lacks."""
+class _Extended:
+    """A part, with one value in all rows of those of these columns that it lacks."""
 
     part: Part
-    columns: Sequence[Column]
+    constants: Mapping[Column, str | None]  # a folder's key, or a gap
 
     def header(self) -> Header | None:
         header = self.part.header()
-        return header and _padded(header, self.columns)
+        return header and _extended(header, self.constants)
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         if (header := self.part.header()) is None:
             return
-        stored = [at for at in positions if at < len(header.columns)]
-        for batch in self.part.batches(stored or [0], rows):
-            gaps = pa.nulls(length_of(batch))
-            yield replace(batch, cells={at: batch.cells.get(at, gaps) for at in positions})
-
-
-def length_of(batch: Batch) -> int:
-    return max(map(len, batch.cells.values()), default=0)
-
-
-def checksums(files: Sequence[File], runner: Runner) -> list[int]:
-    """For each file a number that changes with its content, and not with its date."""
-    starts = [range(0, 1 if file.is_remote else file.size + 1, _CHECKED_BYTES) for file in files]
-    stretches = [(file, start) for file, own in zip(files, starts, strict=True) for start in own]
-    found = iter(runner.gather("Checking the files", Blocks.of(stretches).map(_checksum)))
-    return [zlib.crc32(repr([next(found) for _ in own]).encode()) for own in starts]
+        columns = _extended(header, self.constants).columns
+        added = {at: self.constants[columns[at]] for at in positions if at >= len(header.columns)}
+        for batch in self.part.batches([at for at in positions if at not in added] or [0], rows):
+            cells = batch.cells | {at: pa.repeat(added[at], batch.rows) for at in added}
+            yield replace(batch, cells={at: cells[at] for at in positions})
 
 
 def read_whole(source: Source, names: Sequence[str | int], what: str, limit: int) -> list[pa.Table]:
@@ -205,29 +202,25 @@ def _read_whole(
     return tables
 
 
-def _checksum(stretch: tuple[File, int]) -> int:
-    """Of a stretch of a local file, or of a remote one whole, as its server may allow no seek."""
-    file, start = stretch
-    # A tag spares the download, of which staging may need a small share. A web server's is a date.
-    if file.is_remote and not is_web(file.url):
-        system, path = resolve(file.url)
-        system.invalidate_cache(path)
-        with suppress(OSError):  # Opening the file names the cause.
-            if tag := next(filter(None, map(system.info(path).get, _CONTENT_TAGS)), None):
-                return zlib.crc32(str(tag).encode())
-    total, reads = 0, None if file.is_remote else _CHECKED_BYTES // _READ_BYTES
-    with file.open() as stream:
-        if start:
-            stream.seek(start)
-        for data in islice(iter(partial(stream.read, _READ_BYTES), b""), reads):
-            total = zlib.crc32(data, total)
-    return total
-
-
-def _part_in_memory(table: Any, options: Columns) -> Part:
-    if is_frame(table, "pandas"):
-        return FramePart(table, "the frame", options.decimal)
-    return ArrowPart(pa.table(table))
+def _file_parts(files: list[File], options: Columns) -> tuple[str, list[Part]]:
+    """The one format of these files, and their parts. Each text file is one part."""
+    formats = {file: kind for file in files if (kind := file.format())} or {files[0]: "CSV"}
+    first, kind = next(iter(formats.items()))
+    if other := next((file for file in formats if formats[file] != kind), None):
+        raise InputError(
+            f"{first.url} is {kind} and {other.url} is {formats[other]}; "
+            "choose one kind with a pattern such as '*.parquet'"
+        )
+    parts: list[Part] = []
+    for file in files if kind in TEXT_READERS else formats:
+        own: Sequence[Part]
+        if kind in TEXT_READERS:
+            own = [TEXT_READERS[kind](file, options)]
+        else:
+            own = parquet_parts(file) if kind == "Parquet" else [ArrowPart(file.url, file)]
+        keys = {Column(key, on_request=True): value for key, value in file.folder_keys()}
+        parts += [_Extended(part, keys) if keys else part for part in own]
+    return kind, parts
 
 
 def _attempt(part: Part, number: int, work: Work[T]) -> T | InputError:
@@ -246,15 +239,15 @@ def _header(part: Part, _: int) -> Header | None:
 
 
 def _header_and_part(part: Part, _: int) -> tuple[Header | None, Part | None]:
-    """A text file comes back too, so that its dialect need not be found again."""
-    return part.header(), part if isinstance(part, TextPart) else None
+    """The part comes back too, so that a text file's dialect need not be found again."""
+    return part.header(), None if isinstance(part, FramePart) else part
 
 
 def _own_columns(header: Header) -> dict[str, Column]:
     return {name_key(column.name): column for column in header.columns if not column.on_request}
 
 
-def _padded(header: Header, columns: Sequence[Column]) -> Header:
+def _extended(header: Header, columns: Iterable[Column]) -> Header:
     present = {name_key(column.name) for column in header.columns}
     absent = [column for column in columns if name_key(column.name) not in present]
     return replace(header, columns=[*header.columns, *absent])

@@ -1,61 +1,42 @@
-"""Text files: from bytes to blocks of whole lines, and from those to records of cells."""
+"""Text files, in blocks of whole lines. Arrow cuts those of CSV into cells, which stay text."""
 
-import csv
 import io
 import re
+from bisect import bisect_right
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import IO, Any
+from functools import cached_property, partial
+from itertools import islice
+from typing import IO
 
 import chardet
 import numpy as np
 import pyarrow as pa
+from pyarrow import csv
 
 from scalable_pot._data.limits import MAX_LINE_LENGTH
-from scalable_pot._data.tables.files import File
-from scalable_pot._data.tables.options import Columns
-from scalable_pot._data.tables.part import Column, Header
+from scalable_pot._data.tables.dialect import (
+    BLANK,
+    Dialect,
+    Record,
+    bare_cells,
+    detect_dialect,
+    split_records,
+    with_usual_quotes,
+    without_padding,
+)
+from scalable_pot._data.tables.files import File, refuse_other_formats
+from scalable_pot._data.tables.part import Batch, Header
+from scalable_pot._data.tables.selection import Columns
 from scalable_pot._errors import InputError
 
 BLOCK_LENGTH = 8_000_000
-BLANK = " \t\x1a"
 
-_RARE_IN_TEXT = "\t|\x01"  # So writers with these delimiters often do without quoting.
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 # A table has too few letters to tell one code page from another, so only the commonest is offered.
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
-_OTHER_FORMATS = {  # by their first bytes
-    "a workbook": rb"\xd0\xcf\x11\xe0|PK\x03\x04.*(xl/|Content_Types|opendocument)",
-    "a PyTorch file": rb"PK.{,200}data\.pkl",
-    "a zip archive": rb"PK\x03\x04",
-    "a tar archive": rb".{257}ustar[\0 ]",
-    "an xz, 7z, RAR or LZ4 archive": rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18",
-    "a Parquet file under another name": rb"PAR1\x15",
-    "an Arrow or Feather file under another name, or of version 1": rb"ARROW1\0|FEA1\0",
-    "a NumPy file under another name": rb"\x93NUMPY",
-    "an HDF5 or NetCDF file": rb"\x89HDF|CDF[\x01\x02\x05]",
-    "an SQLite database": rb"SQLite format 3",
-    "a DuckDB database": rb".{8}DUCK.\0",
-    "an ORC file": rb"ORC[^\x20-\x7e].{,200}\0",
-    "an Avro file": rb"Obj\x01",
-    "a pickle": rb"\x80[\x02-\x05]",
-    "a safetensors file": rb'..\0{6}\{"',
-    "a MATLAB file": rb"MATLAB \d\.\d MAT",
-    "an R data file": rb"(RDX\d\n)?X\n\0",
-    "an SPSS file": rb"\$FL[23]@",
-    "a Stata file": rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0",
-    "a SAS file": rb"\0{12}\xc2\xea|HEADER RECORD\*",
-    "a PDF file": rb"%PDF-",
-    "a Matrix Market file": rb"%%MatrixMarket",
-    "an ARFF file": rb"(?i:(%[^\n]*\n|\s)*+@relation\s)",
-    "an HTML or XML page": rb"(?i:\s*<(\?xml|!doctype|html|table)\b)",
-    "a Git LFS pointer": rb"version https://git-lfs",
-    # A label and index:value pairs, not all of which could be times of day.
-    "a LIBSVM file": rb"(#[^\n]*\n|[-+.\d]+ ?\r?\n)*+(?=[^#]*? \d+:(?![0-5]\d\s))"
-    rb"[-+.,\de]+( qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*(#|\r?\n|[\d:]*\Z)",
-}
+_TOTAL = re.compile(r'\W*(?:(?:grand )?totals?|sum)[:" ]*[,;\t|]', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,11 +46,9 @@ class TextPart:
     file: File
     options: Columns
 
-    def _header(self, columns: Sequence[Column], **details: Any) -> Header:
+    def _assumed_encoding(self) -> str | None:
         is_certain = self.options.encoding or self._encoding.lower().startswith("utf")
-        columns = [*columns, *self.file.key_columns()]
-        assumed = None if is_certain else self._encoding
-        return Header(self.file.url, columns, assumed_encoding=assumed, **details)
+        return None if is_certain else self._encoding
 
     def _text(self) -> Generator[str]:
         """Blocks whose every line ends in a plain line feed."""
@@ -89,7 +68,7 @@ class TextPart:
     def _encoding(self) -> str:
         with self._bytes() as stream:
             start = stream.read(BLOCK_LENGTH)
-        _refuse_other_formats(self.file, start[: 2**16])
+        refuse_other_formats(self.file, start[: 2**16])
         if self.options.encoding:
             return self.options.encoding
         found = chardet.detect(start, max_bytes=BLOCK_LENGTH, include_encodings=_ENCODINGS)
@@ -103,70 +82,145 @@ class TextPart:
             yield pa.CompressedInputStream(raw, codecs[0]) if codecs else raw
 
 
-def _refuse_other_formats(file: File, start: bytes) -> None:
-    for name, magic in _OTHER_FORMATS.items():
-        if re.match(magic, start, re.DOTALL):
-            advice = "save the table as CSV or Parquet"
-            if re.search(r"\.(xls[xmb]?|ods|numbers)$", file.name) and start.startswith(b"PK"):
-                name = "a workbook"
-            elif name in ("a zip archive", "a tar archive"):
-                advice = f"name the table inside it, as in '{name[2:5]}://table.csv::{file.url}'"
-            elif name in ("a LIBSVM file", "a Matrix Market file"):
-                advice = "load it as a sparse matrix, and pass that or save it as .npz"
-            raise InputError(f"{file.url} is {name}; {advice}")
+class DelimitedPart(TextPart):
+    def header(self) -> Header | None:
+        if (dialect := self._dialect) is None:
+            return None
+        assumed = self._assumed_encoding()
+        return Header(self.file.url, dialect.columns, dialect.is_named, dialect.delimiter, assumed)
+
+    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
+        if (dialect := self._dialect) is None:
+            return
+        block = None
+        for block in self._blocks(dialect):
+            table, skipped = block.parse(positions)
+            for start in range(0, max(table.num_rows, bool(skipped)), rows):
+                piece = table.slice(start, rows)
+                cells = {at: piece.column(i).combine_chunks() for i, at in enumerate(positions)}
+                stop = bisect_right(skipped, start + len(piece))
+                here, skipped = [before - start for before in skipped[:stop]], skipped[stop:]
+                yield Batch(cells, partial(block.locate, start), here)
+        if block is not None:
+            block.refuse_total()
+
+    @cached_property
+    def _dialect(self) -> Dialect | None:
+        with closing(self._text()) as blocks:
+            start = next(blocks, "")
+            if len(start) >= BLOCK_LENGTH and start.count("\n") < 5:
+                start += "".join(islice(blocks, 4))
+        if "\0" in start[:4096]:
+            raise InputError(f"{self.file.url} has NUL bytes, so it is no table of text")
+        if re.match(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:', start):
+            raise InputError(f"{self.file.url} is JSON; save it as JSON Lines, named .jsonl")
+        return detect_dialect(start, self.file.url, self.options)
+
+    def _blocks(self, dialect: Dialect) -> Iterator["_Block"]:
+        """The text below the header, never cut inside a quoted cell."""
+        lines, pending = 0, ""
+        for text in self._text():
+            if lines < dialect.skip:
+                *skipped, text = text.split("\n", dialect.skip - lines)
+                lines += len(skipped)
+            pending += without_padding(text) if dialect.padded else text
+            usual = with_usual_quotes(pending, dialect.delimiter, len(dialect.columns))
+            quote = _open_quote(usual, dialect.delimiter)
+            if quote is None and pending:
+                yield _Block(usual, lines, dialect, self.file.url)
+                lines, pending = lines + pending.count("\n"), ""
+            elif quote is not None and len(usual) - quote > MAX_LINE_LENGTH:
+                break
+        if pending:
+            line = lines + usual.count("\n", 0, quote) + 1
+            raise InputError(f"{self.file.url}, line {line:,}: a quote opens and is never closed")
 
 
 @dataclass(frozen=True)
-class Record:
-    line: int
-    last_line: int
-    cells: list[str]
+class _Block:
+    text: str
+    lines_before: int
+    dialect: Dialect
+    origin: str
 
-    @property
-    def is_blank(self) -> bool:
-        """A lone "" is a cell, as pandas writes it."""
-        return self.cells != [""] and not "".join(self.cells).strip(BLANK)
+    def parse(self, positions: Sequence[int]) -> tuple[pa.Table, list[int]]:
+        """These columns, and for each skipped row that pandas would count, the rows before it."""
+        text, skipped = self._only_data() if self._may_hold_other_lines() else (self.text, [])
+        data = f"{text}\n".encode()
+        names = [str(at) for at in range(len(self.dialect.columns))]
+        wanted = [names[at] for at in positions]
+        try:
+            return csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+                csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=True),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+                ),
+            ), skipped
+        except pa.ArrowInvalid as error:
+            raise InputError(self._explain(error)) from error
+
+    def locate(self, start: int, row: int) -> str:
+        return self._place(next(islice(self._rows(), start + row, None)).line)
+
+    def refuse_total(self) -> None:
+        """A spreadsheet's closing sums would otherwise pass for one more row."""
+        *_, last = (text := self.text.rstrip(f"\n {self.dialect.delimiter}")).rpartition("\n")
+        if _TOTAL.match(last):
+            place = self._place(text.count("\n") + 1)
+            raise InputError(f"{place} holds totals rather than data; delete that line")
+
+    def _may_hold_other_lines(self) -> bool:
+        """A quick search for empty cells only, or for a name of the header as a cell."""
+        mark = re.escape(self.dialect.delimiter)
+        if re.search(rf'\n(?:[{BLANK}{mark}]|"")++\n', "\n" + self.text):
+            return True
+        name = re.escape(max(self.dialect.names, key=len, default=""))
+        as_a_cell = rf'{name}(?<![^{mark}\n" \ufeff]{name})[" ]*[{mark}\n]'
+        return bool(name and re.search(as_a_cell, self.text))
+
+    def _only_data(self) -> tuple[str, list[int]]:
+        lines, kept, skipped = self.text.split("\n"), list[str](), []
+        for record in split_records(self.text, self.dialect.delimiter):
+            if self._is_data(record):
+                kept.append("\n".join(lines[record.line - 1 : record.last_line]))
+            elif len(record.cells) > 1:
+                skipped.append(len(kept))
+        return "\n".join(kept), skipped
+
+    def _rows(self) -> Iterator[Record]:
+        return filter(self._is_data, split_records(self.text, self.dialect.delimiter))
+
+    def _is_data(self, record: Record) -> bool:
+        """Neither blank nor the header again, as where files were joined."""
+        names = self.dialect.names
+        if record.is_blank or not names or record.cells[-1].strip() not in names:
+            return not record.is_blank
+        cells = bare_cells(record.cells)
+        if cells != names and sorted(cells) == sorted(names):
+            raise InputError(
+                f"{self._place(record.line)} repeats the header in another order; "
+                "keep the joined files apart, and give their folder"
+            )
+        return cells != names
+
+    def _explain(self, error: pa.ArrowInvalid) -> str:
+        width, delimiter = len(self.dialect.columns), self.dialect.delimiter
+        for record in self._rows():
+            if len(record.cells) != width:
+                return (
+                    f"{self._place(record.line)} has {len(record.cells)} cell(s) where {width} "
+                    f"are expected, with {delimiter!r} between them; correct the line or its "
+                    "quotes, or pass Columns(delimiter=...) or Columns(header=...)"
+                )
+        return f"{self.origin} cannot be read: {str(error).splitlines()[0]}"
+
+    def _place(self, line: int) -> str:
+        return f"{self.origin}, line {self.lines_before + line:,}"
 
 
-def split_records(text: str, delimiter: str) -> Iterator[Record]:
-    """Arrow gives no line numbers, nor rows of unequal length."""
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_LENGTH))
-    reader = csv.reader((line[0] for line in re.finditer(".*\n", text)), delimiter=delimiter)
-    line = 1
-    for cells in reader:
-        yield Record(line, reader.line_num, cells)
-        line = reader.line_num + 1
-
-
-def without_padding(text: str) -> str:
-    """One space between cells, and none around them."""
-    return re.sub(r'(?m)("[^"\n]*")|^ ++| ++$|( ) ++', r"\1\2", text)
-
-
-def with_usual_quotes(text: str, delimiter: str, width: int | None = None) -> str:
-    """Quotes doubled inside quoted cells, where the text escapes them or leaves them bare.
-
-    Spark escapes a quote with a backslash. Many writers of TSV quote nothing, which shows in
-    that every line has the table's `width`.
-    """
-    if '"' not in text:
-        return text
-    mark = re.escape(delimiter)
-    start, end = rf"(?<![^{mark}\n])", rf"(?=[{mark}\n])"
-    if '\\"' in text:
-        doubled = r'"(?:[^"]++|"")*+"'
-        escaped = rf'"((?:[^"\\]++|\\.)*+)"|((?:[^"\\{mark}\n]*+\\")++[^"{mark}\n]*+)'
-        if _reach(text, escaped, mark) > _reach(text, doubled, mark):
-            return re.sub(rf"(?s){start}(?:{escaped}){end}", _unescaped, text)
-    bare = rf'"(?<![^{mark}\n]")(?!(?:[^"{mark}\n]++|"")*+"{end})[^{mark}\n]*+'
-    if delimiter in _RARE_IN_TEXT and re.search(bare, text):
-        widths = {line.count(delimiter) + 1 for line in text.split("\n") if line.strip()}
-        if len(widths) == 1 and 1 not in widths and width in (None, *widths):
-            return re.sub(bare, lambda cell: _quoted(cell[0]), text)
-    return text
-
-
-def open_quote(text: str, delimiter: str) -> int | None:
+def _open_quote(text: str, delimiter: str) -> int | None:
     """Where a quoted cell begins that is never closed, whose rows Arrow would swallow silently.
 
     A cell of several lines must end at its closing quote, or two stray quotes would do the same.
@@ -190,17 +244,3 @@ def _close_on_their_lines(text: str, delimiter: str) -> bool:
     before = data[marks[is_inside] - 1]  # The text ends in a line feed, which serves for its start.
     opens_a_cell = (before == ord(delimiter)) | (before == ord("\n")) | (before == ord('"'))
     return bool(is_quote[is_inside].all() and opens_a_cell.all())
-
-
-def _reach(text: str, with_quotes: str, mark: str) -> int:
-    """How far the text consists of cells without quotes, and of cells that match this pattern."""
-    cells = re.match(rf'(?s)(?:(?:[^"{mark}\n]*+|{with_quotes})[{mark}\n])*+', text)
-    return cells.end() if cells else 0
-
-
-def _unescaped(cell: re.Match[str]) -> str:
-    return _quoted(re.sub(r'\\(["\\])', r"\1", cell[1] or cell[2] or ""))
-
-
-def _quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"'

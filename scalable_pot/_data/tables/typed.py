@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -20,6 +20,7 @@ from scalable_pot._data.tables.part import Batch, Column, Header, is_unnamed
 from scalable_pot._data.tables.text import TextPart
 from scalable_pot._data.tables.vectors import vector_length
 from scalable_pot._errors import InputError
+from scalable_pot._stores.locations import is_url
 
 PART_BYTES = 128_000_000
 
@@ -43,20 +44,18 @@ class ParquetPart:
             names = [field.name for field in schema if not pa.types.is_primitive(field.type)]
             sample = next(reader.iter_batches(_SAMPLE_ROWS, columns=names, use_threads=False))
         notes = {**(schema.metadata or {}), **(metadata.metadata or {})}
-        columns = _arrow_columns(schema.with_metadata(notes), pa.Table.from_batches([sample]))
-        return Header(self.file.url, columns + self.file.key_columns())
+        return Header(self.file.url, _arrow_columns(schema.with_metadata(notes), sample))
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         with self._open(whole=True) as reader:
             names = reader.schema_arrow.names
-            stored = {at: names[at] for at in positions if at < len(names)}
+            stored = {at: names[at] for at in positions}
             groups, start = self._row_groups(reader.metadata)
             if not groups:
                 return
             stop = start + sum(reader.metadata.row_group(group).num_rows for group in groups)
             for piece in reader.iter_batches(rows, groups, [*stored.values()], use_threads=False):
                 cells = {at: _arrow_cells(piece, name) for at, name in stored.items()}
-                cells |= self.file.key_cells(positions, len(names), len(piece))
                 yield Batch(cells, _locator(self.file.url, start))
                 start += len(piece)
         if start != stop:
@@ -97,7 +96,7 @@ class ParquetPart:
                 stream,
                 metadata=metadata,
                 buffer_size=1 << 16,
-                pre_buffer=whole and self.file.is_remote and self._fits(metadata),
+                pre_buffer=whole and is_url(self.file.url) and self._fits(metadata),
                 coerce_int96_timestamp_unit="us",  # Nanoseconds wrap around in the year 2262.
                 page_checksum_verification=True,
             )
@@ -109,30 +108,34 @@ def parquet_parts(file: File) -> list[ParquetPart]:
 
 
 @dataclass(frozen=True)
-class ArrowFilePart:
-    """A file or a stream in Arrow's own format, as Feather and Hugging Face's `datasets` write."""
+class ArrowPart:
+    """An Arrow table in memory, or a file or stream as Feather and Hugging Face write them."""
 
-    file: File
+    origin: str
+    content: pa.Table | File
 
     def header(self) -> Header | None:
         with closing(self._tables(_SAMPLE_ROWS)) as tables:
-            if (sample := next(tables, None)) is None:
+            if (sample := next(filter(len, tables), None)) is None:
                 return None
-        columns = _arrow_columns(sample.schema, sample)
-        return Header(self.file.url, columns + self.file.key_columns())
+        return Header(self.origin, _arrow_columns(sample.schema, sample[:_SAMPLE_ROWS]))
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        start = 0
+        done = 0
         for table in self._tables(rows):
-            cells = {at: _arrow_cells(table, at) for at in positions if at < table.num_columns}
-            cells |= self.file.key_cells(positions, table.num_columns, len(table))
-            yield Batch(cells, _locator(self.file.url, start))
-            start += len(table)
+            for start in range(0, len(table), rows):
+                piece = table.slice(start, rows)
+                cells = {at: _arrow_cells(piece, at) for at in positions}
+                yield Batch(cells, _locator(self.origin, done + start))
+            done += len(table)
 
     def _tables(self, rows: int) -> Generator[pa.Table]:
-        """The stored batches, which are often short, joined into runs of at most `rows`."""
-        is_stream = not self.file.signature().startswith(b"ARROW1")
-        with self.file.open("Arrow") as stream:
+        """A file's batches, which are often short, are joined until they have `rows` rows."""
+        if not isinstance(self.content, File):
+            yield self.content
+            return
+        is_stream = not self.content.signature().startswith(b"ARROW1")
+        with self.content.open("Arrow") as stream:
             stored = reader = pa.ipc.open_stream(stream) if is_stream else pa.ipc.open_file(stream)
             if not is_stream:
                 stored = map(reader.get_batch, range(reader.num_record_batches))
@@ -142,58 +145,55 @@ class ArrowFilePart:
                 held.append(batch)
                 length, size = length + len(batch), size + batch.nbytes
                 if length >= rows or size > PART_BYTES:
-                    yield from _runs(pa.Table.from_batches(held), rows)
+                    yield pa.Table.from_batches(held)
                     held, length, size = [], 0, 0
-            yield from _runs(pa.Table.from_batches(held, reader.schema), rows)
+            yield pa.Table.from_batches(held, reader.schema)
 
 
 class JsonPart(TextPart):
     """One object on each line. Its keys are the columns, and a key that it lacks is a gap."""
 
     def header(self) -> Header | None:
-        return self._header(self._start[1]) if self._start else None
+        if (sample := self._sample) is None:
+            return None
+        columns = _arrow_columns(sample.schema, sample)
+        return Header(self.file.url, columns, assumed_encoding=self._assumed_encoding())
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        if not self._start:
+        if (sample := self._sample) is None:
             return
-        schema, lines = self._start[0], 0
+        lines, keys = 0, {at: sample.schema[at].name for at in positions}
         for text in self._text():
-            table = self._parse(text, lines, schema, [at for at in positions if at < len(schema)])
+            table = self._parse(text, lines, sample.schema, keys.values())
             for start in range(0, len(table), rows):
                 piece = table.slice(start, rows)
-                cells = {int(at): piece[at].combine_chunks() for at in piece.column_names}
-                cells |= self.file.key_cells(positions, len(schema), len(piece))
+                cells = {at: piece[key].combine_chunks() for at, key in keys.items()}
                 yield Batch(cells, partial(self._locate, text, lines, start))
             lines += text.count("\n")
 
     @cached_property
-    def _start(self) -> tuple[pa.Schema, list[Column]] | None:
-        """The keys in the first block, with the types of their first values."""
+    def _sample(self) -> pa.Table | None:
+        """The first rows, with all keys of the first block."""
         with closing(self._text()) as blocks:
             records = self._records(next(blocks, ""), 0)
-        if not (names := [*dict.fromkeys(chain.from_iterable(records))]):
-            return None
-        sample = pa.table([self._column(records, name) for name in names], names)
-        return sample.schema, _arrow_columns(sample.schema, sample[:_SAMPLE_ROWS])
+        table = self._table(records, dict.fromkeys(chain.from_iterable(records)))
+        return table.take(np.arange(min(len(table), _SAMPLE_ROWS))) if len(table) else None
 
-    def _parse(self, text: str, lines: int, schema: pa.Schema, positions: list[int]) -> pa.Table:
+    def _parse(self, text: str, lines: int, schema: pa.Schema, keys: Iterable[str]) -> pa.Table:
         """Arrow is quick, but takes no NaN and no change of type, and names no line."""
-        positions = positions or [0]
-        names = [*map(str, positions)]
         with suppress(pa.ArrowException):
-            table = pa.json.read_json(
+            return pa.json.read_json(
                 pa.BufferReader(data := text.encode()),
                 pa.json.ReadOptions(block_size=len(data) + 1, use_threads=False),
                 pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
-            return table.select(positions).rename_columns(names)
         records = self._records(text, lines)
         if not self.options.columns and (new := set(chain(*records)) - set(schema.names)):
             raise InputError(
                 f"{self.file.url} has the key {min(new)!r} only after line {lines:,}; give it in "
                 "the first line too, or choose the features with Columns(columns=...)"
             )
-        return pa.table([self._column(records, schema[at].name) for at in positions], names)
+        return self._table(records, keys)
 
     def _records(self, text: str, lines: int) -> list[dict[str, Any]]:
         records = []
@@ -210,28 +210,13 @@ class JsonPart(TextPart):
                 )
         return records
 
-    def _column(self, records: list[dict[str, Any]], name: str) -> pa.Array:
-        return _as_arrow([record.get(name) for record in records], self.options.decimal)
+    def _table(self, records: list[dict[str, Any]], keys: Iterable[str]) -> pa.Table:
+        columns = {key: [record.get(key) for record in records] for key in keys}
+        return pa.table({key: _as_arrow(columns[key], self.options.decimal) for key in columns})
 
     def _locate(self, text: str, lines: int, start: int, row: int) -> str:
         number, _ = next(islice(_filled_lines(text, lines), start + row, None))
         return f"{self.file.url}, line {number:,}"
-
-
-@dataclass(frozen=True)
-class ArrowPart:
-    table: pa.Table
-
-    def header(self) -> Header | None:
-        if not self.table.num_rows:
-            return None
-        return Header("the table", _arrow_columns(self.table.schema, self.table[:_SAMPLE_ROWS]))
-
-    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        for start in range(0, self.table.num_rows, rows):
-            piece = self.table.slice(start, rows)
-            cells = {at: _arrow_cells(piece, at) for at in positions}
-            yield Batch(cells, _locator("the table", start))
 
 
 @dataclass(frozen=True)
@@ -258,7 +243,7 @@ class FramePart:
             yield Batch(cells, _locator(self.origin, start))
 
 
-def _arrow_columns(schema: pa.Schema, sample: pa.Table) -> list[Column]:
+def _arrow_columns(schema: pa.Schema, sample: pa.Table | pa.RecordBatch) -> list[Column]:
     """The columns of a schema. `sample` holds the first rows of those that may hold vectors."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     categorical = _categoricals(schema)
@@ -340,10 +325,6 @@ def _spell(value: Any, decimal: str | None) -> str:
 def _filled_lines(text: str, lines_before: int) -> Iterator[tuple[int, str]]:
     numbered = enumerate(text.split("\n"), lines_before + 1)
     return ((number, line) for number, line in numbered if line.strip())
-
-
-def _runs(table: pa.Table, rows: int) -> Iterator[pa.Table]:
-    return (table.slice(start, rows) for start in range(0, len(table), rows))
 
 
 def _locator(origin: str, start: int) -> Callable[[int], str]:

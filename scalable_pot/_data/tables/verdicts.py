@@ -12,11 +12,9 @@ import pyarrow.compute as pc
 from scalable_pot._data.limits import MAX_POSITIVES
 from scalable_pot._data.tables.files import find_files
 from scalable_pot._data.tables.ids import as_objects, ids_of, refuse_rounded
-from scalable_pot._data.tables.options import Columns
 from scalable_pot._data.tables.part import BadCellError, Header, as_text, tidied, yes_or_no
-from scalable_pot._data.tables.readers import is_table
-from scalable_pot._data.tables.selection import Names, name_key
-from scalable_pot._data.tables.sources import Source, read_whole
+from scalable_pot._data.tables.selection import Columns, Names, name_key
+from scalable_pot._data.tables.sources import Source, is_table, read_whole
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Array
@@ -73,7 +71,7 @@ def _sources(reviewed: Any, id_name: str, runner: Runner) -> Iterator[Source]:
             continue
         for file in find_files(os.fspath(table)):
             source = Source([file], options, runner)
-            if source.is_text and _starts_with_a_verdict(source):
+            if source.format == "CSV" and _starts_with_a_verdict(source):
                 source = Source([file], replace(options, header=0), runner)
             yield source
 

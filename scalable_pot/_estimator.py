@@ -42,7 +42,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         The share of the unlabeled rows that is positive. "auto" estimates an upper bound.
     count : int, optional
         How many unlabeled rows to label. No prior is then estimated, but one that is given counts.
-    method, noise, metric, scale, refine, columns, seed
+    method, noise, metric, scale, refine, cover, columns, seed
         As for `solve_pu`. `predict_proba` needs `refine` and a prior.
     client : distributed.Client, optional
         Where to solve. Clones share it, and pickles leave it out.
@@ -76,6 +76,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         metric: str = "euclidean",
         scale: str | None = None,
         refine: bool = False,
+        cover: bool = False,
         columns: Columns | None = None,
         client: Client | None = None,
         seed: int = 0,
@@ -87,6 +88,7 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self.metric = metric
         self.scale = scale
         self.refine = refine
+        self.cover = cover
         self.columns = columns
         self.client = client
         self.seed = seed
@@ -126,7 +128,9 @@ class PUTransportClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """0 or 1 for each row on its own, so the share of ones is not forced to the prior."""
         return (self.decision_function(X) > 0).astype(int)
 
-    @available_if(lambda self: self.refine and (self.count is None or self.prior != "auto"))  # type: ignore[untyped-decorator]
+    @available_if(
+        lambda self: (self.refine or self.cover) and (self.count is None or self.prior != "auto")
+    )  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """For each row, the chances that it is negative and that it is positive.
 

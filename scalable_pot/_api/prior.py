@@ -9,7 +9,7 @@ from scalable_pot._checks import check_choice, check_count
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
 from scalable_pot._job import start_job
-from scalable_pot._pipeline.prepare import Inputs, prepare_features
+from scalable_pot._pipeline.prepare import Inputs, prepare_features, without_giveaways
 from scalable_pot._pipeline.target import PriorEstimate, announce, bound_prior
 
 if TYPE_CHECKING:
@@ -53,6 +53,6 @@ def estimate_prior(
     with start_job(out=None, workdir=workdir, overwrite=False, client=client) as job:
         inputs = Inputs(unlabeled, positives, columns)
         data = prepare_features(inputs, job, "euclidean", scale, seed, takes_sparse=True)
-        estimate = bound_prior(data, job.runner)
+        estimate = bound_prior(without_giveaways(data, None, None, job.runner), job.runner)
     announce(estimate)
     return estimate

@@ -39,19 +39,18 @@ def predict(
     """
     from scalable_pot._cli.cluster import connect
     from scalable_pot._pipeline.predict import predict_to_store
-    from scalable_pot._results.result import open_rows
 
     started = time.monotonic()
     export = export.beside(output)
     export.check(new_rows, columns, result, output.out, reviewed, is_prediction=True)
     _check_extra(export.extra, result)
     with connect(cluster) as client:
-        counts = predict_to_store(
+        rows, figures = predict_to_store(
             result, new_rows, columns=columns, reviewed=reviewed, client=client, **output.keywords()
         )
-        export.write(open_rows(output.out), client)
+        export.write(rows, client)
     places = {"out": output.out, "export": export.destination}
-    print_summary({**counts, **places}, output.as_json, started)
+    print_summary({**figures, **places}, output.as_json, started)
 
 
 def _check_extra(extra: list[str], result: str) -> None:

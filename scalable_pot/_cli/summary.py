@@ -16,6 +16,10 @@ _DESCRIBED = (
     *("cost", "lower_bound", "gap", "dropped_columns"),
 )
 _IN_THE_VERDICT = "verdict", "quality", "prior_caveat", "reviewed", "dropped_columns", "drift"
+_PER_GROUP = (
+    "The quality of each group's best rows is not estimated, since a score may mean more in one "
+    "group than in another."
+)
 _WIDTH = 88
 _CAPTIONS = {
     "prior_interval": "prior's interval",
@@ -47,7 +51,13 @@ def judge(result: "Result", exported: "Exported | None", per: str | None) -> dic
     """The quality of the list that the user holds, which is an export of the best rows, if any."""
     from scalable_pot._report import words
 
-    summary, quality = result._summary, result._quality_of(exported, is_grouped=per is not None)
+    summary = result._summary
+    if per is not None and summary.refine:
+        return {
+            "quality": None,
+            "verdict": " ".join([_PER_GROUP, *words.reviewed(summary.verdicts)]),
+        }
+    quality = result._quality_of(exported)
     sentences = words.verdict(summary, quality)
     if quality is result.quality:
         sentences += words.uneven(summary, result.coverage)

@@ -88,6 +88,7 @@ class Cover(NamedTuple):
     row_costs: RowCosts
     margins: MarginScorer
     least_margin: float
+    share_taken: float  # of the run's rows with that margin, since it passed over their copies
     bound: float  # no learned score of the run's rows is further from 0
 
     @property
@@ -98,9 +99,10 @@ class Cover(NamedTuple):
     def cut(self) -> float:
         return self.bound + 0.5
 
-    def __call__(self, rows: Floats, scores: Floats) -> Floats:
-        """From scaled new rows and their learned scores."""
+    def __call__(self, rows: Floats, scores: Floats, span: range, seed: int) -> Floats:
+        """From scaled new rows, their learned scores and their numbers."""
         is_taken = self.margins(_with_column(rows, self.row_costs(scores))) >= self.least_margin
+        is_taken &= _tickets(span, seed) < self.share_taken
         return lifted(scores.clip(-self.bound, self.bound), is_taken, self.bonus)
 
 
@@ -143,6 +145,10 @@ class Originals(NamedTuple):
     def take(self, places: Ints) -> "Originals":
         return Originals(*(field[places] for field in self))  # type: ignore[arg-type]
 
+    def rows_with(self, hashes: Array) -> int:
+        """How many rows have one of these distinct hashes."""
+        return len(hashes) + int(np.sum(self.copies[np.isin(self.hashes, hashes)] - 1))
+
     def are_further_copies(self, values: Array, span: range, seed: int) -> Array:
         if not len(self.hashes):
             return np.zeros(len(span), bool)
@@ -160,11 +166,9 @@ def _tickets(span: range, seed: int) -> Floats:
     return lottery(np.arange(span.start, span.stop), seed, _COPY_STREAM)
 
 
-def lists_copies(rows: Rows, labels: Blocks[Array], runner: Runner) -> bool:
-    hashes = np.concatenate(
-        runner.gather("Finding copies", labels.map(_hashes, rows.values.deferred()))
-    )
-    return len(np.unique(hashes)) < len(hashes)
+def listed_hashes(rows: Rows, labels: Blocks[Array], runner: Runner) -> Array:
+    hashes = labels.map(_hashes, rows.values.deferred())
+    return np.concatenate(runner.gather("Finding copies", hashes))
 
 
 def _hashes(labels: Array, read: Callable[[], Array]) -> Array:

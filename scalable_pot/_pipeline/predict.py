@@ -11,7 +11,6 @@ import numpy as np
 from scalable_pot._data.array_origin import ArrayOrigin
 from scalable_pot._data.rows import Rows, survey
 from scalable_pot._data.tables import Columns, Origin, Table, locate, read_verdicts
-from scalable_pot._data.tables.selection import name_key
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.checkpoint import digest
@@ -21,6 +20,7 @@ from scalable_pot._pipeline.delivery import Chunks, Outline, deliver, seal
 from scalable_pot._pipeline.prepare import check_workers
 from scalable_pot._pipeline.reviewed import leave_out
 from scalable_pot._results.contents import StoredContents, under
+from scalable_pot._results.export import RowTable
 from scalable_pot._results.model import NEW_DATA, Model
 from scalable_pot._results.new_rows import read_new_rows, warn_of_drift
 from scalable_pot._results.sample import Draw, draw_rows
@@ -44,28 +44,29 @@ def predict_to_store(
     workdir: Location | None = None,
     overwrite: bool = False,
     client: Client | None = None,
-) -> dict[str, Any]:
-    """Write labels, scores and any probabilities to `out`, and return a summary of them."""
+) -> tuple[RowTable, dict[str, Any]]:
+    """Write labels, scores and any probabilities to `out`. Returns its rows and a summary."""
     run, columns = StoredContents.open(result), columns or Columns()
     if columns.label_column is not None:
         raise InputError("predict takes its known positives from the run, not from a label column")
-    model, inputs = Model.load(run), (result, new_rows, reviewed)
+    model, inputs = Model.load(run), (*RowTable(run).inputs, new_rows, reviewed)
     with start_job(
         out=out, workdir=workdir, overwrite=overwrite, client=client, inputs=inputs
     ) as job:
         table, rows, settled = _prepare(run, model, new_rows, columns, reviewed, job)
         ids = rows.ids_fingerprint and digest(table.id_name, rows.ids_fingerprint)
         identity = {"result": run.attributes["identity"], "new rows": rows.fingerprint, "ids": ids}
+        origin = table.origin or ArrayOrigin.of(new_rows, rows, settled)
         if not job.begin(identity):
             names = input_names(result=result, reviewed=reviewed, **{"new rows": new_rows})
-            origin = table.origin or ArrayOrigin.of(new_rows, rows, settled)
             _write(run, model, table, rows, origin, names, job)
     prediction = StoredContents.open(out, store.PREDICTION_FORMAT)
     summary, moved = prediction.fields("summary/"), prediction.fields("drift").get("", [])
     share = summary["labelled"] / summary["rows"]
     warn_of_drift(moved, share, model)
-    counts = {name: summary[name] for name in ("rows", "labelled")}
-    return {**counts, "share": share, "run_share": model.share, "drift": moved}
+    figures = {name: summary[name] for name in ("rows", "labelled")}
+    figures |= {"share": share, "run_share": model.share, "drift": moved}
+    return RowTable(prediction, origin=origin, inputs=job.inputs), figures
 
 
 def _prepare(
@@ -76,7 +77,14 @@ def _prepare(
     is_sparse, positives = model.keeps_sparse(table.features), run.fields("summary/")["positives"]
     check_workers(job, table.features, positives=positives, keep_sparse=is_sparse)
     table = replace(table, features=job.within_reach(table.features, NEW_DATA))
-    known = None if columns.skip_known is False else run.fields("positive_ids").get("")
+    known = run.fields("positive_ids").get("")
+    if not (_is_column(model.id_name, model.origin) and _is_column(table.id_name, table.origin)):
+        known = None  # row numbers name the rows of one file only
+    if columns.skip_known and known is None:
+        raise InputError(
+            "Columns(skip_known=True) needs ids, of the run's known positives and of the new rows"
+        )
+    known = None if columns.skip_known is False else known
     settled = _settled_rows(table, known, reviewed, runner)
     table = leave_out(table, settled, runner)
     rows = survey(
@@ -91,17 +99,19 @@ def _prepare(
     return table, rows, settled
 
 
+def _is_column(id_name: str | None, origin: Origin | None) -> bool:
+    """Whether rows go by a column of ids, and not by their numbers, which are called "row"."""
+    return id_name is not None and (
+        id_name != "row" or (origin is not None and "row" in origin.columns)
+    )
+
+
 def _settled_rows(table: Table, known: Array | None, reviewed: Any, runner: Runner) -> Ints:
     """Known positives and reviewed rows need no label."""
     length = table.features.shape[0]
     settled: Ints = np.empty(0, np.int64)
     columns = table.origin.columns if table.origin else ()
-    # Without an id column the known positives have row numbers, of another file.
-    if (
-        known is not None
-        and name_key(table.id_name) in map(name_key, columns)
-        and table.ids is not None
-    ):
+    if known is not None:
         settled = locate(table.ids, known, runner, rows=length).rows
     if reviewed is not None:
         ids = read_verdicts(reviewed, table.id_name, columns, runner).ids

@@ -135,8 +135,8 @@ def prepare(inputs: Inputs, settings: Settings, job: Job) -> DataSet:
     )
     # A plain transport of raw columns is asked for as it is.
     is_scaled_table = is_table(inputs.unlabeled) and data.scaling.kind is not None
-    if method.shares_features and (settings.refine or is_scaled_table):
-        data = _without_giveaways(data, settings, job.runner)
+    if method.shares_features and (settings.refine or settings.prior == "auto" or is_scaled_table):
+        data = without_giveaways(data, settings.prior, settings.count, job.runner)
     names = input_names(
         unlabeled=inputs.unlabeled, positives=inputs.positives, reviewed=inputs.reviewed
     )
@@ -256,18 +256,18 @@ def _no_features(costs: Any) -> Array:
     return np.empty((costs.shape[0], 0))
 
 
-def _without_giveaways(data: DataSet, settings: Settings, runner: Runner) -> DataSet:
+def without_giveaways(
+    data: DataSet, prior: float | str | None, count: int | None, runner: Runner
+) -> DataSet:
+    """Columns that tell how a row came to be known count for nothing."""
     rows, (names, owners) = data.rows, data.table.layout.origins(data.rows.width)
-    prior = None
-    if isinstance(settings.prior, float):
-        prior = data.verdicts.remaining_prior(settings.prior, len(rows))
     found = giveaway_columns(
         rows.nearby.values,
         data.positives,
         owners,
         rows=len(rows),
-        prior=prior,
-        count=settings.count,
+        prior=data.verdicts.remaining_prior(prior, len(rows)) if isinstance(prior, float) else None,
+        count=count,
         total=lambda counts: runner.fold("Checking columns", rows.values.map(counts)),
     )
     if not found:

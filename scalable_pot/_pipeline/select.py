@@ -13,7 +13,7 @@ from scalable_pot._learning.cover import (
     Originals,
     RowCosts,
     lifted,
-    lists_copies,
+    listed_hashes,
     own_costs,
     with_own_costs,
 )
@@ -79,18 +79,18 @@ def select_cover(
             transport = score_by_transport(priced, target, settings, runner)
             taken = select_best(transport, priced, target, runner)
         labels = taken.ranking.scores.map(taken.cut.labels, Blocks.of(rows.spans))
-        if not lists_copies(rows, labels, runner):
+        if len(listed := np.unique(listed_hashes(rows, labels, runner))) == count:
             break
         # It took rows that score too low to have been checked for copies.
-        more = originals.merge(Originals.among_best(rows, taken.ranking.scores, count, runner))
-        if len(more.hashes) == len(originals.hashes):
+        more = Originals.among_best(rows, taken.ranking.scores, count, runner)
+        if not len(unseen := np.flatnonzero(~np.isin(more.hashes, originals.hashes))):
             break
-        originals = more
+        originals = originals.merge(more.take(unseen))
 
     margins = taken.ranking.scorer
     assert isinstance(margins, MarginScorer)
     bound = math.ceil(runner.fold("Choosing labels", scores.map(np.abs).map(np.max), max))
-    cover = Cover(row_costs, margins, taken.cut_for_new, bound)
+    cover = Cover(row_costs, margins, taken.cut_for_new, count / originals.rows_with(listed), bound)
     scores = scores.map(lifted, labels, cover.bonus)
     ranking = replace(
         ranking, scores=scores, problem=transport.problem, solution=transport.solution

@@ -62,7 +62,8 @@ class Model:
         convert = sparse if self.takes == "sparse" or self.keeps_sparse(block) else dense
         values = check_values(convert(block), NEW_DATA, first_row, allow_inf=self.takes == "costs")
         scores = self.scorer(rows := self.scaling(values))
-        return self.cover(rows, scores) if self.cover else scores
+        span = range(first_row, first_row + len(scores))
+        return self.cover(rows, scores, span, self.seed) if self.cover else scores
 
     def labels(self, scores: Floats, rows: Ints) -> Array:
         """Rows that tie at the cut draw lots, by their numbers in `rows`."""
@@ -141,6 +142,7 @@ def _cover_fields(cover: Cover) -> Fields:
         **under("row_costs/", cover.row_costs._asdict()),
         **under("margins/", cover.margins._asdict()),
         "least_margin": cover.least_margin,
+        "share_taken": cover.share_taken,
         "bound": cover.bound,
     }
 
@@ -148,5 +150,9 @@ def _cover_fields(cover: Cover) -> Fields:
 def _load_cover(fields: Fields) -> Cover:
     row_costs, margins = within("row_costs/", fields), within("margins/", fields)
     return Cover(
-        RowCosts(**row_costs), MarginScorer(**margins), fields["least_margin"], fields["bound"]
+        RowCosts(**row_costs),
+        MarginScorer(**margins),
+        fields["least_margin"],
+        fields["share_taken"],
+        fields["bound"],
     )

@@ -280,25 +280,17 @@ class Result:
     def _model(self) -> Model:
         return Model.load(self._contents, self._path)
 
-    def _quality_of(self, exported: Exported | None, *, is_grouped: bool) -> Quality | None:
-        """Of the best rows, or those of each group, where an export has only these."""
-        fields = self._contents.fields(f"{self._path}evidence/")
-        if (
-            exported is None
-            or exported.scores is None
-            or not exported.rows
-            or not self._summary.refine
-        ):
+    def _quality_of(self, exported: Exported | None) -> Quality | None:
+        """Of the best rows, where an export has only those."""
+        if exported is None or exported.scores is None or not self._summary.refine:
             return self.quality
-        if not is_grouped and exported.rows == self._summary.labelled:
+        if exported.rows in (0, self._summary.labelled):
             return self.quality
-        if not fields:  # an older store knows only the quality of its own list
-            return None
+        if not (fields := self._contents.fields(f"{self._path}evidence/")):
+            return None  # an older store knows only the quality of its own list
         evidence, scores = Evidence.from_fields(fields), exported.scores
         if self._summary.cover and (cover := self._model.cover):
             return evidence.quality_of(scores - cover.bonus * (scores > cover.cut), exported.rows)
-        if is_grouped:
-            return evidence.quality_of(scores, exported.rows)
         return evidence.quality(exported.rows, float(scores.min()))
 
     @property

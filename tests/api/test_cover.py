@@ -79,6 +79,7 @@ def test_copies_of_a_row_take_one_place():
     assert result.labels.reshape(4, 200).sum(axis=0).max() == 1
     assert result.labels.sum() == 40
     assert result.gap <= 1e-6
+    assert result.predict(np.tile(U[:200], (40, 1))).mean() == pytest.approx(40 / 800, rel=0.5)
     with pytest.raises(InputError, match="only 20 rows are distinct"):
         solve_pu(np.tile(U[:20], (9, 1)), P, count=40, cover=True)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from scalable_pot import Columns, InputError, solve_pu, solve_pu_from_costs
+from scalable_pot import Columns, InputError, estimate_prior, solve_pu, solve_pu_from_costs
 
 rng = np.random.default_rng(0)
 TRUTH = rng.permutation(400) < 120
@@ -120,3 +120,10 @@ def test_a_column_that_gives_the_known_away_counts_for_nothing(scale, caplog):
     assert "Leaving out 'serial'" in caplog.text
     moved = rows.assign(serial=910)
     assert_array_equal(result.decision_function(moved), result.decision_function(rows))
+
+
+def test_the_prior_is_estimated_without_a_column_that_gives_the_known_away():
+    rows, known = ROWS.assign(status="open"), KNOWN.assign(status="won")
+    estimate = estimate_prior(rows, known, columns=BY_ID)
+    assert estimate.prior == solve_pu(rows, known, "auto", columns=BY_ID).prior
+    assert estimate.prior == pytest.approx(0.3, abs=0.15)

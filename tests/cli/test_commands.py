@@ -212,3 +212,26 @@ def test_the_quality_that_is_printed_is_that_of_the_exported_list(summary):
     assert summary("export run.zarr best.csv --top 10")["quality"] == best["quality"]
     longer = summary("export run.zarr best.csv --top 120")["quality"]
     assert longer["precision"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_predict_never_takes_row_numbers_for_ids(command, summary):
+    summary("label marked.parquet --label-column known --exclude id --prior 0.3 --out run.zarr")
+    line = "predict run.zarr marked.parquet --id-column id --out new.zarr"
+    assert "needs ids" in command(f"{line} --skip-known").stderr
+    assert summary(line)["rows"] == 220
+
+
+def test_a_prediction_spares_the_runs_input_and_exports_its_own(command, summary):
+    summary(LABEL_TABLES)
+    read_csv("all.csv").to_csv("new.csv", index=False)
+    summary("predict run.zarr new.csv --out new.zarr")
+    assert "the input" in command("export new.zarr all.csv --overwrite").stderr
+    read_csv("all.csv").assign(note="x").to_csv("noted.csv", index=False)
+    summary("predict run.zarr noted.csv --out new.zarr --export notes.csv --with note")
+    assert set(read_csv("notes.csv").note) == {"x"}
+
+
+def test_no_quality_is_claimed_for_the_best_of_each_group(summary):
+    printed = summary(f"{LABEL_TABLES} --refine --export best.csv --top 1 --per id")
+    assert printed["quality"] is None
+    assert "not estimated" in printed["verdict"]

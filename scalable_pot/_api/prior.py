@@ -53,6 +53,8 @@ def estimate_prior(
     with start_job(out=None, workdir=workdir, overwrite=False, client=client) as job:
         inputs = Inputs(unlabeled, positives, columns)
         data = prepare_features(inputs, job, "euclidean", scale, seed, takes_sparse=True)
-        estimate = bound_prior(without_giveaways(data, None, None, job.runner), job.runner)
+        if data.is_scaled_table:
+            data = without_giveaways(data, None, None, job.runner)
+        estimate = bound_prior(data, job.runner)
     announce(estimate)
     return estimate

@@ -70,6 +70,10 @@ class DataSet:
     def verdicts(self) -> VerdictCounts:
         return self.reviewed.counts if self.reviewed else VerdictCounts()
 
+    @property
+    def is_scaled_table(self) -> bool:
+        return self.table.origin is not None and self.scaling.kind is not None
+
     @cached_property
     def features(self) -> Features | None:
         if self.positives is None or self.metric is None:
@@ -134,8 +138,7 @@ def prepare(inputs: Inputs, settings: Settings, job: Job) -> DataSet:
         large_reserve=method.solves_by_levels,
     )
     # A plain transport of raw columns is asked for as it is.
-    is_scaled_table = is_table(inputs.unlabeled) and data.scaling.kind is not None
-    if method.shares_features and (settings.refine or settings.prior == "auto" or is_scaled_table):
+    if method.shares_features and (settings.refine or data.is_scaled_table):
         data = without_giveaways(data, settings.prior, settings.count, job.runner)
     names = input_names(
         unlabeled=inputs.unlabeled, positives=inputs.positives, reviewed=inputs.reviewed

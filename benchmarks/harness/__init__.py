@@ -3,9 +3,8 @@
 from benchmarks.harness.arguments import arguments
 from benchmarks.harness.cluster import cluster
 from benchmarks.harness.isolation import THREAD_CAPS, GaveOut, isolated, usable_cores
-from scalable_pot._benchmark.floor import floor_seconds
-from scalable_pot._benchmark.memory import peak_bytes, peak_memory
 from scalable_pot._benchmark.report import Report, verdict
+from scalable_pot._benchmark.resources import floor_seconds, peak_bytes, peak_memory
 
 __all__ = [
     "THREAD_CAPS",

@@ -14,8 +14,7 @@ import zarr
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, Bench
 from scalable_pot import open_result
-from scalable_pot._benchmark.activity import Round
-from scalable_pot._benchmark.measure import Figures, measure
+from scalable_pot._benchmark.measure import Figures, Round, measure
 
 CPU = "coordinator and scheduler CPU seconds"
 SHARE_NOTE = "A worker's share of a pass is its tasks over the number of workers, rounded up."

@@ -11,8 +11,7 @@ import dask.config
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, WORKERS, Bench
 from benchmarks.scale.solvers import add_stages
-from scalable_pot._benchmark.activity import covered
-from scalable_pot._benchmark.measure import Figures, generated
+from scalable_pot._benchmark.measure import Figures, covered, generated
 
 BILLION, LARGE_CLUSTER = 1_000 * MILLION, 256
 FITTED_ROWS = 16 * MILLION, 160 * MILLION  # far apart, since a slope between close runs is noisy

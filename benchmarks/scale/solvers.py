@@ -14,7 +14,7 @@ from scalable_pot._benchmark.measure import Figures
 ROWS = 10 * MILLION
 TABLE = "Ten million rows"
 MOST_FLOORS = {"minibatch": 5, "sliced": None, "tree-sliced": 6}
-MOST_FLOORS_WHEN_WIDE = {"exact": None, "minibatch": 2, "tree-sliced": 1}
+MOST_FLOORS_WHEN_WIDE = {"exact": 4, "minibatch": 2, "tree-sliced": 1}
 STAGE_NOTE = "A stage's seconds run from each of its rounds to the next round."
 _FILE_ROWS = 2**20
 
@@ -69,7 +69,7 @@ def refine(bench: Bench) -> None:
     bench.warm(refine=True)
     run = bench.run(bench.stored(*bench.shape(ROWS)), refine=True)
     floors = _floors(bench, run, ROWS)
-    targets = {"38 floors": floors["floors"] <= 38, "1.5 GB": run.peaks.largest <= 1.5}
+    targets = {"10 floors": floors["floors"] <= 10, "1.5 GB": run.peaks.largest <= 1.5}
     bench.add(f"{TABLE}, refined", floors, run, targets)
 
 

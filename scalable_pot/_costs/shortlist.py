@@ -98,23 +98,34 @@ def _thin(
     room, draws, count = request.room[row], request.draws, end - first
     if not room:
         return
-    total, salt = 1e-300, mix(request.salt, np.uint64(row))
+    total, salt = 1e-290, mix(request.salt, np.uint64(row))
     for k in range(count):
         draws[k] = out.cost[first + k] - request.prices[out.column[first + k]] - best
         total += draws[k]
     for k in range(count):
         luck = mix(mix(salt, np.uint64(out.column[first + k])), salt) >> np.uint64(11)
-        draws[k] = (draws[k] * count / total + 1e-4) * luck
+        draws[k] = (draws[k] + 1e-4 * total / count) * np.int64(luck)
 
-    low, high = 0, count - 1  # quickselect
-    while low < high:
-        pivot, below = draws[high], low
-        for k in range(low, high + 1):
-            if draws[k] <= pivot:
-                draws[below], draws[k] = draws[k], draws[below]
-                _swap(out, first + below, first + k)
-                below += 1
-        low, high = (below, high) if below <= room else (low, below - 2)
+    # The front is a heap with the highest draw on top, which each lower draw replaces.
+    for k in range(room // 2 - 1, -1, -1):
+        _sink(out, first, draws, k, room)
+    for k in range(room, count):
+        if draws[k] < draws[0]:
+            draws[0] = draws[k]
+            _swap(out, first, first + k)
+            _sink(out, first, draws, 0, room)
+
+
+@step
+def _sink(out: Shortlist, first: int, draws: Floats, k: int, size: int) -> None:
+    while 2 * k + 1 < size:
+        child = 2 * k + 1
+        child += child + 1 < size and draws[child + 1] > draws[child]
+        if draws[child] <= draws[k]:
+            return
+        draws[k], draws[child] = draws[child], draws[k]
+        _swap(out, first + k, first + child)
+        k = child
 
 
 @step

@@ -4,9 +4,8 @@ import pytest
 
 from benchmarks import scale
 from benchmarks.scale import engine, projection
-from scalable_pot._benchmark.activity import Activity, Round, Span
-from scalable_pot._benchmark.measure import Figures
-from scalable_pot._benchmark.memory import Peaks
+from scalable_pot._benchmark.measure import Activity, Figures, Round, Span
+from scalable_pot._benchmark.resources import Peaks
 
 
 def test_every_section_runs_and_leaves_no_store(tmp_path):

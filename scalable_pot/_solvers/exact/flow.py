@@ -18,6 +18,7 @@ from scalable_pot._solvers.exact.arcs import Arcs
 from scalable_pot._types import Array, Floats, Ints
 
 _FIRST_STRIDE, _STRIDE_GROWTH = 1 / 4, 1.8  # the first is in windows
+_FIRST_SHARE, _TIE = 0.2, 1e-13  # of the arcs, that it may take in; and of a stride
 _ROUND_OFF = 4e-16  # of the total mass
 # In place of an arc's number: a column's overflow goes to the root, or its shortfall comes from it.
 AT_LOWER, AT_UPPER = -1, -2
@@ -80,6 +81,11 @@ def solve_flow(
 
     prices = tree.potential[: m + 1]
     stride = _FIRST_STRIDE * np.append(windows[:m].clip(np.median(windows[:m])), 0.0)
+    # Where many arcs nearly tie, windows are far wider than the differences that decide.
+    some = regret[:: len(regret) // 4096 + 1]
+    if (some > _TIE * stride.max()).any():
+        close = np.quantile(some[some > _TIE * stride.max()], _FIRST_SHARE)
+        stride *= min(close / np.median(stride[:m]), 1)
     left, growth = np.inf, _STRIDE_GROWTH
     while True:
         low, high = (prices - stride).clip(-radius, radius), (prices + stride).clip(-radius, radius)

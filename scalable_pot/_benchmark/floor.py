@@ -1,1 +1,0 @@
-from scalable_pot._benchmark.resources import floor_seconds  # noqa: F401

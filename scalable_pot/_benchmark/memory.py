@@ -1,1 +1,0 @@
-from scalable_pot._benchmark.resources import Peaks, peak_bytes, peak_memory  # noqa: F401

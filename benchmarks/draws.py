@@ -110,6 +110,14 @@ def _mixture_rows(
     return features, is_positive
 
 
+def helix_and_cube(n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Two turns of a noisy helix, and a uniform cube around it. Neither is in any order."""
+    rng = np.random.default_rng(seed)
+    angle = rng.uniform(0, 4 * np.pi, n)
+    helix = np.column_stack([np.cos(angle), np.sin(angle), angle / (2 * np.pi) - 1])
+    return helix + 0.1 * rng.normal(size=(n, 3)), rng.uniform(-1, 1, (n, 3))
+
+
 def mixture_positives(m: int = 1_000, d: int = 32, seed: int = 0) -> np.ndarray:
     return _mixture_rows(m, d, seed, stream=0, prior=1.0)[0]
 

@@ -14,6 +14,7 @@ import ot
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
 from benchmarks import harness
+from benchmarks.draws import helix_and_cube
 
 _REPEATS = 3
 _NO_ITERATION_LIMIT = 2**31 - 1
@@ -87,14 +88,6 @@ def clouds(settings) -> Iterator[dict]:
         }
 
 
-def helix_and_cube(n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Two turns of a noisy helix, and a uniform cube around it. Neither is in any order."""
-    rng = np.random.default_rng(seed)
-    angle = rng.uniform(0, 4 * np.pi, n)
-    helix = np.column_stack([np.cos(angle), np.sin(angle), angle / (2 * np.pi) - 1])
-    return helix + 0.1 * rng.normal(size=(n, 3)), rng.uniform(-1, 1, (n, 3))
-
-
 def square(settings) -> Iterator[dict]:
     """A noisy 3-D helix against a cube, squared distances. CPU seconds, with each peer's costs."""
     n, seconds = 200 if settings.toy else 8_000, {}
@@ -118,7 +111,8 @@ def square(settings) -> Iterator[dict]:
         yield row
     ours, gap = run(_time_helix, 4 * n)
     ratio = ours / seconds.get("equal weights", np.nan)
-    target = f"{ratio:.2g} of ot.emd2's for {n:,}; 0.25: {harness.verdict(ratio <= 0.25 and gap <= 1e-6)}"
+    met = harness.verdict(ratio <= 0.25 and gap <= 1e-6)
+    target = f"{ratio:.2g} of ot.emd2's for {n:,}; at most 0.25: {met}"
     yield {"n": 4 * n, "case": "equal weights", "seconds": ours, "target": target}
 
 

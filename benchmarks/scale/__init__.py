@@ -10,8 +10,8 @@ from benchmarks.scale.bench import open_bench
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(solvers.exact, solvers.parquet, solvers.methods, solvers.refine),
-        *(solvers.wide, solvers.widest, solvers.gromov),
+        *(solvers.exact, solvers.short, solvers.parquet, solvers.methods, solvers.refine),
+        *(solvers.wide, solvers.widest, solvers.square, solvers.gromov),
         *(engine.blocks, engine.chunks, engine.sixteen, engine.cold),
         *(projection.projection, projection.billion),
     )

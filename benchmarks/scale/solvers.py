@@ -7,9 +7,10 @@ import dask.dataframe as dd
 import pandas as pd
 
 from benchmarks import harness
+from benchmarks.draws import helix_and_cube
 from benchmarks.scale.bench import MILLION, WORKERS, Bench
-from scalable_pot import Gromov
-from scalable_pot._benchmark.measure import Figures
+from scalable_pot import Gromov, PointCloud, partial_wasserstein
+from scalable_pot._benchmark.measure import Figures, record_activity
 
 ROWS = 10 * MILLION
 TABLE = "Ten million rows"
@@ -30,6 +31,27 @@ def exact(bench: Bench) -> None:
     }
     bench.add(f"{TABLE}, exact", floors, run, targets)
     add_stages(bench, f"{TABLE}, exact, by stage", run)
+
+
+def short(bench: Bench) -> None:
+    n, m, d = bench.shape(ROWS)
+    bench.warm(count=10)
+    run = bench.run(bench.stored(n, m, d), count=m)
+    floors = _floors(bench, run, ROWS)
+    targets = {"3 floors": floors["floors"] <= 3, "10 rounds": len(run.activity.rounds) <= 10}
+    bench.add(f"{TABLE}, a count of 1,000", floors, run, targets)
+    add_stages(bench, f"{TABLE}, a count of 1,000, by stage", run)
+
+
+def square(bench: Bench) -> None:
+    """A noisy 3-D helix against a cube, from memory."""
+    bench.warm(3)
+    clouds = PointCloud(*helix_and_cube(300 if bench.flags.toy else 200_000))
+    with harness.peak_memory(bench.client) as peaks, record_activity(bench.client) as activity:
+        gap = partial_wasserstein(None, None, clouds, client=bench.client).gap
+    run = Figures(activity, peaks, gap)
+    targets = {"5 minutes": run.seconds <= 300, "2 GB": peaks.largest <= 2}
+    bench.add("Two clouds of 200,000 points", {}, run, targets)
 
 
 def parquet(bench: Bench) -> None:
@@ -100,6 +122,8 @@ def _against_floor(bench: Bench, table: str, most_floors: dict, n: int, m: int) 
         run = bench.run(bench.stored(*bench.shape(n, m)), method=method)
         floors = _floors(bench, run, n, m)
         targets = {f"{most} floors": floors["floors"] <= most} if most else {}
+        if method == "exact":
+            targets["15 % with no task running"] = run.activity.idle_seconds <= 0.15 * run.seconds
         bench.add(table, {"method": method, **floors}, run, targets)
 
 

@@ -1,5 +1,6 @@
 """Costs that are computed from dense points: under a metric, or as a low-rank product."""
 
+import math
 from collections.abc import Callable
 from copy import copy
 from functools import partial
@@ -14,6 +15,7 @@ from scalable_pot._costs.shortlist import ScanRequest, Shortlist
 from scalable_pot._costs.tiles import Tile, TileFrame
 from scalable_pot._data.matrices import dense
 from scalable_pot._data.scaling import Scaling
+from scalable_pot._numerics.jit import bare_kernel
 from scalable_pot._numerics.simd import LANES
 from scalable_pot._types import Array, Floats, Ints
 
@@ -94,15 +96,31 @@ def embedding(metric: str, scaling: Scaling) -> Embedding:
 
 def _directions(scaling: Scaling, values: Array) -> Floats:
     """Rows of one length, but for rows of zeros, which stay so."""
-    rows = scaling(values)
-    largest = np.abs(rows).max(axis=1, keepdims=True)
-    rows = rows / np.where(largest > 0, largest, 1)
-    return np.asarray(rows / np.sqrt(2 * np.einsum("ij,ij->i", rows, rows).clip(1))[:, None])
+    return _with_own_axis(scaling, 0, values)[:, :-2].copy()
 
 
 def _with_own_axis(scaling: Scaling, side: int, values: Array) -> Floats:
     """Each side's rows of zeros get an axis of their own, at a cosine distance of 1 from all."""
-    directions = _directions(scaling, values)
-    axes = np.zeros((len(directions), 2))
-    axes[~directions.any(axis=1), side] = _UNIT
-    return np.hstack([directions, axes])
+    points = np.zeros((len(values), values.shape[1] + 2))
+    _normalise(kernel_input(scaling(values) if scaling.kind else values), side, points)
+    return points
+
+
+@bare_kernel
+def _normalise(rows: Array, side: int, points: Floats) -> None:
+    d = rows.shape[1]
+    for i in range(len(rows)):
+        largest = 0.0
+        for k in range(d):
+            largest = max(largest, abs(rows[i, k]))
+        if largest == 0:
+            points[i, d + side] = _UNIT
+            continue
+        squares = 0.0
+        for k in range(d):  # so that no square overflows or vanishes
+            points[i, k] = rows[i, k] / largest
+        for k in range(d):
+            squares += points[i, k] * points[i, k]
+        shrink = 1 / math.sqrt(2 * squares)
+        for k in range(d):
+            points[i, k] *= shrink

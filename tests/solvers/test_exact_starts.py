@@ -7,7 +7,7 @@ import scipy.sparse
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
-from benchmarks import draws, transport_peers
+from benchmarks import draws
 from scalable_pot import PointCloud, partial_wasserstein, solve_pu
 from scalable_pot._solvers.exact.levels import SolverLimits
 from tests.costs.test_kinds import KINDS, problem
@@ -101,7 +101,7 @@ def test_a_plan_has_no_entries_that_are_only_round_off(n):
 
 
 def test_clouds_need_few_steps_after_their_coarse_problems():
-    x, y = transport_peers.helix_and_cube(3_000)
+    x, y = draws.helix_and_cube(3_000)
     result = solved_pu(x, y, 1.0, metric="sqeuclidean")
     assert result.gap <= 1e-6
     assert len(result.history) <= 4

@@ -113,10 +113,10 @@ def _refined(rows: WeightedRows, coarse: Balanced, guess: Guess, fine: Balanced)
     highest = guess.prices[:-1].max() + lift
     prices = np.where(np.isinf(nearest[:, 0]), highest, nearest[:, 0])
     windows = (nearest.max(axis=1, where=np.isfinite(nearest), initial=-np.inf) - prices).clip(0)
-    usual = float(np.median(windows)) or float(np.median(guess.windows[:-1]))
+    usual = max(np.median(windows), np.median(guess.windows[:-1]) / 16)  # rivals may all tie
     windows = windows.clip(usual / 2, 1e3 * usual)
     prices, radius = prices.clip(max=highest if fine.spare else np.inf), _RADIUS * (windows + usual)
-    return Guess(*(np.append(each, 0.0) for each in (prices, windows, radius)))
+    return Guess.of(prices, windows, radius, guess.noise)
 
 
 def _runs(count: int, depth: int) -> tuple[Ints, Ints]:

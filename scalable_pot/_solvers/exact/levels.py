@@ -89,11 +89,17 @@ class Balanced:
 
 
 class Guess(NamedTuple):
-    """Prices to start a level from. Each field has a last entry, of 0, for the dummy."""
+    """Prices to start a level from. Each array has a last entry, of 0, for the dummy."""
 
     prices: Floats
     windows: Floats  # about how far each price may be off, relative to those of nearby columns
     radius: Floats  # and how far it may be off together with them
+    noise: float = 0.0  # on the costs for which these prices were found
+
+    @staticmethod
+    def of(prices: Floats, windows: Floats, radius: Floats, noise: float = 0.0) -> "Guess":
+        """From arrays without the dummy's entry."""
+        return Guess(np.append(prices, 0), np.append(windows, 0), np.append(radius, 0), noise)
 
 
 class Listings(NamedTuple):

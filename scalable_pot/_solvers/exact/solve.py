@@ -155,6 +155,7 @@ class _SolvedSample(NamedTuple):
     prices: Floats
     windows: Floats
     radius: Floats
+    noise: float
     scanned: float  # rows
 
 
@@ -177,14 +178,14 @@ def _climb(
 
     for rate in (rate for rate in rates if rate * n > known_rows):
         solved = runner.remember(f"sample-{rate}", partial(solve, rate, guess), _SolvedSample)
-        guess = Guess(solved.prices, solved.windows, solved.radius)
+        guess = Guess(*solved[:-1])
         history.append({"rows": round(rate * n), "scanned": solved.scanned / n})
     return guess
 
 
 def _estimate(level: Level, guess: Guess, tolerance: Tolerance) -> tuple[Guess, float]:
     """Prices that suit a level, as far as its own noise warrants, and the rows that it scanned."""
-    state = loop.start(level, guess)
+    state = loop.with_ties_parted(level, loop.start(level, guess), tolerance)
     first_bound = state.bound(level)
     while state.sums.load.any() and state.steps < _STEPS_PER_SAMPLE:
         move = loop.propose(level, state)
@@ -197,10 +198,11 @@ def _estimate(level: Level, guess: Guess, tolerance: Tolerance) -> tuple[Guess, 
             if move.slack or hoped - state.bound(level) > _SHORTFALL * (hoped - first_bound):
                 continue
         # The next sample is larger, so its prices move less than these did.
-        _, windows, radius = move.guess(distance / 2)
+        _, windows, radius, _ = move.guess(distance / 2)
         if level.rows < _FEW_ROWS:
             radius = np.maximum(radius, guess.radius)
-        guess = Guess(state.box.prices if move.has_strayed else move.prices, windows, radius)
+        prices = state.box.prices if move.has_strayed else move.prices
+        guess = Guess(prices, windows, radius, state.box.noise)
         break
     level.runner.forget(state.listings.name)
     return guess, state.scanned

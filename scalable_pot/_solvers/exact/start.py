@@ -51,7 +51,7 @@ def first_guess(costs: Floats, balanced: Balanced, seed: int) -> Guess:
     usual = _median(windows) or _median(np.abs(best)) or typical
     windows = np.where(windows < np.inf, windows, usual).clip(max=_WIDEST * typical)
     radius = 2 * (windows + _median(costs.max(axis=1)))
-    return Guess(*(np.append(each, 0.0) for each in (prices, windows, radius)))
+    return Guess.of(prices, windows, radius)
 
 
 def _first_prices(costs: Floats, balanced: Balanced, seed: int) -> Floats:

@@ -87,7 +87,9 @@ class SolverState:
 
 
 def start(level: Level, guess: Guess) -> SolverState:
-    box = Box(guess.prices, guess.radius, 0.0, float(np.median(guess.windows[:-1])), level.seed)
+    box = Box(
+        guess.prices, guess.radius, guess.noise, float(np.median(guess.windows[:-1])), level.seed
+    )
     listings, sums = level.scan(box, guess.windows)
     return SolverState(listings, box, sums, sums.scanned)
 
@@ -148,10 +150,18 @@ def _follow(level: Level, state: SolverState, move: Move) -> tuple[Guess, Solver
 
 
 def with_ties_parted(level: Level, state: SolverState, tolerance: Tolerance) -> SolverState:
-    """No prices part rows that tie, so if those overflow the core, costs get a little noise."""
+    """No prices part rows that tie, so if those overflow the core, costs get a little noise.
+
+    The loads then depend on differences of price as small as the noise. Where ties fill whole
+    lists, as they do for distances along a line, the samples must already find those.
+    """
     noise = max(_allowed_gap(level, state, tolerance) / level.rows / 16, 1e-12 * state.box.scale)
     ties = state.sums.regrets[:-1, : state.box.bin_of(noise / 16) + 1]
-    if 0 < state.box.noise < 4 * noise or ties.max() <= _quota(level, state):
+    if level.is_sample:
+        are_many = ties.sum() / 2 > level.rows * level.limits.room / 4
+    else:
+        are_many = state.box.noise or ties.max() > _quota(level, state)
+    if 0 < state.box.noise < 4 * noise or not are_many:
         return state
     box = state.box._replace(noise=noise)
     return replace(state, box=box, sums=level.sums(state.listings, box), is_near=False)
@@ -232,9 +242,8 @@ def _solve_core(
         flow[used] *= core.chance[row[used]]
     paid = flow[used] * core.cost[used]
     entries = used[np.isin(row[used], changed, kind="table")]
-    factors = _window_factors(
-        arcs, row, 1 / core.chance, change, windows, _wanted_arcs(balanced, mass)
-    )
+    wanted = _wanted_arcs(balanced, mass)
+    factors = _window_factors(arcs, row, 1 / core.chance, change, windows, wanted, box.noise)
     return Move(
         box.prices + change,
         np.append(np.maximum(windows[:m] * factors, _NARROWEST * box.scale), 0.0),
@@ -267,13 +276,20 @@ def _wanted_arcs(balanced: Balanced, rows: float) -> Floats:
 
 
 def _window_factors(
-    arcs: Arcs, row: Ints, copies: Floats, change: Floats, windows: Floats, wanted: Floats
+    arcs: Arcs,
+    row: Ints,
+    copies: Floats,
+    change: Floats,
+    windows: Floats,
+    wanted: Floats,
+    noise: float,
 ) -> Floats:
     """By how much each window must change for about `wanted` arcs to fall within it."""
     chosen, least = arcs.cheapest(change)
     regret = arcs.cost - change[arcs.column] - least[row]
     m, steps = len(windows) - 1, len(_WINDOW_FACTORS)
     counts = np.zeros((m + 1) * steps)
+    regret[regret < 16 * noise] = 0  # ties, which no narrower window would part
     for column in arcs.column, arcs.column[chosen][row]:
         own = windows[column]
         near = np.flatnonzero((regret > _TIE * own) & (regret < _WINDOW_FACTORS[-1] * own))

@@ -113,7 +113,9 @@ def test_lists_hold_every_possible_choice_and_bounds_hold_for_the_rest(kind, sha
         assert (np.where(listed, matrix - prices, np.inf).min(axis=1) <= best)[best < 0].all()
         if room == m:
             threshold = np.minimum((matrix - (prices - windows)).min(axis=1), 0)
-            round_off = 1e-14 * (np.abs(prices).max() + np.abs(block[:, -1:].max())) * ("+" in kind)
+            round_off = (
+                1e-14 * np.abs([*prices, *block[:, [-1]].sum(axis=1)]).max() if "+" in kind else 0
+            )
             assert (found.unlisted >= threshold - round_off).all()
             passes = matrix - (prices + windows) <= threshold[:, None]
             assert (listed & ~passes).sum(axis=1).max() <= 1

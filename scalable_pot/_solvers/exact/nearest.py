@@ -7,13 +7,13 @@ rows that it finds give the prices to start from.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from scalable_pot._costs import Costs
 from scalable_pot._numerics.jit import kernel
-from scalable_pot._solvers.exact.arcs import Arcs
 from scalable_pot._solvers.exact.core import Box
 from scalable_pot._solvers.exact.levels import Level, Levels
 from scalable_pot._solvers.exact.listing import Listing, WeightedRows
@@ -24,6 +24,8 @@ _MOST_ROWS_PER_COLUMN, _MOST_MOVED = 24, 0.05  # of a short list
 _SAMPLE_PER_COLUMN, _SAMPLE_SHARES = 16, (1 / 32, 1 / 8)
 _FEWEST_SAMPLED, _FEWEST_LISTED = 5, 8  # rows below each ceiling, and in each column's box
 _SURPLUS = 2.0  # times its capacity, that a column should find there
+_CROWDING = 8  # times the mean, that a row's list may be long
+_MOST_MISSING = 0.1  # of the capacity, that the nearest rows may leave unfilled
 _NO_CEILING = 1e200
 
 
@@ -51,32 +53,22 @@ class NearestRows(NamedTuple):
         (number, values), n, m = rows.part, len(rows.part.index), len(costs)
         weight = np.ones(n) if rows.weight is None else rows.weight
         own = np.zeros(n) if own is None else own
-        nearest, order, seen = (
-            NearestRows.empty(m, depth),
-            np.random.default_rng(0).permutation(n),
-            0,
-        )
+        nearest, seen = NearestRows.empty(m, depth), 0
+        order = np.random.default_rng(0).permutation(n)
         while seen < n:
-            batch, room = order[seen : max(2 * seen, depth)], 4 * depth * m // max(seen, 1) + 16
-            ceilings = nearest.cost[:, -1].clip(max=_NO_CEILING)
-            listed = costs.shortlist(
-                values[batch], ceilings, 0.0, room, seen, fall=np.inf, stay=-own[batch]
-            )
-            arcs = Arcs(
-                listed.start,
-                listed.column,
-                listed.cost + np.repeat(own[batch], np.diff(listed.start)),
-            )
-            _insert(*nearest, *arcs, number[batch].astype(np.int64), weight[batch])
+            batch = order[seen : max(2 * seen, depth)]
+            room = 4 * depth * m // max(seen, 1) + 16  # well above what an average row needs
+            ceilings, stay = nearest.cost[:, -1].clip(max=_NO_CEILING), -own[batch]
+            listed = costs.shortlist(values[batch], ceilings, 0, room, seen, fall=np.inf, stay=stay)
+            cost = listed.cost + np.repeat(own[batch], np.diff(listed.start))
+            _insert(*nearest, *listed[:2], cost, number[batch].astype(np.int64), weight[batch])
             seen += len(batch)
         return nearest
 
     @staticmethod
     def of_listing(listing: Listing, m: int, depth: int) -> "NearestRows":
-        nearest, number = (
-            NearestRows.empty(m, depth),
-            listing.first_row + np.arange(len(listing.size)),
-        )
+        nearest = NearestRows.empty(m, depth)
+        number = listing.first_row + np.arange(len(listing.size))
         _insert(*nearest, *listing.arcs(), number, listing.weights())
         return nearest
 
@@ -111,9 +103,8 @@ class NearestRows(NamedTuple):
         order = np.argsort(self.cost, axis=None, kind="stable")
         found = np.diff(filled, prepend=0).ravel()[order].cumsum()
         enough = np.searchsorted(found, mass) + 2 * (fewest - 1)
-        return np.minimum(
-            prices, self.cost.ravel()[order[enough]] if enough < len(order) else np.inf
-        )
+        highest = self.cost.ravel()[order[enough]] if enough < len(order) else np.inf
+        return np.asarray(np.minimum(prices, highest))
 
 
 def start_short_list(levels: Levels, typical: float) -> SolverState | None:
@@ -124,18 +115,17 @@ def start_short_list(levels: Levels, typical: float) -> SolverState | None:
     if (ceilings := _ceilings(levels)) is None:
         return None
 
-    level = levels.level()
-    room = level.limits.room + int(8 * _FEWEST_SAMPLED * m / (_sample_rate(levels) * n))
-    roomy = replace(level, limits=level.limits._replace(room=room))
-    listings = roomy.listed(np.append(ceilings, 0.0), np.zeros(m + 1), np.full(m + 1, np.inf))
-    depth = int(2 * _SURPLUS * balanced.moved * n / m) + 2 * _FEWEST_LISTED
-    parts = listings.blocks.map(NearestRows.of_listing, m, depth)
-    nearest = level.runner.remember(
-        f"nearest-{listings.scan.name}",
-        lambda: level.runner.fold("Scanning", parts, NearestRows.merge),
-        NearestRows,
-    )
+    # Prices may turn out anywhere below the ceilings, and a row that is near many lists them all.
+    level, arcs_per_row = levels.level(), _FEWEST_SAMPLED * m / (_sample_rate(levels) * n)
+    roomy = level.limits._replace(room=level.limits.room + int(_CROWDING * arcs_per_row))
+    no_rise, any_fall = np.zeros(m + 1), np.full(m + 1, np.inf)
+    listings = replace(level, limits=roomy).listed(np.append(ceilings, 0.0), no_rise, any_fall)
+    parts = listings.blocks.map(NearestRows.of_listing, m, _depth(level, 1.0, _FEWEST_LISTED))
+    scan = partial(level.runner.fold, "Scanning", parts, NearestRows.merge)
+    nearest = level.runner.remember(f"nearest-{listings.scan.name}", scan, NearestRows)
 
+    # A price starts as if its column had its nearest rows to itself. Its window reaches to where
+    # the column would be more than full even if it had to share each of them.
     capacity, mass = _demand(level)
     prices = np.minimum(nearest.prices(nearest.weight, capacity, mass), ceilings)
     fair = nearest.shared_out(capacity) / _SURPLUS
@@ -148,6 +138,7 @@ def start_short_list(levels: Levels, typical: float) -> SolverState | None:
 
 
 def _sample_rate(levels: Levels) -> float:
+    """Enough that the ceilings let few pairs through, and more if that needs no round."""
     n, m, (least, most) = len(levels.rows), len(levels.balanced.columns), _SAMPLE_SHARES
     handy = min(least, levels.rows.nearby_rate, levels.limits.local_pairs / (n * m))
     return min(max(handy, _SAMPLE_PER_COLUMN * m / n), most)
@@ -157,9 +148,7 @@ def _ceilings(levels: Levels) -> Floats | None:
     """None if many positives are so bunched that they need rows far beyond their nearest."""
     rate, level = _sample_rate(levels), levels.level()
     capacity, mass = _demand(level)
-    depth = 2 * _FEWEST_SAMPLED + int(
-        4 * _SURPLUS * rate * levels.balanced.moved * level.rows / len(capacity)
-    )
+    depth = _depth(level, rate, _FEWEST_SAMPLED)
 
     def search() -> NearestRows:
         sample = levels.sample(rate)
@@ -172,7 +161,14 @@ def _ceilings(levels: Levels) -> Floats | None:
     is_short = np.isinf(ceilings)
     missing = (capacity - _SURPLUS * fair.sum(axis=1))[is_short].clip(0).sum()
     ceilings[is_short] = nearest.cost[is_short, -1]
-    return ceilings if missing <= 0.1 * capacity.sum() and np.isfinite(ceilings).all() else None
+    is_usable = missing <= _MOST_MISSING * capacity.sum() and np.isfinite(ceilings).all()
+    return ceilings if is_usable else None
+
+
+def _depth(level: Level, rate: float, fewest: int) -> int:
+    """How many nearest rows to keep for each column, out of this share of all rows."""
+    moving = rate * level.balanced.moved * level.rows / len(level.balanced.columns)
+    return 2 * fewest + int(3 * _SURPLUS * moving)
 
 
 def _demand(level: Level) -> tuple[Floats, float | None]:

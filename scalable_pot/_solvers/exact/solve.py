@@ -1,8 +1,9 @@
 """The exact method's main loop.
 
-The dual has one price per positive, and given the prices each row decides alone. So samples of
-growing size give ever better prices, a scan shortlists each row's columns near those prices, the
-rows with a close choice are solved together, and a look at all rows certifies the outcome.
+The dual has one price per positive, and given the prices each row decides alone. Good prices come
+cheaply, from nearest rows, coarse problems or samples. Then a scan lists each row's columns near
+those prices, the rows with a close choice are solved together, and a look at all rows either
+certifies the plan or lists what was missing.
 """
 
 from dataclasses import dataclass, replace
@@ -88,6 +89,7 @@ def solve_exact(
     start: WarmStart | None = None,
     limits: SolverLimits = _USUAL_LIMITS,
 ) -> Solution:
+    """A `start` holds the prices of a similar problem."""
     found = _solve_directly(problem, runner) if _is_small(problem) else None
     if found is None or not found.certificate.meets(options.tol):
         found = _solve_by_levels(problem, options, runner, start, limits)

@@ -41,6 +41,7 @@ ROUND_OFF = 2.0**-23
 _UNDERFLOW = 1e-30  # covers what float32 loses on tiny values
 _LARGEST = 1e15  # clipping a coordinate here only shortens distances, and its square is finite
 _HUGE = 1e37
+_FEW_FEATURES = 4  # up to here, adding up a sum again is quicker than storing them all
 _ZERO = np.float32(0)
 
 
@@ -153,12 +154,13 @@ def fill(formula: Formula, tile: Tile) -> Vector:
             s3 = s3 + tile_term(formula, xk, y[j + 3, k])
             s4 = s4 + tile_term(formula, xk, y[j + 4, k])
             s5 = s5 + tile_term(formula, xk, y[j + 5, k])
-        store(tile.sums, j, s0)
-        store(tile.sums, j + 1, s1)
-        store(tile.sums, j + 2, s2)
-        store(tile.sums, j + 3, s3)
-        store(tile.sums, j + 4, s4)
-        store(tile.sums, j + 5, s5)
+        if d > _FEW_FEATURES:
+            store(tile.sums, j, s0)
+            store(tile.sums, j + 1, s1)
+            store(tile.sums, j + 2, s2)
+            store(tile.sums, j + 3, s3)
+            store(tile.sums, j + 4, s4)
+            store(tile.sums, j + 5, s5)
         low = lesser(lesser(lesser(s0, s1), lesser(s2, s3)), lesser(s4, s5)) + load(x, d)
         if formula.root:
             least, most, offset = tile.bands[band, 0], tile.bands[band, 1], tile.bands[band, 2]
@@ -174,7 +176,11 @@ def fill(formula: Formula, tile: Tile) -> Vector:
 @step
 def bound(formula: Formula, tile: Tile, i: int, j: int) -> float:
     """For lane i and the tile's column j."""
-    total: float = tile.sums[j, i] + tile.x[tile.y.shape[1], i]
+    d = tile.y.shape[1]
+    total: float = tile.sums[j, i] if d > _FEW_FEATURES else tile.y_term[j]
+    for k in range(0 if d > _FEW_FEATURES else d):
+        total += tile_term(formula, tile.x[k, i], tile.y[j, k])
+    total += tile.x[d, i]
     if formula.root:
         square = total + tile.squared[j]
         total = math.sqrt(square if square > _ZERO else _ZERO) - tile.price[j]

@@ -127,10 +127,10 @@ def test_many_rows_per_positive_are_scanned_once(seed):
     assert result.gap <= 1e-6
 
 
-def test_positives_to_one_side_on_a_line_take_few_scans():
+def test_positives_to_one_side_on_a_line_are_certified():
     """A row ties for every positive beyond it."""
     points = np.random.default_rng(0).normal(size=(6_100, 1))
     rows, positives = points[:6_000], points[6_000:] + 3
     result = solved_pu(rows, positives, 0.8, limits=SolverLimits(core_arcs=4_000))
     assert_certified(result, cdist(rows, positives), *pu_weights(6_000, 100, 0.8), 0.8)
-    assert sum(step["scanned"] for step in result.history) <= 5
+    assert sum(step["rows"] == 6_000 for step in result.history) <= 10

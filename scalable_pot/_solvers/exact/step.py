@@ -24,6 +24,7 @@ _WHOLE_SAMPLE, _WHOLE_LEVEL = 5, 12
 _BUDGET_GROWTH, _MOST_ARCS, _MOST_ARCS_PER_COLUMN = 1.25, 2_000_000, 120
 _NEARLY_PLAN = 0.5  # of a move's rows may have been sampled, for the next to be made a plan
 _LEAST_GROWTH, _MOST_GROWTH = 8.0, 1e4  # of the radius, after slack
+_LITTLE_SLACK = 0.01  # of the rows
 _WIDEST = 1e250  # beyond any cost
 # A column with k rows is off by about sqrt(k) of them. Its window is the regret within which
 # `_ARCS_PER_ROOT * sqrt(k) + _FEWEST_ARCS` arcs affect it, whatever the scale of its costs.
@@ -108,7 +109,11 @@ def step(level: Level, state: SolverState, move: Move, tolerance: Tolerance) -> 
         if not move.is_plan or _is_complete(level, new, move, tolerance):
             return new
 
-    windows = guess.windows if move.has_strayed else move.windows / 4
+    # The nearer the move came to the optimum, the less its prices will move again.
+    if move.has_strayed and (move.sampled or move.slack > _LITTLE_SLACK * level.rows):
+        windows = guess.windows
+    else:
+        windows = move.windows / (2 if move.has_strayed else 4)
     listings, sums = level.scan(new.box, windows, state.listings)
     level.runner.forget(state.listings.name)
     new = replace(new, listings=listings, sums=sums, scanned=state.scanned + sums.scanned)

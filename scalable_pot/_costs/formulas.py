@@ -1,14 +1,14 @@
 """Costs of the form C[i, j] = sum_k term(x[i, k], y[j, k]), or the root of that, in float64.
 
-A kernel takes one of these formulas and is compiled for it alone. A tile sums `tile_term` in place
-of `term`, and its round-off is in proportion to the sum of both points' `size`.
+A kernel takes one of these formulas and is compiled for it alone. A tile sums by `add_term`, and
+its round-off is in proportion to the sum of both points' `size`.
 """
 
 import math
 from typing import NamedTuple
 
 from scalable_pot._numerics.jit import bare_kernel, by_class, step
-from scalable_pot._numerics.simd import DOUBLES, Vector, add_lanes, load_doubles
+from scalable_pot._numerics.simd import DOUBLES, Vector, add_lanes, fused, load_doubles
 from scalable_pot._types import Array, Floats, Ints
 
 
@@ -20,8 +20,8 @@ class SquaredDifferences(NamedTuple):
     def term(self, x: float, y: float) -> float:
         return (x - y) * (x - y)
 
-    def tile_term(self, x: Vector, minus_twice_y: float) -> Vector:
-        return x * minus_twice_y
+    def add_term(self, total: Vector, x: Vector, minus_twice_y: float) -> Vector:
+        return fused(x, minus_twice_y, total)
 
     def size(self, x: Vector) -> Vector:
         return x * x
@@ -33,8 +33,8 @@ class AbsoluteDifferences(NamedTuple):
     def term(self, x: float, y: float) -> float:
         return abs(x - y)
 
-    def tile_term(self, x: Vector, y: float) -> Vector:
-        return abs(x - y)
+    def add_term(self, total: Vector, x: Vector, y: float) -> Vector:
+        return total + abs(x - y)
 
     def size(self, x: Vector) -> Vector:
         return abs(x)
@@ -46,8 +46,8 @@ class Products(NamedTuple):
     def term(self, x: float, y: float) -> float:
         return x * y
 
-    def tile_term(self, x: Vector, y: float) -> Vector:
-        return x * y
+    def add_term(self, total: Vector, x: Vector, y: float) -> Vector:
+        return fused(x, y, total)
 
     def size(self, x: Vector) -> Vector:
         return x * x
@@ -69,8 +69,8 @@ def term(formula: Formula, x: float, y: float) -> float:
 
 
 @by_class
-def tile_term(formula: Formula, x: Vector, y: float) -> Vector:
-    return formula.tile_term(x, y)
+def add_term(formula: Formula, total: Vector, x: Vector, y: float) -> Vector:
+    return formula.add_term(total, x, y)
 
 
 @by_class

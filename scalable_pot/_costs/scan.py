@@ -10,7 +10,16 @@ import numpy as np
 
 from scalable_pot._costs.formulas import Formula, pair_cost
 from scalable_pot._costs.shortlist import ScanRequest, Shortlist, close_list
-from scalable_pot._costs.tiles import BAND, ROUND_OFF, Tile, TileFrame, bound, fill, place_rows
+from scalable_pot._costs.tiles import (
+    BAND,
+    ROUND_OFF,
+    Tile,
+    TileFrame,
+    bound,
+    fill,
+    place_rows,
+    recall,
+)
 from scalable_pot._numerics.jit import bare_kernel, step
 from scalable_pot._numerics.simd import (
     LANES,
@@ -129,8 +138,9 @@ def _take_lowest(formula: Formula, tile: Tile, i: int, band: int) -> int:
     """A band's column of lowest bound. The band's low is left to stand for its other columns."""
     least = second = _INFINITY
     lowest = band * BAND
+    recall(formula, tile, band)
     for k in range(BAND):
-        here = bound(formula, tile, i, band * BAND + k)
+        here = bound(formula, tile, i, band, k)
         lowest = band * BAND + k if here < least else lowest
         second = lesser(second, here if here > least else least)
         least = lesser(here, least)
@@ -144,8 +154,9 @@ def _open(
 ) -> tuple[np.uint64, float]:
     """A bit for each of a band's columns that reaches the limit, and `beyond` with the others."""
     near = np.uint64(0)
+    recall(formula, tile, band)
     for k in range(BAND):
-        here = bound(formula, tile, i, band * BAND + k)
+        here = bound(formula, tile, i, band, k)
         near |= np.uint64(here <= limit) << np.uint64(k)
         beyond = lesser(beyond, here if here > limit else _INFINITY)
     return near, beyond

@@ -20,8 +20,8 @@ from scalable_pot._costs.formulas import (
     Formula,
     Products,
     SquaredDifferences,
+    add_term,
     size,
-    tile_term,
 )
 from scalable_pot._numerics.jit import step
 from scalable_pot._numerics.simd import (
@@ -148,12 +148,12 @@ def fill(formula: Formula, tile: Tile) -> Vector:
         s3, s4, s5 = spread(y_term[j + 3]), spread(y_term[j + 4]), spread(y_term[j + 5])
         for k in range(d):
             xk = load(x, k)
-            s0 = s0 + tile_term(formula, xk, y[j, k])
-            s1 = s1 + tile_term(formula, xk, y[j + 1, k])
-            s2 = s2 + tile_term(formula, xk, y[j + 2, k])
-            s3 = s3 + tile_term(formula, xk, y[j + 3, k])
-            s4 = s4 + tile_term(formula, xk, y[j + 4, k])
-            s5 = s5 + tile_term(formula, xk, y[j + 5, k])
+            s0 = add_term(formula, s0, xk, y[j, k])
+            s1 = add_term(formula, s1, xk, y[j + 1, k])
+            s2 = add_term(formula, s2, xk, y[j + 2, k])
+            s3 = add_term(formula, s3, xk, y[j + 3, k])
+            s4 = add_term(formula, s4, xk, y[j + 4, k])
+            s5 = add_term(formula, s5, xk, y[j + 5, k])
         if d > _FEW_FEATURES:
             store(tile.sums, j, s0)
             store(tile.sums, j + 1, s1)
@@ -174,13 +174,22 @@ def fill(formula: Formula, tile: Tile) -> Vector:
 
 
 @step
-def bound(formula: Formula, tile: Tile, i: int, j: int) -> float:
-    """For lane i and the tile's column j."""
+def recall(formula: Formula, tile: Tile, band: int) -> None:
+    """Make a band's sums ready for `bound`, where `fill` has not stored them."""
     d = tile.y.shape[1]
-    total: float = tile.sums[j, i] if d > _FEW_FEATURES else tile.y_term[j]
-    for k in range(0 if d > _FEW_FEATURES else d):
-        total += tile_term(formula, tile.x[k, i], tile.y[j, k])
-    total += tile.x[d, i]
+    for place in range(BAND if d <= _FEW_FEATURES else 0):
+        j = band * BAND + place
+        total = spread(tile.y_term[j])
+        for k in range(d):
+            total = add_term(formula, total, load(tile.x, k), tile.y[j, k])
+        store(tile.sums, place, total)
+
+
+@step
+def bound(formula: Formula, tile: Tile, i: int, band: int, place: int) -> float:
+    """For lane i and one of a band's columns."""
+    d, j = tile.y.shape[1], band * BAND + place
+    total: float = tile.sums[j if d > _FEW_FEATURES else place, i] + tile.x[d, i]
     if formula.root:
         square = total + tile.squared[j]
         total = math.sqrt(square if square > _ZERO else _ZERO) - tile.price[j]

@@ -3,8 +3,8 @@
 They take + - *, `abs` and `math.sqrt`, and a number stands for a vector of its copies. A comparison
 gives a uint64 with one bit per lane. LLVM maps them to whatever registers the processor has.
 
-A float32 vector may fuse a product into a sum. A float64 vector never does, and has eight lanes
-everywhere, so a sum that is taken with it is the same to the bit on every kind of processor.
+Each operation rounds alike on every kind of processor, since the last bit of a cost or a bound can
+decide a tie. So a product is fused into a sum only by `fused`, and then always.
 """
 
 # mypy: disable-error-code="misc, untyped-decorator"
@@ -12,6 +12,7 @@ everywhere, so a sum that is taken with it is the same to the bit on every kind 
 import itertools
 import math
 import operator
+import platform
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -30,18 +31,19 @@ Vector = Any
 LANES = 64 if "+avx512f" in CPU_FEATURES else 16
 DOUBLES = 8  # the lanes of a float64 vector
 _SINGLES = 16  # the float32 values in a cache line
+_LACKS_FMA = platform.machine() in ("x86_64", "AMD64") and "+fma" not in CPU_FEATURES
 _INDEX = ir.IntType(32)
 
 
 class _VectorType(types.Type):
     def __init__(self, number: Any, lanes: int) -> None:
         super().__init__(f"{number}x{lanes}")
-        is_single = number == types.float32
-        self.number, self.lanes, self.flags = number, lanes, ("contract",) if is_single else ()
+        self.number, self.lanes = number, lanes
 
     @property
     def llvm(self) -> Any:
-        return ir.VectorType(ir.FloatType() if self.flags else ir.DoubleType(), self.lanes)
+        is_single = self.number == types.float32
+        return ir.VectorType(ir.FloatType() if is_single else ir.DoubleType(), self.lanes)
 
 
 @register_model(_VectorType)
@@ -144,6 +146,21 @@ def add_lanes(_: Any, vector: Any) -> Any:
     return vector.number(vector), emit
 
 
+@intrinsic
+def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c with one rounding, for float32 vectors `a` and `c`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, y, z = args[0], _as_vector(context, builder, a, b, args[1]), args[2]
+        if not _LACKS_FMA:
+            return _call("fma", builder, x, y, z)
+        # The product is exact in float64. Rounding the sum twice matters once in 2^29 times.
+        x, y, z = (builder.fpext(v, _VectorType(types.float64, a.lanes).llvm) for v in (x, y, z))
+        return builder.fptrunc(builder.fadd(builder.fmul(x, y), z), a.llvm)
+
+    return a(a, b, a), emit
+
+
 @step
 def dot(x: Array, i: int, y: Array, j: int) -> np.float32:
     """x[i] . y[j], for two arrays from `padded_zeros`.
@@ -152,7 +169,7 @@ def dot(x: Array, i: int, y: Array, j: int) -> np.float32:
     """
     sums, k = _load_singles(x, i, 0) * _load_singles(y, j, 0), _SINGLES
     while k < x.shape[1]:
-        sums, k = sums + _load_singles(x, i, k) * _load_singles(y, j, k), k + _SINGLES
+        sums, k = fused(_load_singles(x, i, k), _load_singles(y, j, k), sums), k + _SINGLES
     return add_lanes(sums)  # type: ignore[no-any-return]
 
 
@@ -205,7 +222,7 @@ def _define(operation: Any, instruction: Callable[..., Any], result: Any = None)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind, operands = _kind_among(*signature.args), zip(signature.args, args, strict=True)
         vectors = (_as_vector(context, builder, kind, *each) for each in operands)
-        return instruction(builder, *vectors, flags=kind.flags)
+        return instruction(builder, *vectors)
 
     @type_callable(operation)
     def _(context: Any) -> Any:
@@ -221,13 +238,14 @@ def _kind_among(*operands: Any) -> Any:
     return next((each for each in operands if isinstance(each, _VectorType)), None)
 
 
-def _call(name: str, builder: Any, vector: Any, **_: Any) -> Any:
-    full_name = f"llvm.{name}.v{vector.type.count}{vector.type.element.intrinsic_name}"
-    signature = ir.FunctionType(vector.type, [vector.type])
-    return builder.call(builder.module.declare_intrinsic(full_name, fnty=signature), [vector])
+def _call(name: str, builder: Any, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    signature = ir.FunctionType(kind, [kind] * len(vectors))
+    return builder.call(builder.module.declare_intrinsic(full_name, fnty=signature), vectors)
 
 
-def _compare(relation: str, builder: Any, a: Any, b: Any, **_: Any) -> Any:
+def _compare(relation: str, builder: Any, a: Any, b: Any) -> Any:
     bits = builder.bitcast(builder.fcmp_ordered(relation, a, b), ir.IntType(a.type.count))
     return builder.zext(bits, ir.IntType(64))
 

@@ -9,8 +9,8 @@ from tests.clusters import local_client
 from tests.scripted import scripted
 
 RANDOM = np.random.default_rng(0)
-UNLABELED = 0.1 * np.round(RANDOM.normal(size=(40_000, 20)))
-POSITIVES = 0.1 * np.round(RANDOM.normal(0.5, 1, (200, 20)))
+UNLABELED = 0.1 * np.round(RANDOM.normal(size=(40_000, 9)))
+POSITIVES = 0.1 * np.round(RANDOM.normal(0.5, 1, (300, 9)))
 
 
 def solve(**options):

@@ -106,7 +106,8 @@ def clock_unit(text: pa.Array) -> str:
     short, long = matching(text, _TWO_FIELDS), matching(text, _THREE_FIELDS)
     if not len(long):
         return "h:m" if any_match(short, r"^(2[5-9]|[3-9]\d|\d{3,}):") else ""
-    if not len(short) or (_are_times_of_day(short) and any_match(long, r"^[12]\d:")):
+    are_times_of_day = len(matching(short, r"^([01]?\d|2[0-4]):")) == len(short)
+    if not len(short) or (are_times_of_day and any_match(long, r"^[12]\d:")):
         return ""
     is_clear = any_match(short, r"^(2[5-9]|[3-5]\d):") and not any_match(long, r"^[1-9]\d+:")
     return "m:s" if is_clear else "h:m"
@@ -142,8 +143,7 @@ def _parse(cells: pa.Array, form: Format) -> Array:
     if None in seconds:
         row = pc.index(codes.indices, seconds.index(None)).as_py()
         raise BadCellError(row, _explain(cells[row].as_py(), form))
-    values: Array = pa.array(seconds, pa.float64()).take(codes.indices).to_numpy(False)
-    return values
+    return np.asarray(pa.array(seconds, pa.float64()).take(codes.indices))
 
 
 def _explain(cell: str, form: Format) -> str:
@@ -163,7 +163,7 @@ def _explain(cell: str, form: Format) -> str:
             f"the date {shown} {doubt}; write dates as 2024-01-31, or name their order with "
             'Columns(date_order="dmy") or Columns(date_order="mdy")'
         )
-    if (match := _MOMENT.fullmatch(text)) and match[9] and _named_zone(match[9]) is None:
+    if (match := _MOMENT.fullmatch(text)) and match[9] and match[9].strip("[]() ") not in _zones():
         return f"{shown} does not name one time zone; write it as +09:00 or as Asia/Tokyo"
     return (
         f"{shown} is not a {form.kind} such as {_EXAMPLES[form.kind]}; correct it, or "
@@ -177,10 +177,6 @@ def _cell_kind(text: str) -> Kind | None:
     if (seconds := _span(text)) is None or (re.fullmatch(_LENGTH, text) and "day" not in text):
         return None  # "5 m" is a number with a unit, which may be metres.
     return "time" if 0 <= seconds <= DAY and not re.search(r"\d ?[dhms]", text) else "duration"
-
-
-def _are_times_of_day(text: pa.Array) -> bool:
-    return len(matching(text, r"^([01]?\d|2[0-4]):")) == len(text)
 
 
 def _days(text: pa.Array) -> set[str]:
@@ -199,7 +195,7 @@ def _moment(text: str, form: Format) -> float | None:
         return _iso_moment(text)
     if sign or not name:
         offset: float = int(hours or 0) * 3600 + int(minutes or 0) * 60
-    elif zone := _named_zone(name):
+    elif zone := _zones().get(name.strip("[]() ")):
         local = day + timedelta(seconds=min(time, DAY - 1))
         offset = (zone.utcoffset(local) or timedelta()).total_seconds()
     else:
@@ -265,10 +261,6 @@ def _named_day(words: list[str]) -> datetime:
         raise ValueError
     day: datetime = parser.parse(" ".join(words), default=_EPOCH)
     return day
-
-
-def _named_zone(name: str) -> tzinfo | None:
-    return _zones().get(name.strip("[]() "))
 
 
 @cache

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, pairwise
@@ -76,7 +76,9 @@ def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
     for at, column in enumerate(columns):
         if length := text_length(row.cells[at] for row in rows if at < len(row.cells)):
             columns[at] = replace(column, length=length)
-    names = names if len(names) > 1 and any(map(_is_word, names)) else []
+    body = [row.cells for row in rows if row.cells != names]
+    is_unlike_data = any(map(_is_word, names)) or not _whole_rows(body, range(1, len(names)))
+    names = names if len(names) > 1 and is_unlike_data else []
     return Dialect(columns, is_named, names, delimiter, skip, padded)
 
 
@@ -303,7 +305,8 @@ def _is_above_header(cells: list[str], below: list[str], numeric: list[int]) -> 
     return fuller and bool(names) and all(map(_is_word, names))
 
 
-def _whole_rows(rows: list[list[str]], numeric: list[int]) -> int:
+def _whole_rows(rows: list[list[str]], numeric: Sequence[int]) -> int:
+    """How many rows have only integers in these columns."""
     return sum(
         all(row[at].strip().lstrip("-").isdecimal() for at in numeric if at < len(row))
         for row in rows

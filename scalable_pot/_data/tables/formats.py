@@ -149,7 +149,7 @@ def _usual_unit(values: pa.Array, cells: Ints) -> str | None:
     named = [unit for unit, _ in counts.most_common() if unit]
     signs = [unit for unit in named if unit == "%" or is_currency(unit)]
     usual = named[0] if named and (signs or 10 * counts[named[0]] >= counts[""]) else ""
-    is_bare = pc.match_substring_regex(values, _QUANTITY).to_numpy(zero_copy_only=False)
+    is_bare = np.asarray(pc.match_substring_regex(values, _QUANTITY))
 
     # Of many values most must be numbers, even where one stray word fills most of the column.
     if np.sum(is_bare | [unit is not None for unit in units]) > max(MANY_VALUES, len(values) / 2):

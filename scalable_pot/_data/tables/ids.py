@@ -45,8 +45,7 @@ def read_ids(cells: pa.Array) -> Array:
         is_rounded = pc.greater_equal(pc.abs(cells), _EXACT_BELOW).fill_null(False)
         rounded = [*map(repr, cells.filter(is_rounded).to_pylist())]
         found = pc.replace_with_mask(found, is_rounded, pa.array(rounded, pa.string()))
-    ids: Array = found.to_numpy(zero_copy_only=False)
-    return ids
+    return np.asarray(found)
 
 
 def ids_of(columns: Iterable[pa.ChunkedArray], origin: str) -> Array:

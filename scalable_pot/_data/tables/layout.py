@@ -162,9 +162,8 @@ class Layout:
         listed: dict[str, dict[str, str]] = defaultdict(dict)
         for name, encoding in zip(names, self.encodings or [Encoding()] * len(names), strict=True):
             column = column_name(name)
-            listed[_HEADINGS[encoding.kind if column == name else "vector"]][column] = _note(
-                encoding
-            )
+            heading = _HEADINGS[encoding.kind if column == name else "vector"]
+            listed[heading][column] = _note(encoding)
             if encoding.marks_gaps:
                 listed["Gaps marked in"][column] = ""
         lines = []
@@ -243,9 +242,8 @@ def fit_layout(
     candidates = {place: sorted(tally.counts) for place, tally in sorted(tallies.items())}
     codes = {place: level_codes(levels) for place, levels in candidates.items()}
     dates = [place for place, form in enumerate(formats) if form.kind == "date"]
-    spans = spans_of(
-        len(rows), rows_per_piece(rows.shape[1])
-    )  # so round-off follows the shape alone
+    # The sums' round-off then follows the table's shape alone, and not its files.
+    spans = spans_of(len(rows), rows_per_piece(rows.shape[1]))
     blocks = split(rows, spans, runner).map(_totals, runner.share(codes), dates)
     totals = runner.fold("Fitting columns", blocks, _Totals.merge)
 
@@ -255,9 +253,8 @@ def fit_layout(
         filled = int(totals.filled[place])
         has_gaps = filled < rows.shape[0]
         if form.kind == "category":
-            levels, rare = _choose_levels(
-                {name: next(counts) for name in candidates[place]}, filled
-            )
+            counted = {name: next(counts) for name in candidates[place]}
+            levels, rare = _choose_levels(counted, filled)
             encodings.append(Encoding.of(form, levels=levels, rare=rare, marks_gaps=has_gaps))
             continue
         if not (filled or indicate):

@@ -55,6 +55,14 @@ class Tally:
             return len(self.lowest_codes)
         return (_LOWEST_CODES - 1) * 256.0**_CODE_BYTES / self.lowest_codes[-1]
 
+    def overlap(self, other: "Tally") -> float:
+        """The share of these levels that the other has too, by their lowest codes. 1 if unknown."""
+        is_whole = len(other.lowest_codes) < _LOWEST_CODES
+        codes = {code for code in self.lowest_codes if is_whole or code <= other.lowest_codes[-1]}
+        if len(codes) < min(len(self.lowest_codes), MANY_VALUES) or not codes:
+            return 1
+        return len(codes.intersection(other.lowest_codes)) / len(codes)
+
     def objection(self) -> str | None:
         """Why a column is no category, whatever its first rows suggested."""
         if self.cells < _FEWEST_TO_JUDGE:

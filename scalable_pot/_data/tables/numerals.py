@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from scalable_pot._data.tables.part import (
     BadCellError,
     any_match,
+    as_bools,
     is_text,
     matching,
     tidied,
@@ -23,13 +24,13 @@ from scalable_pot._types import Array
 _OTHER = {".": ",", ",": "."}
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _ONE_GROUP = r"^\s*[-+\x{2212}]?[1-9]\d{0,2}[%s]\d{3}\s*$"  # 1,234: a fraction, or thousands?
-_GROUPS = r"^[-+]?[1-9]\d{0,2}([%s]\d{3})+([%s]\d*)?$"
 _FRACTION = r"^\s*[-+\x{2212}]?[\d%s]*[%s]\d+([eE][-+]?\d+)?\s*$"
 _SPACERS = r" '\x{a0}\x{202f}\x{2009}\x{2019}"
 _PROBED_CELLS = 1000
 
 _DIGITS = rf"(?:\d+|\d{{1,3}}(?:,\d\d)*(?:[.,{_SPACERS}]\d{{3}})+)(?:[.,]\d*)?|[.,]\d+"
 _AROUND_DIGITS = rf"^(?P<before>\D*?)(?P<digits>(?:{_DIGITS})(?:e[-+]?\d+)?)(?P<after>\D*|\D+[23])$"
+_NO_MONEY = r"^(\p{Sc})\s*-$|^-\s*(\p{Sc})$"  # A spreadsheet's accounting format shows 0 as $-.
 _CURRENCY = (
     r"[a-z]{,2}[$¢-¥฿\u20a0-\u20bf]|kr\.?|rs\.|zł"
     r"|usd|eur|gbp|jpy|cny|chf|cad|aud|nzd|hkd|sgd|inr|krw|sek|nok|dkk|pln|czk|brl|mxn|zar|aed"
@@ -59,7 +60,8 @@ class Numerals:
             return self.parse(without_unit(cells, unit) if unit else cells)
         except BadCellError:
             # Where the first table has true and false, or 1 and 0, a later one may have words.
-            if (answers := yes_or_no(cells)).null_count == tidied(cells).null_count:
+            answers, strays = yes_or_no(cells)
+            if not strays.true_count and any_match(cells, r"\pL"):
                 return as_floats(answers)
             if unit:
                 raise
@@ -71,9 +73,9 @@ class Numerals:
             self.decimal = self._detect_mark(cells, columns)
         if self.decimal != "," or not _contains(cells, "."):
             with suppress(pa.ArrowInvalid):
-                return _to_floats(self._with_points(cells))
+                return np.asarray(self._with_points(cells).cast(pa.float64()))
             with suppress(pa.ArrowInvalid):
-                return _to_floats(self._with_points(without_usual_gaps(cells)))
+                return np.asarray(self._with_points(without_usual_gaps(cells)).cast(pa.float64()))
         return self._parse_untidy(cells)
 
     def _with_points(self, cells: pa.Array) -> pa.Array:
@@ -102,17 +104,17 @@ class Numerals:
             valid = pc.and_not(valid, pc.match_substring(text, "."))
         if (index := pc.index(valid, False).as_py()) >= 0:
             raise BadCellError(index, self._explain(cells[index].as_py()))
-        return _to_floats(self._with_points(text))
+        return np.asarray(self._with_points(text).cast(pa.float64()))
 
     def _without_groups(self, text: pa.Array) -> pa.Array:
         decimal = self.decimal or "."
         other = _OTHER[decimal]
-        grouped = pc.match_substring_regex(text, _GROUPS % (other + _SPACERS, decimal))
+        grouped = pc.match_substring_regex(text, _in_groups(other + _SPACERS, decimal))
         if not pc.any(grouped).as_py():
             return text
         if not self.grouped:
             clear = text.filter(pc.invert(pc.match_substring_regex(text, _ONE_GROUP % other)))
-            self.grouped = _contains(matching(clear, _GROUPS % (other, decimal)), other)
+            self.grouped = _contains(matching(clear, _in_groups(other, decimal)), other)
         if not self.grouped:
             self._refuse_doubt(text, other)
         return pc.if_else(
@@ -172,6 +174,7 @@ def without_unit(cells: pa.Array, unit: str) -> pa.Array:
 
 def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell's numeral with its sign, and its unit. Both are null unless it is a number."""
+    text = pc.replace_substring_regex(text, _NO_MONEY, r"0 \1\2")
     before, digits, after = pc.extract_regex(text, _AROUND_DIGITS).flatten()
     affixes = pc.binary_join_element_wise(before, after, "0").dictionary_encode()
     meanings = [*map(_sign_and_unit, affixes.dictionary.to_pylist())]
@@ -198,6 +201,12 @@ def _other_unit(cell: str, unit: str) -> str:
     )
 
 
+def _in_groups(separators: str, decimal: str) -> str:
+    """The pattern of 1,234,567.5 or, as they write it in India, 12,34,567.5."""
+    pairs = r"(,\d\d)*" if "," in separators else ""
+    return rf"^[-+]?[1-9]\d{{0,2}}{pairs}([{separators}]\d{{3}})+([{decimal}]\d*)?$"
+
+
 def _proven_mark(cells: pa.Array, present: list[str]) -> str | None:
     """The decimal mark, if a numeral other than 1,234 or 1.234 shows it."""
     clear = cells.filter(pc.invert(pc.match_substring_regex(cells, _ONE_GROUP % ".,")))
@@ -205,17 +214,15 @@ def _proven_mark(cells: pa.Array, present: list[str]) -> str | None:
         if any_match(clear, _FRACTION % (_OTHER[mark] + _SPACERS, mark)):
             return mark
     for mark in present:
-        if any_match(clear, _GROUPS % (mark, _OTHER[mark])):
+        if any_match(clear, _in_groups(mark, _OTHER[mark])):
             return _OTHER[mark]
     return None
 
 
 def _has_points_for_thousands(cells: pa.Array, columns: int) -> bool:
     """Whether a column has 1.234 beside 567, where a fixed number of decimals would be 567.000."""
-    grouped, small = (
-        pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-        for pattern in (_ONE_GROUP % ".", r"^-?\d{3}$")
-    )
+    grouped = as_bools(pc.match_substring_regex(cells, _ONE_GROUP % "."))
+    small = as_bools(pc.match_substring_regex(cells, r"^-?\d{3}$"))
     return bool(np.any(grouped.reshape(columns, -1).any(1) & small.reshape(columns, -1).any(1)))
 
 
@@ -225,27 +232,15 @@ def as_floats(cells: pa.Array) -> Array:
     if pa.types.is_decimal(kind):
         # Arrow's direct cast can miss the nearest float. Its own digits do not, under any option.
         cells = cells.cast(pa.string())
-    elif not _is_numeric(kind):
+    elif not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_()):
         if cells.null_count == len(cells):
             return np.full(len(cells), np.nan)
         problem = "convert the column, or name it with Columns(exclude=...)"
         raise BadCellError(0, f"{kind} values are not numbers; {problem}")
-    floats = cells if kind == pa.float32() else cells.cast(pa.float64(), safe=False)
-    values: Array = floats.to_numpy(zero_copy_only=False)
-    return values
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean
-    return any(test(kind) for test in tests)
+    return np.asarray(cells if kind == pa.float32() else cells.cast(pa.float64(), safe=False))
 
 
 def _contains(cells: pa.Array, mark: str) -> bool:
     """Whether any cell has this character. One search of the bytes beats one for each cell."""
     data = pa.concat_arrays([cells]).buffers()[2]
     return data is not None and mark.encode() in data.to_pybytes()
-
-
-def _to_floats(cells: pa.Array) -> Array:
-    values: Array = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return values

@@ -98,9 +98,8 @@ def _without_unshared(layout: Layout, rows: StagedTable, known: StagedTable) -> 
     """
     for place, theirs in known.tallies.items():
         encoding, ours = layout.encodings[place], rows.tallies[place]
-        is_whole = sum(ours.counts.values()) == ours.cells  # A tally drops some of many levels.
-        shared = sum(count for name, count in theirs.counts.items() if name in ours.counts)
-        if encoding.rare and encoding.levels and is_whole and shared < _NEXT_TO_NONE * theirs.cells:
+        common = sum(theirs.counts.get(name, 0) for name in encoding.levels) / max(theirs.cells, 1)
+        if encoding.rare and encoding.levels and max(common, theirs.overlap(ours)) < _NEXT_TO_NONE:
             log.warning(
                 "Column %r is left out: the known positives share next to no level with the "
                 "unlabeled rows, which have levels such as %r",
@@ -282,7 +281,7 @@ def _listed_ids(
             return None if len(features) == 1 else _ids_in_lines(second)
         if not shared_features or names.all(columns.id_column):
             return None
-        return _ids_in_one_row(second, [column.name for column in own], len(features))
+        return _ids_in_one_row(second, len(features))
     if any(names.all(first.header.columns[at].name) for at in features):
         return None
     # Without names to match, or for "gromov", any further column is a feature.
@@ -295,7 +294,7 @@ def _listed_ids(
                 second.name,
             )
         return _ids_in_column(second, columns.id_column)
-    if is_single and own and second.format != "CSV":
+    if is_single and own and (second.format != "CSV" or header.columns[0].on_request):
         return _ids_in_column(second, own[0].name)
     may_be_names = matches_names and header.delimiter == " "  # such as "Ann Lee"
     return _ids_in_lines(second) if is_single or may_be_names else None
@@ -310,31 +309,31 @@ def _ids_in_lines(source: Source) -> _IdList:
     """An id in each line of a text file, or all of them in its only line."""
     lines = Source(source.files, replace(source.options, header=0, delimiter=","), source.runner)
     ids = _ids_in_column(lines, "1").ids
-    if len(ids) == 1:
-        names = [column.name for column in lines.header.columns]
-        (line,) = read_whole(lines, names, POSITIVES, MAX_POSITIVES)
-        cells = re.split("[,;\t|]", ",".join(line.to_pylist()[0].values()))
-        if len(cells) == 1 and all(re.search(r"\d", word) for word in cells[0].split()):
-            cells = cells[0].split()  # as opposed to a name, such as "Ann Lee"
-        ids = np.array(cells, object)
-    return _IdList(ids, source.name, may_have_header=True)
+    return _IdList(ids if len(ids) > 1 else _only_line(lines), source.name, may_have_header=True)
 
 
-def _ids_in_one_row(source: Source, names: Sequence[str], features: int) -> _IdList | None:
+def _ids_in_one_row(source: Source, features: int) -> _IdList | None:
     """The cells of a file without a header, if they are one row of whole numbers."""
-    batches = read_whole(source, names[:1], POSITIVES, MAX_POSITIVES)
-    if sum(map(len, batches)) > 1:
-        return None
-    (row,) = read_whole(source, names, POSITIVES, MAX_POSITIVES)
-    cells = [cell.strip() for cell in row.to_pylist()[0].values()]
-    if not all(map(str.isdecimal, cells)):
+    rows = sum(map(len, read_whole(source, [0], POSITIVES, MAX_POSITIVES)))
+    if rows > 1 or not all(map(str.isdecimal, cells := _only_line(source))):
         return None
     if len(cells) == features:
         raise InputError(
             f"the one line of {source.name} could be {features} ids or the features of one row; "
             "put each id on a line of its own, or add a header"
         )
-    return _IdList(np.array(cells, object), source.name)
+    return _IdList(cells, source.name)
+
+
+def _only_line(source: Source) -> Array:
+    """The cells of a text file's first row, also out of a list as Python or JSON writes it."""
+    names = [column.name for column in source.header.columns if not column.on_request]
+    (row,) = read_whole(source, names, POSITIVES, MAX_POSITIVES)
+    cells = re.split("[,;\t|]", ",".join(row.to_pylist()[0].values()))
+    if len(cells) == 1 and all(re.search(r"\d", word) for word in cells[0].split()):
+        cells = cells[0].split()  # as opposed to a name, such as "Ann Lee"
+    is_list = cells and cells[0].startswith("[")
+    return np.array([cell.strip(" []'\"" if is_list else None) for cell in cells], object)
 
 
 def _frame_of_ids(ids: Any, name: str | None) -> Any:

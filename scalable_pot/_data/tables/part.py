@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,8 +14,8 @@ from scalable_pot._types import Bools
 PIECE_BYTES = 16_000_000
 EMPTY_WORDS = frozenset(
     {"", ".", "..", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
-    | {"0000-00-00", "0000-00-00 00:00:00", "0000-00-00 00:00:00.000000", "0000-00-00t00:00:00"}
-    | {"0000/00/00", "00/00/0000", "00.00.0000", "00-00-0000"}
+    | {"0000-00-00", "0000/00/00", "00/00/0000", "00.00.0000", "00-00-0000", "0000-00-00t00:00:00"}
+    | {f"0000-00-00 00:00{rest}" for rest in ("", ":00", ":00.0", ":00.000", ":00.000000")}
 )
 _USUAL_GAPS = ["", " ", ".", "?", "NA", "NULL", "null", "\\N"]
 
@@ -22,6 +23,7 @@ _USUAL_GAPS = ["", " ", ".", "?", "NA", "NULL", "null", "\\N"]
 _YES = "1 +1 yes y true t on .true. ja oui si sí sì sim wahr vrai verdadero vero verdadeiro waar"
 _NO = "0 -0 no n false f off .false. nein nee non não falsch faux falso onwaar"
 ANSWERS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+_MARKS = ANSWERS | {"-1": False, "\u22121": False}
 
 Kind = Literal["number", "category", "date", "time", "duration"]
 
@@ -161,31 +163,31 @@ def any_match(text: pa.Array, pattern: str) -> bool:
     return bool(pc.match_substring_regex(text, pattern).true_count)
 
 
-def yes_or_no(cells: pa.Array) -> pa.Array:
-    """True or false for each usual spelling of yes and no, and null for any other cell."""
+def as_bools(flags: pa.Array) -> Bools:
+    """With False for null."""
+    return np.asarray(flags.fill_null(False))
+
+
+def yes_or_no(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """True for each yes, false for each no or -1, else null; and which cells are strays.
+
+    A stray is neither an answer nor a gap.
+    """
     codes = as_text(cells).dictionary_encode()
-    answers = [*map(ANSWERS.get, _words(codes.dictionary))]
-    return pa.array(answers, pa.bool_()).take(codes.indices)
+    words = tidied(codes.dictionary)
+    words = pc.replace_substring_regex(words, r"^(.?[01])([.,]0*)?(e[-+]?0+)?$", r"\1")  # 1.00
+    answers = pa.array(map(_MARKS.get, words.to_pylist()), pa.bool_())
+    strays = pc.and_(answers.is_null(), words.is_valid())
+    return answers.take(codes.indices), strays.take(codes.indices)
 
 
 def read_marks(cells: pa.Array) -> Bools:
     """Which cells of a label column mark a known positive."""
-    codes = as_text(cells).dictionary_encode()
-    answers = ANSWERS | dict.fromkeys(("", "-1", "\u22121"), False)
-    marks = pa.array(map(answers.get, _words(codes.dictionary)), pa.bool_()).take(codes.indices)
-    if marks.null_count:
-        row = pc.index(marks.is_null(), True).as_py()
+    marks, strays = yes_or_no(cells)
+    if (row := pc.index(strays, True).as_py()) >= 0:
         raise BadCellError(
             row,
-            f"{codes[row].as_py()[:40]!r} is not a label; 1, true or yes marks a known "
+            f"{as_text(cells)[row].as_py()[:40]!r} is not a label; 1, true or yes marks a known "
             "positive, and 0, -1, false, no or an empty cell an unlabeled row",
         )
-    marked: Bools = marks.to_numpy(zero_copy_only=False)
-    return marked
-
-
-def _words(text: pa.Array) -> list[str]:
-    """Tidied, with "" for a gap and "1" for "1.00"."""
-    whole = pc.replace_substring_regex(tidied(text), r"^(.?[01])([.,]0*)?(e[-+]?0+)?$", r"\1")
-    words: list[str] = whole.fill_null("").to_pylist()
-    return words
+    return as_bools(marks)

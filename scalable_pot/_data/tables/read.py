@@ -154,7 +154,7 @@ class Reading:
             for part in source.map("Reading the table", stager, numbers):
                 parts.append(part)
                 whole.extend(part)
-            stager.count_positives(whole, source.name)
+            stager.check_counts(whole, source.name)
         if whole.assumed_encoding:
             log.warning(
                 "%s is not Unicode and is read as %s; if that is wrong, pass Columns(encoding=...)",

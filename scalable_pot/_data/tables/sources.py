@@ -181,12 +181,13 @@ def read_whole(source: Source, names: Sequence[str | int], what: str, limit: int
     return tables
 
 
-def check_length(rows: int, origin: str, what: str, limit: int) -> None:
+def check_length(
+    rows: int, origin: str, what: str, limit: int, advice: str = "use a random sample of them"
+) -> None:
     """For a count that is still growing, so that the rest need not be read."""
     if rows > limit:
         raise InputError(
-            f"{origin} has at least {rows:,} {what} and the limit is {limit:,}; "
-            "use a random sample of them"
+            f"{origin} has at least {rows:,} {what} and the limit is {limit:,}; {advice}"
         )
 
 

@@ -44,6 +44,7 @@ from scalable_pot._execute.checkpoint import Checkpoint
 from scalable_pot._stores.locations import is_url, resolve
 from scalable_pot._types import Array
 
+MAX_EMPTY_ROWS = 5_000_000  # The coordinator holds their places, to number the other rows.
 POSITIVES = "known positives"
 
 _PATIENCE = 500_000  # Rows that a part with a fault still reads, to find those of other columns.
@@ -189,16 +190,13 @@ class Piece:
         return Piece(f"{prefix}-{checksum:08x}", values.shape, values.dtype.name, checksum), data
 
     def read(self) -> Array:
-        values: Array
         data = read_scratch(self.url)
         try:
             if self.dtype != "object":
                 return data.view(self.dtype).reshape(self.shape)
-            text = pa.ipc.read_record_batch(pa.py_buffer(data), _TEXT).column(0)
-            values = text.to_numpy(zero_copy_only=False)
+            return np.asarray(pa.ipc.read_record_batch(pa.py_buffer(data), _TEXT).column(0))
         except (ValueError, OSError, EOFError) as error:
             raise _lost(self.url) from error
-        return values
 
     def is_intact(self) -> bool:
         try:
@@ -270,9 +268,10 @@ class Stager:
         """That of the part if it were staged now."""
         return self._read(part, lambda _, values: Piece.of("", values)[0]).checksum()
 
-    def count_positives(self, staged: Staged, origin: str) -> None:
+    def check_counts(self, staged: Staged, origin: str) -> None:
         count = staged.rows if self.holds_positives else len(staged.marked)
         check_length(count, origin, POSITIVES, MAX_POSITIVES)
+        check_length(len(staged.skipped), origin, "empty rows", MAX_EMPTY_ROWS, "delete them")
 
     def objections(self, tallies: dict[int, Tally], header: Header, roles: Roles) -> dict[str, str]:
         """The faults of the columns that hold ids or free text, by name."""
@@ -296,7 +295,8 @@ class Stager:
         staged = Staged(tallies=reader.tallies, faults=reader.faults)
         for batch in part.batches(roles.positions, rows_per_piece(len(roles.order))):
             staged.skipped += [staged.rows + int(row) for row in batch.skipped]
-            if not (rows := batch.rows):
+            self.check_counts(staged, header.origin)
+            if not batch.rows:
                 continue
             values = reader.features(batch)
             ids, marks = (
@@ -309,8 +309,7 @@ class Stager:
                     staged.ids.append(keep(f"ids-{staged.rows}", ids))
                 if marks is not None:
                     staged.marked += (staged.rows + np.flatnonzero(marks)).tolist()
-            staged.rows += rows
-            self.count_positives(staged, header.origin)
+            staged.rows += batch.rows
             if staged.rows > _PATIENCE:
                 staged.faults |= self.objections(reader.tallies, header, roles)
                 if staged.faults:

@@ -83,7 +83,7 @@ def read_vectors(cells: pa.Array, length: int) -> Array:
     if not values.null_count and sizes.null_count == len(sizes):
         return entries.reshape(-1, length)
 
-    is_sparse = sizes.is_valid().to_numpy(zero_copy_only=False)
+    is_sparse = np.asarray(sizes.is_valid())
     counts = pc.list_value_length(values).fill_null(0).to_numpy()
     rows = np.repeat(np.arange(len(cells)), counts)
     columns = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]

@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from scalable_pot._data.limits import MAX_POSITIVES
 from scalable_pot._data.tables.files import find_files
 from scalable_pot._data.tables.ids import as_objects, ids_of, refuse_rounded
-from scalable_pot._data.tables.part import BadCellError, Header, as_text, tidied, yes_or_no
+from scalable_pot._data.tables.part import BadCellError, Header, as_text, yes_or_no
 from scalable_pot._data.tables.selection import Columns, Names, name_key
 from scalable_pot._data.tables.sources import Source, is_table, read_whole
 from scalable_pot._errors import InputError, log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Array
 
-YES, NO, UNDECIDED = 1, 0, -1
+UNDECIDED = -1
 
 _EXPORTED = frozenset({"label", "score", "probability", "match", "mass", "reasons"})
 _OUTCOME_NAMES = "outcome", "verdict"
@@ -27,7 +26,9 @@ _OUTCOME_NAMES = "outcome", "verdict"
 
 class Reviewed(NamedTuple):
     ids: Array  # As str objects, each once.
-    outcomes: Array  # YES, NO, or UNDECIDED for a row that is only not to be picked again.
+    outcomes: (
+        Array  # 1 for yes, 0 for no, or UNDECIDED for a row that is only not to be picked again.
+    )
 
 
 class _Answers(NamedTuple):
@@ -89,7 +90,11 @@ def _starts_with_a_verdict(source: Source) -> bool:
     key, outcome = first["1"].strip(), first.get("2", "").strip()
     if name_key(key) == name_key(source.options.id_column or ""):
         return False
-    return yes_or_no(pa.array([outcome]))[0].is_valid or (not outcome and key[-1:].isdigit())
+    return _are_outcomes([outcome]) or (not outcome and key[-1:].isdigit())
+
+
+def _are_outcomes(cells: list[str]) -> bool:
+    return not yes_or_no(pa.array(cells, pa.string()))[0].null_count
 
 
 def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[str], list[int]]:
@@ -101,7 +106,7 @@ def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[st
     batches = read_whole(source, [id_at, *added], "reviewed rows", MAX_POSITIVES)
     ids = as_objects(ids_of((batch[0] for batch in batches), name))
     refuse_rounded(ids, name)
-    if not added and len(ids) > 2 and not yes_or_no(pa.array(ids, pa.string())).null_count:
+    if not added and len(ids) > 2 and _are_outcomes(ids.tolist()):
         raise InputError(f"{name} has outcomes but no ids; give it a column {id_name!r} too")
 
     answers = [
@@ -168,9 +173,9 @@ def _answers(name: str, runs: list[pa.ChunkedArray]) -> _Answers | None:
         text = pa.concat_arrays([as_text(cells.combine_chunks()) for cells in runs])
     except BadCellError:
         return None
-    answers = pc.if_else(pc.equal(tidied(text), "-1").fill_null(False), False, yes_or_no(text))
-    strays = text.filter(pc.and_(answers.is_null(), tidied(text).is_valid())).to_pylist()
-    return _Answers(name, answers.cast(pa.int8()).fill_null(UNDECIDED).to_numpy(), strays)
+    answers, strays = yes_or_no(text)
+    outcomes = answers.cast(pa.int8()).fill_null(UNDECIDED).to_numpy()
+    return _Answers(name, outcomes, text.filter(strays).to_pylist())
 
 
 def _choose(columns: list[_Answers], origin: str) -> Array | None:

@@ -264,6 +264,7 @@ def test_gaps_as_statistics_packages_and_databases_write_them(read, csv, rng, sh
         (pd.Series(rng.normal(size=ROWS)), "."),
         (dates.dt.date, "0000-00-00"),
         (dates, "0000-00-00 00:00:00"),
+        (dates, "0000-00-00 00:00:00.000"),
         (dates, "NaT"),
     ]:
         spelled, empty = (
@@ -400,3 +401,29 @@ def test_layouts_of_earlier_releases_read_new_rows_as_they_did(read, encoding, c
     encodings = [{**stored, "marks_gaps": True, **encoding}]
     layout = Layout.from_fields({"names": ["x"], "fill": np.zeros(1), "encodings": encodings})
     assert read(pd.DataFrame({"x": cells}), like=layout).features.tolist() == expected
+
+
+# Spellings of particular tools
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ([" $-   ", " $1,200.50 ", " $(3.00)"], [0, 1200.5, -3]),
+        (["-   €", "1.200,50 €"], [0, 1200.5]),
+        (["₹1,23,456.50", "₹12,345.00", "₹999.00"], [123456.5, 12345, 999]),
+        (["12,34,567", "1,234", "5"], [1234567, 1234, 5]),
+    ],
+)
+def test_accounting_zeros_and_indian_groups(read, csv, cells, values):
+    assert read(csv(cells)).features[:, 0].tolist() == values
+
+
+def test_a_thousand_is_no_spelling_of_yes(read, csv):
+    with pytest.raises(InputError, match="'1,000' could be a fraction or a number in the thou"):
+        read(csv(["0", "1,000", "0"]))
+
+
+def test_dates_without_dashes_are_pointed_out(read, csv, log, rng):
+    read(csv(moments(rng).dt.strftime("%Y%m%d")))
+    assert "column 'x' is read as numbers; if they are dates" in log.text

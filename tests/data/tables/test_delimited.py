@@ -279,3 +279,10 @@ def test_bytes_that_belie_the_first_block_name_the_option(read, saved):
     with pytest.raises(InputError, match=r"cannot be read as text.*Columns\(encoding="):
         read(path, id_column="id")
     assert read(path, id_column="id", encoding="cp1252").ids[-1] == "Zoë"
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_a_repeated_header_of_numbers_is_no_row(read, saved, index):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)))
+    table = read(saved(2 * frame.to_csv(index=index)))
+    np.testing.assert_array_equal(table.features, np.vstack([frame, frame]))

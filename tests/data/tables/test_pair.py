@@ -1,3 +1,4 @@
+import json
 from decimal import Decimal
 from uuid import UUID
 
@@ -5,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from scalable_pot._data.tables import staging
 from scalable_pot._errors import InputError
 
 FRAME = pd.DataFrame({"id": [10, 11, 12, 13, 14], "x": [0, 1, 2, 3, 4], "y": 9})
@@ -187,3 +189,31 @@ def test_category_that_the_tables_spell_differently_is_named_and_not_used(read_b
     assert not log.text
     assert all((table.features == 1).all() for table in read_both(rows, known[:50]))
     assert "'shop' is left out" in log.text
+
+
+@pytest.mark.parametrize("levels", [700, 3000])
+def test_unshared_levels_are_noticed_among_any_number(read_both, log, levels):
+    rows = pd.DataFrame({"shop": [f"s{at}" for at in range(levels)] + ["mall"] * levels, "x": 1})
+    read_both(rows, rows[:200])
+    assert "left out" not in log.text
+    read_both(rows, rows[:200].assign(shop="n" + rows.shop))
+    assert "'shop' is left out" in log.text
+
+
+@pytest.mark.parametrize("text", ['"","key"\n"1",11\n"2",13\n', ",customer\n10,11\n12,13\n"])
+def test_row_names_beside_a_list_of_ids_are_no_ids(read_both, saved, text):
+    assert_split(read_both(FRAME, saved(text), id_column="id"))
+
+
+@pytest.mark.parametrize("spell", [repr, json.dumps])
+@pytest.mark.parametrize("ids", [range(100, 130), [f"c{at}" for at in range(30)]])
+def test_ids_as_a_printed_list(read_both, saved, spell, ids):
+    frame, wanted = pd.DataFrame({"id": ids, "x": 1, "y": 2.5}), list(ids[3:8])
+    assert read_both(frame, saved(spell(wanted)), id_column="id")[1].ids.tolist() == wanted
+
+
+def test_too_many_empty_rows_are_refused(read, saved, monkeypatch):
+    monkeypatch.setattr(staging, "MAX_EMPTY_ROWS", 10)
+    assert len(read(saved("x,y\n" + "1,2\n,\n" * 10)).features) == 10
+    with pytest.raises(InputError, match="at least 11 empty rows and the limit is 10; delete"):
+        read(saved("x,y\n" + "1,2\n,\n" * 11))

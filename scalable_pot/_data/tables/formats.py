@@ -25,7 +25,7 @@ from scalable_pot._data.tables.part import (
     ANSWERS,
     BadCellError,
     Format,
-    Part,
+    TablePart,
     any_match,
     as_text,
     is_text,
@@ -235,7 +235,7 @@ def _sample_cells(source: Source, request: Request, places: set[int]) -> dict[in
 
 
 def _first_rows(
-    part: Part, _: int, request: Request, places: set[int], rows: int
+    part: TablePart, _: int, request: Request, places: set[int], rows: int
 ) -> list[dict[int, pa.Array]]:
     found = []
     for batch in _batches(part, request, places, rows):
@@ -245,7 +245,9 @@ def _first_rows(
     return found
 
 
-def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dict[int, pa.Array]:
+def _first_values(
+    part: TablePart, _: int, request: Request, places: set[int]
+) -> dict[int, pa.Array]:
     found: dict[int, pa.Array] = {}
     for batch in _batches(part, request, places, rows_per_piece(len(places))):
         for place, cells in batch.items():
@@ -258,7 +260,7 @@ def _first_values(part: Part, _: int, request: Request, places: set[int]) -> dic
 
 
 def _batches(
-    part: Part, request: Request, places: set[int], rows: int
+    part: TablePart, request: Request, places: set[int], rows: int
 ) -> Iterator[dict[int, pa.Array]]:
     """The cells of these features by their place, and those of known categories as text."""
     if (header := part.header()) is None:

@@ -13,15 +13,7 @@ import pyarrow.compute as pc
 
 from scalable_pot._data.tables.files import File, checksums
 from scalable_pot._data.tables.layout import Layout
-from scalable_pot._data.tables.part import (
-    Batch,
-    Format,
-    Header,
-    Part,
-    plain,
-    rows_per_piece,
-    tidied,
-)
+from scalable_pot._data.tables.part import Format, TablePart, plain, rows_per_piece, tidied
 from scalable_pot._data.tables.selection import Columns, Names, Request, select
 from scalable_pot._data.tables.sources import Source, Work, is_frame
 from scalable_pot._data.tables.staging import (
@@ -29,7 +21,6 @@ from scalable_pot._data.tables.staging import (
     Staged,
     Stager,
     read_scratch,
-    refuse,
     write_scratch,
 )
 from scalable_pot._errors import InputError, redact
@@ -208,7 +199,7 @@ class Origin:
     ) -> Excerpt:
         """These columns of a few rows, in the order given, and with `layout` their features.
 
-        A text file's cells come as text or, if `typed`, as numbers where that loses nothing.
+        A text file's cells come as text or, if `typed`, as nulls and numbers where they can.
         """
         source, reader = self._open(runner, names, typed, layout)
         wanted, order = np.unique(self.numbering.in_data(rows), return_inverse=True)
@@ -251,11 +242,12 @@ class Origin:
         self, runner: Runner, names: Sequence[str], typed: bool, layout: Layout | None
     ) -> tuple[Source, "_ExcerptReader"]:
         source = self._source(runner)
-        untyped = names if typed and source.format == "CSV" else ()
-        numeric = [at for at, name in enumerate(untyped) if self.find(name) not in self.codes]
+        is_typing = typed and source.format == "CSV"
+        numeric = [at for at, n in enumerate(names) if is_typing and self.find(n) not in self.codes]
         request = Request(self.options, ids_optional=True, allow_empty=True, formats=self.formats)
         starts = list(accumulate(self.part_rows, initial=0))
-        return source, _ExcerptReader(names, numeric, request, layout, starts, self.decimals)
+        reader = _ExcerptReader(names, is_typing, numeric, request, layout, starts, self.decimals)
+        return source, reader
 
     def _source(self, runner: Runner) -> Source:
         if not self.files and self.frame is None:
@@ -272,7 +264,7 @@ class Origin:
 def _changed(name: str) -> InputError:
     return InputError(
         f"{name} has changed since the run, so its columns may no longer belong to these rows; "
-        "put it back as it was, or run again with --overwrite (overwrite=True)"
+        "put it back as it was, or repeat the run with --export, and --overwrite if rows differ"
     )
 
 
@@ -281,14 +273,20 @@ class _ExcerptReader:
     """Its tables name their columns by position, and hold staged values in one more column."""
 
     names: Sequence[str]
-    may_be_numbers: Sequence[int]  # The places in `names` whose text is typed if it can be.
+    is_typing: bool  # Whether the cells are a CSV file's, and an empty one is to be null.
+    may_be_numbers: Sequence[int]  # The places in `names` whose text is then typed if it can be.
     request: Request
     layout: Layout | None
     starts: Sequence[int]  # The first row of each part, and the end of the last.
     decimals: Sequence[str | None]  # The mark of each part, which a few rows may not show.
 
     def cut(
-        self, part: Part, number: int, listed: Ints, keeps_listed: bool, prefix: str | None = None
+        self,
+        part: TablePart,
+        number: int,
+        listed: Ints,
+        keeps_listed: bool,
+        prefix: str | None = None,
     ) -> list[_Cutting]:
         cuttings: list[_Cutting] = []
         for table in self._tables(part, number, listed, keeps_listed):
@@ -297,7 +295,7 @@ class _ExcerptReader:
         return cuttings
 
     def _tables(
-        self, part: Part, number: int, listed: Ints, keeps_listed: bool
+        self, part: TablePart, number: int, listed: Ints, keeps_listed: bool
     ) -> Iterator[pa.Table]:
         """The listed rows of a part or else all the others, batch by batch."""
         if (header := part.header()) is None:
@@ -320,7 +318,9 @@ class _ExcerptReader:
             if len(rows := rows if keeps_listed else np.delete(np.arange(length), rows)):
                 cells = {at: plain(column).take(rows) for at, column in batch.cells.items()}
                 columns = [cells[at] for at in named]
-                columns.append(_staged(reader, cells, header) if reader else pa.nulls(len(rows)))
+                if self.is_typing:
+                    columns = [pc.if_else(pc.equal(text, ""), None, text) for text in columns]
+                columns.append(reader.as_lists(cells) if reader else pa.nulls(len(rows)))
                 yield pa.table(columns, [str(at) for at in range(len(columns))])
             if (start := start + length) >= stop:
                 return
@@ -362,20 +362,6 @@ class _ExcerptReader:
         return Excerpt(columns, self.layout.encode(values.reshape(-1, len(self.request.formats))))
 
 
-def _staged(reader: CellReader, cells: dict[int, pa.Array], header: Header) -> pa.Array:
-    values = reader.features(Batch(cells, lambda _: header.origin))
-    refuse(reader.faults)
-    assert values is not None
-    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-
-
-def _save(table: pa.Table, url: str) -> str:
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as stream:
-        stream.write_table(table)
-    write_scratch(url, memoryview(sink.getvalue()))
-    return url
-
-
 def _common_schema(cuttings: Sequence[_Cutting]) -> pa.Schema:
     """For each column a type that holds the values of all cuttings; text, if there is no other."""
     fields = []
@@ -391,3 +377,10 @@ def _common_schema(cuttings: Sequence[_Cutting]) -> pa.Schema:
 
 def _slice(tables: list[pa.Table], span: range, first: int) -> pa.Table:
     return pa.concat_tables(tables).slice(span.start - first, len(span))
+
+
+def _save(table: pa.Table, url: str) -> str:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as stream:
+        stream.write_table(table)
+    write_scratch(url, memoryview(sink.getvalue()))
+    return url

@@ -75,7 +75,7 @@ class Batch:
         return max(map(len, self.cells.values()), default=0)
 
 
-class Part(Protocol):
+class TablePart(Protocol):
     """A run of rows that one task reads in bounded memory."""
 
     def header(self) -> Header | None:

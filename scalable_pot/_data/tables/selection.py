@@ -198,7 +198,7 @@ class Names:
     def absent(self, name: str, field: str | None = None) -> InputError:
         close = difflib.get_close_matches(name, self._names, n=1)
         listed = ", ".join(map(repr, self._names[:8])) + (", ..." if len(self._names) > 8 else "")
-        hint = f"the closest is {close[0]!r}" if close else f"it has {listed}"
+        hint = f"the closest is {close[0]!r}" if close else f"it has {listed or 'no features'}"
         purpose = f"named by Columns({field}=...)" if field else "a feature of the other data"
         return InputError(f"{self._origin} has no column {name!r}, {purpose}; {hint}")
 

@@ -13,7 +13,7 @@ from dask.task_spec import Task, TaskRef
 
 from scalable_pot._data.blocking import spans_of
 from scalable_pot._data.tables.files import File, find_files, holds_table
-from scalable_pot._data.tables.part import Batch, Column, Header, Part
+from scalable_pot._data.tables.part import Batch, Column, Header, TablePart
 from scalable_pot._data.tables.selection import Columns, Names, name_key
 from scalable_pot._data.tables.text import DelimitedPart
 from scalable_pot._data.tables.typed import ArrowPart, FramePart, JsonPart, parquet_parts
@@ -23,7 +23,7 @@ from scalable_pot._execute.runner import Runner
 from scalable_pot._execute.threads import in_this_process
 
 T = TypeVar("T")
-Work = Callable[[Part, int], T]  # is given a part and its number
+Work = Callable[[TablePart, int], T]  # is given a part and its number
 
 TEXT_READERS = {"CSV": DelimitedPart, "JSON Lines": JsonPart}
 
@@ -53,7 +53,7 @@ class Source:
         self.table, self.options = table, options
         self.is_in_memory = _is_in_memory(table)
         self.runner = in_this_process(runner) if self.is_in_memory else runner
-        self.name, self.format, self.files, self._parts = "the table", "", [], list[Part]()
+        self.name, self.format, self.files, self._parts = "the table", "", [], list[TablePart]()
         if isinstance(table, str | os.PathLike):
             self.name, self.files = str(table), find_files(os.fspath(table))
         elif isinstance(table, list):
@@ -154,7 +154,7 @@ class Source:
 class _Extended:
     """A part, with one value in all rows of those of these columns that it lacks."""
 
-    part: Part
+    part: TablePart
     constants: Mapping[Column, str | None]  # a folder's key, or a gap
 
     def header(self) -> Header | None:
@@ -192,7 +192,7 @@ def check_length(
 
 
 def _read_whole(
-    part: Part, _: int, names: Sequence[str | int], what: str, limit: int
+    part: TablePart, _: int, names: Sequence[str | int], what: str, limit: int
 ) -> list[pa.Table]:
     tables: list[pa.Table] = []
     if (header := part.header()) is not None:
@@ -203,7 +203,7 @@ def _read_whole(
     return tables
 
 
-def _file_parts(files: list[File], options: Columns) -> tuple[str, list[Part]]:
+def _file_parts(files: list[File], options: Columns) -> tuple[str, list[TablePart]]:
     """The one format of these files, and their parts. Each text file is one part."""
     formats = {file: kind for file in files if (kind := file.format())} or {files[0]: "CSV"}
     first, kind = next(iter(formats.items()))
@@ -212,9 +212,9 @@ def _file_parts(files: list[File], options: Columns) -> tuple[str, list[Part]]:
             f"{first.url} is {kind} and {other.url} is {formats[other]}; "
             "choose one kind with a pattern such as '*.parquet'"
         )
-    parts: list[Part] = []
+    parts: list[TablePart] = []
     for file in files if kind in TEXT_READERS else formats:
-        own: Sequence[Part]
+        own: Sequence[TablePart]
         if kind in TEXT_READERS:
             own = [TEXT_READERS[kind](file, options)]
         else:
@@ -224,7 +224,7 @@ def _file_parts(files: list[File], options: Columns) -> tuple[str, list[Part]]:
     return kind, parts
 
 
-def _attempt(part: Part, number: int, work: Work[T]) -> T | InputError:
+def _attempt(part: TablePart, number: int, work: Work[T]) -> T | InputError:
     try:
         return work(part, number)
     except InputError as error:
@@ -235,11 +235,11 @@ def _attempt_partition(number: int, work: Work[T], decimal: str | None, frame: A
     return [_attempt(FramePart(frame, f"partition {number} of the frame", decimal), number, work)]
 
 
-def _header(part: Part, _: int) -> Header | None:
+def _header(part: TablePart, _: int) -> Header | None:
     return part.header()
 
 
-def _header_and_part(part: Part, _: int) -> tuple[Header | None, Part | None]:
+def _header_and_part(part: TablePart, _: int) -> tuple[Header | None, TablePart | None]:
     """The part comes back too, so that a text file's dialect need not be found again."""
     return part.header(), None if isinstance(part, FramePart) else part
 

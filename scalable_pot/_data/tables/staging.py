@@ -29,7 +29,7 @@ from scalable_pot._data.tables.part import (
     BadCellError,
     Batch,
     Header,
-    Part,
+    TablePart,
     is_text,
     plain,
     read_marks,
@@ -86,6 +86,13 @@ class CellReader:
             return None
         features, order = _side_by_side(found), self._roles.order
         return features if order == sorted(order) else features.take(order, axis=1)
+
+    def as_lists(self, cells: dict[int, pa.Array]) -> pa.Array:
+        """The same for rows that were read before, as one Arrow column."""
+        values = self.features(Batch(cells, lambda _: self._header.origin))
+        refuse(self.faults)
+        assert values is not None
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
 
     def read(self, batch: Batch, position: int, convert: Callable[..., Array], *args: Any) -> Any:
         """`convert(*args)`, or None if it finds a fault in the column at `position`."""
@@ -247,7 +254,7 @@ class Stager:
     name: str = ""  # Of the files. It differs for another table or request.
     checksums: Sequence[int] = ()  # Of each part, if it is a text file that a rerun need not read.
 
-    def __call__(self, part: Part, number: int) -> Staged:
+    def __call__(self, part: TablePart, number: int) -> Staged:
         if self.folder is None:
             return self._read(part, lambda _, values: values)
         write = partial(_write, f"{self.folder}/{self.name}-{number}")
@@ -264,7 +271,7 @@ class Stager:
             saved.save(_Record(json.dumps(asdict(staged)).encode()), number)
         return staged
 
-    def checksum(self, part: Part, _: int) -> int:
+    def checksum(self, part: TablePart, _: int) -> int:
         """That of the part if it were staged now."""
         return self._read(part, lambda _, values: Piece.of("", values)[0]).checksum()
 
@@ -282,7 +289,7 @@ class Stager:
             if place in self.doubted and (problem := tally.objection())
         }
 
-    def _read(self, part: Part, keep: Callable[[str, Array], Any]) -> Staged:
+    def _read(self, part: TablePart, keep: Callable[[str, Array], Any]) -> Staged:
         if (header := part.header()) is None:
             return Staged()
         roles = select(header, self.request)

@@ -48,6 +48,8 @@ def read_verdicts(reviewed: Any, id_name: str, columns: Sequence[str], runner: R
 
     `id_name` and `columns` are those of the input, whose columns an export may carry too.
     """
+    if id_name == "row" and id_name not in columns:
+        log.info("Verdicts go by row number, so the rows must be in the order that was exported")
     latest: dict[str, int] = {}
     for source in _sources(reviewed, id_name, runner):
         for key, outcome in zip(*_read(source, id_name, columns), strict=True):
@@ -113,8 +115,11 @@ def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[st
         _answers(header.columns[at].name, [batch[place] for batch in batches])
         for place, at in enumerate(added, 1)
     ]
-    outcomes = _choose([*filter(None, answers)], name)
-    if outcomes is None:
+    if chosen := _choose([*filter(None, answers)], name):
+        outcomes = chosen.outcomes
+        counts = f"{np.sum(outcomes == 1):,} yes and {np.sum(outcomes == 0):,} no"
+        log.info("Taking the outcomes from column %r of %s: %s", chosen.name, name, counts)
+    else:
         outcomes = np.full(len(ids), UNDECIDED)
         _warn_of_no_outcomes(header, name, columns)
     has_id = np.array([bool(key.strip()) for key in ids], bool)
@@ -178,8 +183,8 @@ def _answers(name: str, runs: list[pa.ChunkedArray]) -> _Answers | None:
     return _Answers(name, outcomes, text.filter(strays).to_pylist())
 
 
-def _choose(columns: list[_Answers], origin: str) -> Array | None:
-    """The outcomes, from among columns that may also hold notes or dates. None if all are empty."""
+def _choose(columns: list[_Answers], origin: str) -> _Answers | None:
+    """The column of outcomes, among some that may hold notes or dates. None if all are empty."""
     named = [column for column in columns if name_key(column.name) in _OUTCOME_NAMES]
     plausible = [column for column in columns if column.is_plausible]
     if len(named) == 1:
@@ -195,4 +200,4 @@ def _choose(columns: list[_Answers], origin: str) -> Array | None:
                 f"{origin}, column {column.name!r}: {column.strays[0][:40]!r} is not an outcome; "
                 "write yes or no, or leave the cell empty to only keep the row from coming back"
             )
-    return plausible[0].outcomes if plausible else None
+    return plausible[0] if plausible else None

@@ -78,13 +78,15 @@ def test_all_rows_come_back_in_blocks_less_those_taken_out(read_both, place, run
         (["9007199254740993", "0.5", "2"], None),
         (["12e34", "1", "2"], None),
         (["NA", "", "null"], None),
+        (["", "", ""], None),
     ],
 )
 def test_text_is_typed_only_on_request_and_without_loss(read, saved, runner, cells, typed):
     path = saved("x,c\n" + "".join(f"1,{cell}\n" for cell in cells))
     origin, rows = read(path, exclude=["c"]).origin, np.arange(3)
     assert origin.take(rows, ["c"], runner).columns["c"].to_pylist() == cells
-    assert origin.take(rows, ["c"], runner, typed=True).columns["c"].to_pylist() == (typed or cells)
+    expected = typed or [cell or None for cell in cells]
+    assert origin.take(rows, ["c"], runner, typed=True).columns["c"].to_pylist() == expected
 
 
 def test_a_few_rows_are_read_with_the_decimal_mark_of_all(read, saved, runner):

@@ -85,6 +85,8 @@ def test_missing_feature_names_the_closest_column(read):
     first = read(pd.DataFrame({"height": [1], "width": [2]}))
     with pytest.raises(InputError, match=r"no column 'height'.*closest is 'hieght'"):
         read(pd.DataFrame({"hieght": [1], "width": [2]}), like=first.layout)
+    with pytest.raises(InputError, match=r"no column 'height'.*it has no features"):
+        read(pd.DataFrame({"id": [1]}), like=first.layout, id_column="id")
 
 
 @pytest.mark.parametrize("name", ["user_id", "CustomerId", "customerID", "RowNumber"])

@@ -37,7 +37,9 @@ def verdicts(runner):
 )
 def test_files_as_people_save_them(verdicts, saved, log, text):
     assert verdicts(saved(text)) == EXPECTED
-    assert not log.text
+    (message,) = log.messages
+    assert message.startswith("Taking the outcomes from column")
+    assert message.endswith("1 yes and 1 no")
 
 
 def test_frames(verdicts):
@@ -56,8 +58,10 @@ def test_the_later_verdict_stands(verdicts, saved, tmp_path):
     assert verdicts([first, second, pd.DataFrame({"id": ["c1"]})]) == EXPECTED
 
 
-def test_rows_go_by_number_without_an_id_column(verdicts, saved):
+def test_rows_go_by_number_without_an_id_column(verdicts, saved, log):
     assert verdicts(saved("row,label,score,ok\n7,1,.5,y\n"), "row", ()) == {"7": 1}
+    assert "go by row number" in log.text
+    assert "from column 'ok'" in log.text
 
 
 def test_export_that_nobody_filled_in_only_leaves_out_its_rows(verdicts, saved, log):

@@ -24,6 +24,10 @@ def redact(text: str) -> str:
     return text
 
 
+def is_redacted(text: str) -> bool:
+    return _HIDDEN in text
+
+
 @contextmanager
 def causes_redacted() -> Iterator[None]:
     """A traceback prints an error's causes too, so drop them where one would show a secret."""

@@ -32,7 +32,6 @@ from scalable_pot._stores.locations import (
 )
 from scalable_pot._stores.replacing import check_store_place, errors_of, locations_of
 from scalable_pot._stores.workspace import MARKER, Workspace, short_hash
-from scalable_pot._version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -57,10 +56,7 @@ def start_job(
 
     `beside` is a store that all workers see, so that a cluster's scratch folder can go next to it.
     """
-    runner = choose_runner(client)
-    if workdir is None and beside is not None and runner.is_remote:
-        workdir = Folder.holding(beside)[0].url
-    job = Job(out, workdir, runner)
+    job = Job(out, workdir, beside, choose_runner(client))
     with causes_redacted():
         try:
             with outages_as_os_errors(), one_blas_thread, ExitStack() as cleanup:
@@ -78,10 +74,13 @@ def start_job(
 
 
 class Job:
-    def __init__(self, out: Location | None, workdir: Location | None, runner: Runner) -> None:
+    def __init__(
+        self, out: Location | None, workdir: Location | None, beside: str | None, runner: Runner
+    ) -> None:
         self.out = None if out is None else absolute(out)
         self.inputs: list[str] = []  # where the call reads, and so where no export may land
         self._scratch_parent = None if workdir is None else absolute(workdir)
+        self._beside = beside if runner.is_remote else None
         self._scratch: Folder | None = None
         self._workspace: Workspace | None = None
         self.runner = runner
@@ -90,7 +89,6 @@ class Job:
     def building(self) -> str:
         """Where to write the new store, once `begin` has been called. It survives interruptions."""
         assert self._workspace is not None
-        assert self._workspace.identity is not None
         return self._workspace.building.url
 
     def workdir(self) -> str:
@@ -134,8 +132,7 @@ class Job:
             return True
         if self._workspace.run.names():
             log.info("Resuming %s", self.out)
-        # Checkpoints are no stable format, so another version redoes the work.
-        self.runner.checkpoint = Checkpoint((self._workspace.checkpoints / __version__).url)
+        self.runner.checkpoint = Checkpoint(self._workspace.checkpoints.url)
         return False
 
     def finish(self, attributes: dict[str, Any]) -> None:
@@ -188,9 +185,11 @@ class Job:
         return self._scratch
 
     def _choose_scratch(self) -> Folder:
+        name = f"scalable-pot-{short_hash(self.out or uuid.uuid4().hex)}"  # the same for a rerun
         if self._scratch_parent is not None:
-            name = short_hash(self.out or uuid.uuid4().hex)  # a rerun finds its staged tables
-            return Folder.at(self._scratch_parent) / f"scalable-pot-{name}"
+            return Folder.at(self._scratch_parent) / name
         if self._workspace is not None:
             return self._workspace.scratch
+        if self._beside is not None:
+            return Folder.holding(self._beside)[0] / name
         return Folder.at(tempfile.mkdtemp(prefix="scalable-pot-"))

@@ -13,7 +13,7 @@ from scalable_pot._data.limits import check_limits
 from scalable_pot._data.matrices import BlockedArray, dense, open_matrix, stack
 from scalable_pot._data.rows import Rows, read_again
 from scalable_pot._data.tables import Excerpt, Layout, Origin
-from scalable_pot._errors import InputError, redact
+from scalable_pot._errors import InputError, is_redacted, redact
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.locations import absolute, is_url
@@ -123,10 +123,11 @@ class ArrayOrigin:
         return spans_of(self.shape[0], self.block_rows)
 
     def _values(self, runner: Runner) -> Blocks[Array]:
-        if self.source is None:
+        if self.source is None or (isinstance(self.source, str) and is_redacted(self.source)):
+            what = "an array in Python" if self.source is None else "a URL with a password or query"
             raise InputError(
-                "the input was an array in Python, which a store cannot read again; export from "
-                "the result that the run returned, or run on a file"
+                f"the input was {what}, which a store cannot read again; export from the result "
+                "that the run returned, or run on a file"
             )
         matrix = open_matrix(self.source, self.name)
         if matrix.shape != (self.shape[0] + len(self.left_out), self.shape[1]):

@@ -15,7 +15,7 @@ from scalable_pot._data.matrices import BlockedArray, cells_per_row, is_sparse, 
 from scalable_pot._execute.blocks import Blocks, new_keys
 from scalable_pot._execute.chunks import Chunks, graph_of
 from scalable_pot._execute.runner import MESSAGE_BYTES, Runner
-from scalable_pot._stores.arrays import StoredMatrix
+from scalable_pot._stores.arrays import StoredMatrix, as_dask
 from scalable_pot._types import Array, Ints
 
 BLOCK_CELLS = 2**22
@@ -144,8 +144,7 @@ def _has_tall_chunks(array: Any, size: int) -> bool:
 
 def _read_once(array: Any, spans: Sequence[range], runner: Runner) -> Blocks[Array]:
     """Decode each chunk once, and hold the blocks in the workers' memory."""
-    if isinstance(array, StoredMatrix):
-        array = da.from_array(array, array.chunks, name=False, meta=np.empty((0, 0), array.dtype))
+    array = array if isinstance(array, da.Array) else as_dask(array, array.chunks)
     runs = runner.runs(len(spans))
     heights = tuple(spans[run[-1]].stop - spans[run[0]].start for run in runs)
     array = array.rechunk((heights, *array.shape[1:]), method="tasks")

@@ -17,17 +17,11 @@ import zarr
 from zarr.storage import LocalStore, MemoryStore
 
 from scalable_pot._data.limits import check_sparse_shape
-from scalable_pot._errors import InputError
+from scalable_pot._errors import InputError, causes_redacted
 from scalable_pot._execute.blocks import Blocks
-from scalable_pot._stores.arrays import StoredMatrix, is_npy, read_handle
+from scalable_pot._stores.arrays import StoredMatrix, as_dask, is_npy, read_handle
 from scalable_pot._stores.folder import Folder
-from scalable_pot._stores.locations import (
-    absolute,
-    file_name,
-    natural_order,
-    resolve,
-    sibling,
-)
+from scalable_pot._stores.locations import absolute, file_name, natural_order, resolve, sibling
 from scalable_pot._types import Array
 
 _CHUNK_CELLS = 2**22
@@ -50,6 +44,7 @@ class BlockedArray:
 Matrix: TypeAlias = Array | scipy.sparse.csr_array | StoredMatrix | da.Array | BlockedArray
 
 
+@causes_redacted()
 def open_matrix(source: Any, name: str, *, zeros_count: bool = False) -> Matrix:
     """Check the shape and type of an input, without reading its values.
 
@@ -168,8 +163,7 @@ def _join_npy_files(pattern: str) -> da.Array:
                 f"each hold rows with the same columns, and the first has {parts[0].shape}"
             )
     chunks = max(_CHUNK_CELLS // max(parts[0].shape[1], 1), 1), -1
-    lazy = [da.from_array(p, chunks, name=False, meta=np.empty((0, 0), p.dtype)) for p in parts]
-    joined: da.Array = da.concatenate(lazy)
+    joined: da.Array = da.concatenate([as_dask(part, chunks) for part in parts])
     return joined
 
 
@@ -188,10 +182,8 @@ def _as_matrix(source: Any, name: str) -> Any:
     if isinstance(source, str | os.PathLike):
         return _open_location(absolute(source))
     if isinstance(source, zarr.Array):
-        reader, meta = read_handle(source, name), np.empty((0,) * source.ndim)
-        if isinstance(source.store, MemoryStore):
-            return reader[...]
-        return da.from_array(reader, reader.chunks, name=False, meta=meta.astype(reader.dtype))
+        reader, is_in_memory = read_handle(source, name), isinstance(source.store, MemoryStore)
+        return reader[...] if is_in_memory else as_dask(reader, reader.chunks)
     if isinstance(source, da.Array):
         return source.copy().compute_chunk_sizes() if np.isnan(source.shape).any() else source
     if isinstance(source, BlockedArray | np.memmap | np.ma.MaskedArray) or is_sparse(source):

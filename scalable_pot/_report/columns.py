@@ -104,11 +104,12 @@ def _ranges(ours: ColumnProfile, theirs: ColumnProfile) -> list[Bar]:
     for low, high in pairwise([-np.inf, *tops]):
         inside = distinct[(distinct > low) & (distinct <= high)]
         # The outer ranges stay open, since an extreme value would point to one row.
-        if len(inside) == 1:
+        is_open = high == distinct[-1] and len(distinct) > _GROUPS
+        if len(inside) == 1 and not is_open:
             label = show(high)
         elif low == -np.inf:
             label = f"up to {show(high)}"
-        elif high == distinct[-1]:
+        elif is_open:
             label = f"{above} {show(low)}"
         else:
             label = f"{show(inside[0] if are_whole else low)} to {show(high)}"

@@ -15,7 +15,7 @@ from scalable_pot._data.rows import Part, Rows
 from scalable_pot._data.tables import Layout
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._numerics.hashing import lottery
-from scalable_pot._results.contents import Fields, under, within
+from scalable_pot._results.contents import Fields, under
 from scalable_pot._results.drift import drift
 from scalable_pot._results.profile import Profile
 from scalable_pot._solvers.problem import Features
@@ -59,8 +59,15 @@ class Draw(NamedTuple):
 
     def fields(self, rows: Rows, features: Features | None, layout: Layout) -> Fields:
         """What a result stores."""
-        sample = under("sample/", self.sample(features)._asdict())
-        return sample if features is None else sample | self._profiles(rows, layout, None)
+        values, profiles = stack(self.values), {}
+        if features is None:
+            values, positives = _finite_costs(values), np.zeros((values.shape[1], 0))
+        else:
+            values, positives = features.scaling(values), features.positives
+            profiles = self._profiles(Profile.of(rows.nearby.values, layout), layout)
+        kept = np.arange(0, positives.shape[0], positives.size // _CELLS + 1)
+        sample = Sample(values, *self[1:], kept, positives[kept])
+        return under("sample/", sample._asdict()) | profiles
 
     def prediction_fields(self, rows: Rows, layout: Layout, run: Fields) -> Fields:
         """What a prediction stores, given the result's fields under `profile/all/`.
@@ -70,27 +77,16 @@ class Draw(NamedTuple):
         fields = {"sample/scores": self.scores, "sample/labels": self.labels, "drift": []}
         if (before := Profile.from_fields(run)) is None:
             return fields
-        profiles = self._profiles(rows, layout, before.places)
-        now = Profile.from_fields(within("profile/all/", profiles))
-        assert now is not None
-        return {**fields, **profiles, **under("profile/run/", run), "drift": drift(before, now)}
+        now = Profile.of(rows.nearby.values, layout, before.places)
+        profiles = self._profiles(now, layout) | under("profile/run/", run)
+        return {**fields, **profiles, "drift": drift(before, now)}
 
-    def _profiles(self, rows: Rows, layout: Layout, places: Ints | None) -> dict[str, Any]:
-        everyone = Profile.of(rows.nearby.values, layout, places)
+    def _profiles(self, everyone: Profile, layout: Layout) -> dict[str, Any]:
         fields = under("profile/all/", everyone.fields())
         if self.labels.any():
             picks = stack(self.values)[np.flatnonzero(self.labels)]
             fields |= under("profile/list/", Profile.of(picks, layout, everyone.places).fields())
         return fields
-
-    def sample(self, features: Features | None) -> Sample:
-        values = stack(self.values)
-        if features is None:
-            values, positives = _finite_costs(values), np.zeros((values.shape[1], 0))
-        else:
-            values, positives = features.scaling(values), features.positives
-        kept = np.arange(0, positives.shape[0], positives.size // _CELLS + 1)
-        return Sample(values, *self[1:], kept, positives[kept])
 
 
 def _finite_costs(costs: Any) -> Floats:

@@ -13,12 +13,13 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
+import dask.array as da
 import dask.config
 import numpy as np
 import zarr
 
 from scalable_pot._errors import InputError, log
-from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.folder import NO_SUCH_FILE, Folder
 from scalable_pot._stores.locations import file_name, is_url, outages_as_os_errors, resolve
 from scalable_pot._stores.zarr_internals import refusing_short_chunks, stored_keys
 from scalable_pot._types import Array
@@ -66,6 +67,13 @@ class StoredMatrix:
         return reader
 
 
+def as_dask(array: Any, chunks: tuple[int, ...]) -> da.Array:
+    """With a fresh name each time, since Dask's keys would not notice that a file was rewritten."""
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    lazy: da.Array = da.from_array(array, chunks, name=False, meta=meta)
+    return lazy
+
+
 def read_handle(array: zarr.Array[Any], name: str) -> "ZarrReader":
     """For an array that only the caller's own handle can reach."""
     if array.store.supports_listing:
@@ -85,13 +93,7 @@ def _open(location: str) -> Any:
         array = zarr.open_array(location, mode="r")
     except InputError:
         raise
-    except (
-        ValueError,
-        EOFError,
-        FileNotFoundError,
-        IsADirectoryError,
-        NotADirectoryError,
-    ) as error:
+    except (ValueError, EOFError, *NO_SUCH_FILE) as error:
         system, path = resolve(location)
         if not system.exists(path):
             raise InputError(f"{location} does not exist") from error

@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,13 +15,12 @@ from zarr.storage import LocalStore
 
 from scalable_pot._errors import InputError
 from scalable_pot._stores import output, result_store
-from scalable_pot._stores.arrays import StoredMatrix
+from scalable_pot._stores.arrays import StoredMatrix, as_dask
 from scalable_pot._stores.folder import Folder
 from scalable_pot._stores.locations import absolute
 from scalable_pot._types import Array
 
 FORMAT = "scalable_pot.costs"
-FORMAT_VERSION = 1
 
 _IDS = "ids"
 _REBUILD = "build it again with --overwrite (overwrite=True)"
@@ -80,10 +78,7 @@ class CostStore(StoredMatrix):
         return values
 
     def lazy(self) -> da.Array:
-        # A fresh name each time, since Dask's keys would not notice that a store was rewritten.
-        name, meta = f"costs-{uuid.uuid4().hex}", np.empty((0, 0), self.dtype)
-        lazy: da.Array = da.from_array(self, (self.chunk_rows, -1), name=name, meta=meta)
-        return lazy
+        return as_dask(self, self.chunks)
 
     def ids(self) -> da.Array | None:
         if self.id_name is None:
@@ -143,7 +138,7 @@ class CostStore(StoredMatrix):
     def final_attributes(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
-            "format_version": FORMAT_VERSION,
+            "format_version": output.FORMAT_VERSION,
             "id_name": self.id_name,
             "stored_bytes": result_store.measure(self.location),
         }

@@ -24,6 +24,7 @@ from fsspec.implementations.local import LocalFileSystem
 from scalable_pot._stores.locations import absolute_url, outages_as_os_errors, resolve
 
 DRAFT = ".partial"  # ends the name of whatever is not yet written whole
+NO_SUCH_FILE = FileNotFoundError, IsADirectoryError, NotADirectoryError
 _REQUESTS_AT_ONCE = 32
 _CHECKSUM = "user.scalable-pot.checksum"  # the name of an extended attribute
 
@@ -105,7 +106,7 @@ class Folder:
         """A JSON object, or None if the file is missing or holds anything else."""
         try:
             value = json.loads(self.read_bytes(name))
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        except (ValueError, *NO_SUCH_FILE):
             return None
         return value if isinstance(value, dict) else None
 
@@ -187,7 +188,7 @@ class Folder:
             else:
                 self.system.cp_file(source, destination)
 
-        self._for_each(names, put)
+        self.for_each(names, put)
 
     def delete(self, names: list[str]) -> None:
         """One by one, since a bulk delete does not report the files that were refused."""
@@ -196,7 +197,7 @@ class Folder:
             with suppress(FileNotFoundError):
                 self.system.rm_file(self._file(name))
 
-        self._for_each(names, remove)
+        self.for_each(names, remove)
 
     def delete_all(self) -> None:
         if self.is_local:
@@ -210,20 +211,21 @@ class Folder:
             with suppress(OSError):
                 os.rmdir(self.path)
 
-    def _delete_draft(self, draft: str) -> None:
-        with suppress(OSError), outages_as_os_errors():  # the next writer tries again
-            self.system.invalidate_cache()
-            if self.system.exists(self._file(draft)):
-                (self / draft).delete_all()
-                self.delete([draft])
-
-    def _for_each(self, names: list[str], request: Callable[[str], None]) -> None:
+    def for_each(self, names: list[str], request: Callable[[str], None]) -> None:
+        """An object store is slow to answer, so it gets many requests at once."""
         if self.system.async_impl and len(names) > 1:
             with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
                 list(pool.map(request, names))
         else:
             for name in names:
                 request(name)
+
+    def _delete_draft(self, draft: str) -> None:
+        with suppress(OSError), outages_as_os_errors():  # the next writer tries again
+            self.system.invalidate_cache()
+            if self.system.exists(self._file(draft)):
+                (self / draft).delete_all()
+                self.delete([draft])
 
     def _file(self, name: str) -> str:
         return posixpath.join(self.path, name)

@@ -9,7 +9,7 @@ from typing import Any
 
 import google_crc32c
 
-from scalable_pot._errors import InputError
+from scalable_pot._errors import InputError, causes_redacted
 from scalable_pot._stores.folder import DRAFT, Folder
 from scalable_pot._stores.locations import absolute, outages_as_os_errors
 
@@ -27,6 +27,7 @@ _FILE_OF_NODE = re.compile(r"(?:(.*)/)?(?:zarr\.json|c(?:[/.]\d+)*)")
 _COST_CHUNK = re.compile(r"c/\d+/0")
 
 
+@causes_redacted()
 def read_attributes(path: str | os.PathLike[str], format: str | tuple[str, ...]) -> dict[str, Any]:
     """The root attributes of a finished store that has this format, or one of these."""
     formats = (format,) if isinstance(format, str) else format

@@ -21,7 +21,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from scalable_pot._errors import InputError, RunError, causes_redacted
 from scalable_pot._stores import output
-from scalable_pot._stores.folder import Folder
+from scalable_pot._stores.folder import NO_SUCH_FILE, Folder
 from scalable_pot._stores.locations import (
     absolute,
     absolute_url,
@@ -34,7 +34,7 @@ from scalable_pot._stores.locations import (
 )
 
 _HEAD_BYTES = 2**12
-_WRONG_PLACE = FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError
+_WRONG_PLACE = FileExistsError, *NO_SUCH_FILE
 _WRONG_PLACE_NUMBERS = errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG, errno.EINVAL
 
 
@@ -57,7 +57,10 @@ def refuse_input(folder: Folder, name: str, inputs: Iterable[object]) -> None:
     files = {absolute(url), f"{absolute(folder.url).rstrip('/')}/{name}"}
     for source in locations_of(each for each in inputs if not _is_elsewhere(each, folder)):
         if any(lies_in(f, source) or _matches(f, source) or _links_to(f, source) for f in files):
-            raise InputError(f"{url} would write into the input {source}; choose another place")
+            advice = "choose another place"
+            if not folder.has(name):
+                advice = f"a rerun would read it, so {advice}, or name the input's files one by one"
+            raise InputError(f"{url} would write into the input {source}; {advice}")
 
 
 def is_taken(folder: Folder, name: str) -> bool:

@@ -1,6 +1,5 @@
 """The arrays of a result store. One task writes one chunk, and a lost chunk never reads as data."""
 
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,12 +12,13 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from scalable_pot._errors import InputError
 from scalable_pot._stores import output
+from scalable_pot._stores.arrays import as_dask
 from scalable_pot._stores.folder import Folder
 from scalable_pot._types import Array
 
 FORMAT = "scalable_pot.result"
 PREDICTION_FORMAT = "scalable_pot.prediction"
-FORMAT_VERSION = 1
+FORMAT_VERSION = output.FORMAT_VERSION
 
 _NEVER_VALID: dict[str, Any] = {"i": -1, "f": np.nan, "T": ""}
 _NEVER_A_MATCH = -2  # since -1 is the match of a row that has none
@@ -53,8 +53,12 @@ def reopen_array(url: str, name: str) -> zarr.Array[Any]:
 
 def write_small(url: str, arrays: Mapping[str, Array]) -> None:
     """Arrays of one chunk each, which the coordinator holds."""
-    for name, values in arrays.items():
+
+    def write(name: str) -> None:
+        values = arrays[name]
         create_array(url, name, values.shape, values.shape, values.dtype)[...] = values
+
+    Folder.at(url).for_each(list(arrays), write)
 
 
 def write_chunks(
@@ -127,11 +131,7 @@ class RowValues:
         return values
 
     def lazy(self) -> da.Array:
-        chunks, meta = self.array.chunks, np.empty(0, self.dtype)
-        # A fresh name each time, since Dask's keys would not notice that a store was rewritten.
-        name = f"{self.name}-{uuid.uuid4().hex}"
-        lazy: da.Array = da.from_array(self, chunks, name=name, meta=meta)
-        return lazy
+        return as_dask(self, self.array.chunks)
 
 
 def _has_fill(values: Array, fill: Any) -> bool:

@@ -60,6 +60,7 @@ class Workspace:
 
     @property
     def run(self) -> Folder:
+        assert self.identity is not None, "the run has not begun"
         return self.root / f"run-{short_hash(json.dumps(self.identity, sort_keys=True))}"
 
     @property

@@ -19,7 +19,9 @@ from scalable_pot import (
     write_report,
 )
 from scalable_pot._pipeline.predict import predict_to_store
+from scalable_pot._report.columns import leading_columns
 from scalable_pot._report.geometry import projection, suspects
+from scalable_pot._results.profile import ColumnProfile, Profile
 
 WRONG = 7  # the known positive that is really a negative
 
@@ -163,6 +165,13 @@ def test_a_list_of_a_few_rows_does_not_give_their_values_away(report):
     result = solve_pu(unlabeled, positives, count=1, columns=IDS)
     assert "Median" not in report(result)
     assert "Median" in report(result, rows=True)
+
+
+def test_the_largest_value_of_a_column_is_not_shown():
+    values = np.array([1.0, 2, 3, 4, *[5] * 95, 777])
+    column = Profile(np.arange(1), [ColumnProfile("income", "number", [], values, 100)])
+    (shown,) = leading_columns(column, column, {"income": 1})
+    assert [bar.label for bar in shown.bars] == ["up to 5", "over 5"]
 
 
 def test_the_best_rows_are_shown_without_reasons_once_the_input_has_gone(run, report):

@@ -131,6 +131,7 @@ def test_an_input_that_changes_during_the_export_gives_none(script):
         ({"extra": ["regoin"]}, "did you mean 'region'"),
         ({"top": 1, "per": "nothing like it"}, "it has id, x, region"),
         ({"per": "region"}, "needs --top"),
+        ({"top": 1, "per": "all"}, "takes one column"),
         ({"top": 0}, "at least 1"),
         ({"extra": ["reasons"]}, "refine=True"),
     ],
@@ -152,6 +153,12 @@ def test_the_top_counts_within_each_value(small_blocks, only_positives):
 def test_the_top_of_each_known_positive():
     run().export("l.parquet", top=2, per="match", only_positives=True, extra=["match"])
     assert sorted(read("l.parquet").match) == [0, 0, 1, 1, 2, 2]
+
+
+def test_the_top_of_each_label_unless_the_input_has_a_column_of_that_name():
+    run().export("l.parquet", top=2, per="label")
+    assert read("l.parquet").label.tolist() == [1, 1, 0, 0]
+    assert run().export("l.parquet", top=1, per="score") == ROWS.score.nunique()
 
 
 def test_a_long_list_has_one_type_for_each_column(small_blocks):

@@ -134,6 +134,11 @@ def test_an_input_that_was_renamed_is_spared():
     os.rename("known.csv", "renamed.csv")
     with pytest.raises(InputError, match="no earlier export"):
         export_store("run.zarr", "renamed.csv")
+    os.rename("rows/a.csv", "moved.csv")
+    with pytest.raises(InputError, match="holds the run's input"):
+        export_store("run.zarr", "moved.csv", overwrite=True)
+    Path("moved.csv").write_text(Path("moved.csv").read_text().replace("5", "6"))
+    assert export_store("run.zarr", "moved.csv", overwrite=True) == 4
 
 
 def test_a_store_is_not_replaced_by_a_run_that_reads_it():

@@ -6,7 +6,7 @@ import fsspec
 import numpy as np
 import pytest
 
-from scalable_pot import InputError, RunError, solve_pu
+from scalable_pot import InputError, RunError, open_result, solve_pu
 from scalable_pot._errors import log, redact
 
 
@@ -48,3 +48,8 @@ def test_neither_a_traceback_nor_a_store_holds_a_password(tmp_path):
         np.save(file, np.ones((2, 1)))
     solve_pu(url, [[0.0]], 0.5, out=tmp_path / "run.zarr")
     assert "hunter2" not in (tmp_path / "run.zarr/zarr.json").read_text()
+    with pytest.raises(InputError, match="a URL with a password"):
+        open_result(tmp_path / "run.zarr").export(tmp_path / "l.csv", extra=["all"])
+    with pytest.raises(InputError, match=r"v\.npy does not exist") as raised:
+        open_result(tmp_path / "run.zarr").predict(url.replace("u.npy", "v.npy"))
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))

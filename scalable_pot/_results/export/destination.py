@@ -19,7 +19,11 @@ import google_crc32c
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from scalable_pot._data.tables import Origin
+from scalable_pot._data.tables.files import File
+from scalable_pot._data.tables.sources import checksums
 from scalable_pot._errors import InputError, RunError
+from scalable_pot._execute.runner import Runner
 from scalable_pot._results.columns import BY_NAME
 from scalable_pot._results.export import formats
 from scalable_pot._stores.folder import Folder
@@ -76,6 +80,14 @@ class Destination:
             folder.delete_drafts(name)
             with folder.draft_of(name) as probe:
                 folder.system.pipe_file(probe.path, b"")
+
+    def refuse_moved_input(self, origin: Origin, runner: Runner) -> None:
+        """A table that has been moved or renamed since the run is known by its contents."""
+        if self.folder.has(self.name):
+            file = File(self._place.url, self.folder.system.size(self._place.path))
+            is_alike = any(file.size == other.size for other in origin.files)
+            if is_alike and checksums([file], runner)[0] in origin.checksums:
+                raise InputError(f"{file.url} holds the run's input; choose another place")
 
     def write(self, pieces: TablePieces, headings: Sequence[str]) -> None:
         """Nothing takes the destination's place until `pieces` has ended without an error."""

@@ -23,7 +23,7 @@ from scalable_pot._job import Job, Location, start_job
 from scalable_pot._results.columns import IDS, ROW_COLUMNS, RowColumn
 from scalable_pot._results.contents import Contents, StoredContents
 from scalable_pot._results.export.best_rows import Slab, best_of_groups, best_overall
-from scalable_pot._results.export.builder import Builder, Explainer, input_column
+from scalable_pot._results.export.builder import ALL, REASONS, Builder, Explainer, input_column
 from scalable_pot._results.export.destination import Destination
 from scalable_pot._results.export.formats import is_delimited
 from scalable_pot._results.model import Model
@@ -129,11 +129,13 @@ class RowTable:
     ) -> Exported:
         """As `Result.export`. With `keep_edited`, even `overwrite` spares a filled-in export."""
         builder = self._builder(extra)
-        group = None if per is None else self._grouping(str(per))
         target = check_export(
             destination, self.inputs, top=top, per=per, overwrite=overwrite, keep_edited=keep_edited
         )
+        group = None if per is None else self._grouping(str(per))
         with start_job(workdir=workdir, client=client, beside=self.location) as job:
+            if overwrite and isinstance(self.origin, Origin):
+                target.refuse_moved_input(self.origin, job.runner)
             typed = not is_delimited(target.suffix)
             export = _Export(self, builder, job, top, group, only_positives, typed)
             target.write(export.pieces, list(builder.columns))
@@ -153,8 +155,11 @@ class RowTable:
         return Builder.for_export(extra, self.columns, *names, self.origin, self._explainer)
 
     def _grouping(self, name: str) -> str | RowColumn:
-        own = {column.name: column for column in self.columns if column.who_has}
-        return own.get(name) or input_column(name, self.origin)
+        """As in `extra`, the names that every export has mean the input's column if it has one."""
+        own = next((column for column in self.columns if column.name == name), None)
+        if own and (own.who_has or not (self.origin and self.origin.find(name))):
+            return own
+        return input_column(name, self.origin)
 
     def _explainer(self) -> Explainer:
         if self.path or not self.field("summary/refine") or self.origin is None:
@@ -179,6 +184,8 @@ def check_export(
         check_count("top", top)
     elif per is not None:
         raise InputError("--per (per=) needs --top (top=), the number of rows for each value")
+    if per in (ALL, REASONS):
+        raise InputError(f"--per (per=) takes one column; the input's {per!r} is {per}_input")
     target = Destination.parse(destination)
     target.check(inputs, overwrite, keep_edited)
     return target

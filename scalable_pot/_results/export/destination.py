@@ -20,8 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scalable_pot._data.tables import Origin
-from scalable_pot._data.tables.files import File
-from scalable_pot._data.tables.sources import checksums
+from scalable_pot._data.tables.files import File, checksums
 from scalable_pot._errors import InputError, RunError
 from scalable_pot._execute.runner import Runner
 from scalable_pot._results.columns import BY_NAME

@@ -83,7 +83,8 @@ def solve_pu(
     reviewed
         Rows that people have judged: a table of ids (or row numbers) and outcomes, such as a
         filled-in export, or a list of such tables, oldest first. These rows are left out of the
-        result, and `refine` learns from their outcomes. The prior still refers to the whole table.
+        result, and `refine` learns from up to 100,000 outcomes. The prior still refers to the whole
+        table.
     columns
         Which columns of a table to use, and how to read it.
     out

@@ -11,6 +11,7 @@ from scalable_pot._learning.sampling import sample_size
 from scalable_pot._pipeline.prepare import DataSet
 from scalable_pot._pipeline.settings import Settings
 
+_MOST_VERDICTS = 100_000  # all are in the training sample, on the coordinator
 _LEAST_ROWS_MOVED = 1e-6  # a smaller mass is lost in the round-off of the rows that stay
 
 _CONDITION = (
@@ -62,6 +63,11 @@ def choose_target(data: DataSet, settings: Settings, runner: Runner) -> Target:
     if count is not None and count > rows:
         state = "unlabeled and not reviewed" if any(verdicts) else "unlabeled"
         raise InputError(f"count is {count:,}, but only {rows:,} rows are {state}")
+    if settings.refine and (judged := verdicts.confirmed + verdicts.rejected) > _MOST_VERDICTS:
+        raise InputError(
+            f"refining learns from at most {_MOST_VERDICTS:,} verdicts, not {judged:,}; empty the "
+            "outcomes of the oldest, which still leaves their rows out"
+        )
     estimate = None
     if isinstance(prior, str):
         prior = (estimate := _estimate_of_whole_table(data, runner)).prior

@@ -127,3 +127,9 @@ def test_the_prior_is_estimated_without_a_column_that_gives_the_known_away():
     estimate = estimate_prior(rows, known, columns=BY_ID)
     assert estimate.prior == solve_pu(rows, known, "auto", columns=BY_ID).prior
     assert estimate.prior == pytest.approx(0.3, abs=0.15)
+
+
+def test_more_verdicts_than_refining_can_hold_are_refused():
+    verdicts = pd.DataFrame({"row": range(100_001), "outcome": False})
+    with pytest.raises(InputError, match="at most 100,000 verdicts"):
+        solve_pu(np.resize(U, (100_100, 3)), P, count=5, refine=True, reviewed=verdicts)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from scalable_pot._data.blocking import spans_of, split, without_rows
 from scalable_pot._data.limits import check_limits
-from scalable_pot._data.matrices import BlockedArray, dense, open_matrix, stack
+from scalable_pot._data.matrices import BlockedArray, dense, open_matrix
 from scalable_pot._data.rows import Rows, read_again
 from scalable_pot._data.tables import Excerpt, Layout, Origin
 from scalable_pot._errors import InputError, is_redacted, redact
@@ -19,12 +19,13 @@ from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.locations import absolute, is_url
 from scalable_pot._types import Array, Ints
 
-_STAGE = "Reading the input again"
-
 
 @dataclass(frozen=True)
 class ArrayOrigin:
-    """It has the methods of `Origin`. Its columns go by their numbers, from 0."""
+    """It has the methods of `Origin` but for `take`, which `blocks` does as cheaply.
+
+    Its columns go by their numbers, from 0.
+    """
 
     source: Any = field(repr=False)  # a location, the caller's own array, or None if that is lost
     shape: tuple[int, int]  # without the rows that are left out
@@ -89,20 +90,7 @@ class ArrayOrigin:
 
     def check(self, runner: Runner) -> None:
         """Refuse an input that has changed or gone."""
-        runner.run(_STAGE, self._values(runner))
-
-    def take(
-        self,
-        rows: Ints,
-        names: Sequence[str],
-        runner: Runner,
-        *,
-        typed: bool = False,
-        layout: Layout | None = None,
-    ) -> Excerpt:
-        """These columns of a few rows, in the order given, and with `layout` their features."""
-        excerpts = self._values(runner).map(_excerpt, names, layout is not None)
-        return gather_excerpt(excerpts, self.block_rows, rows, runner)
+        runner.run("Reading the input again", self._values(runner))
 
     def blocks(
         self,
@@ -114,7 +102,7 @@ class ArrayOrigin:
         typed: bool = False,
         layout: Layout | None = None,
     ) -> Blocks[Excerpt]:
-        """Like `take`, for all rows."""
+        """These columns, and with `layout` the features. A block is read only when it is used."""
         values = BlockedArray(self.shape, np.dtype(float), self._spans, self._values(runner))
         return split(values, spans, runner).map(_excerpt, names, layout is not None)
 
@@ -144,24 +132,6 @@ def load_origin(fields: Mapping[str, Any]) -> Origin | ArrayOrigin | None:
     if not fields:
         return None
     return ArrayOrigin.from_fields(fields) if "array" in fields else Origin.from_fields(fields)
-
-
-def gather_excerpt(excerpts: Blocks[Excerpt], height: int, rows: Ints, runner: Runner) -> Excerpt:
-    """These rows, in the order given, of blocks of this height. No other block is read."""
-    wanted, order = np.unique(rows, return_inverse=True)
-    blocks, places = np.divmod(wanted, height)
-    used, firsts = np.unique(blocks, return_index=True)
-    chosen = excerpts.pick(used.tolist() or [0])
-    parts = runner.gather(_STAGE, chosen.map(excerpt_at, Blocks.of(np.split(places, firsts[1:]))))
-    columns, features = zip(*parts, strict=True)
-    joined = Excerpt(pa.concat_tables(columns), None if features[0] is None else stack(features))
-    return excerpt_at(joined, order)
-
-
-def excerpt_at(excerpt: Excerpt, places: Ints) -> Excerpt:
-    columns, features = excerpt
-    columns = columns.take(places) if columns.num_columns else columns
-    return Excerpt(columns, None if features is None else features[places])
 
 
 def _excerpt(values: Array, names: Sequence[str], has_features: bool) -> Excerpt:

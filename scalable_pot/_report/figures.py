@@ -1,25 +1,21 @@
 """The report's figures, as images that the page embeds."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from scalable_pot._learning.quality import Quality
 from scalable_pot._report.geometry import projection
+from scalable_pot._results.sample import Sample
+from scalable_pot._results.summary import Summary
 from scalable_pot._types import Floats, Ints
-
-if TYPE_CHECKING:
-    from scalable_pot._learning.quality import Quality
-    from scalable_pot._results.sample import Sample
-    from scalable_pot._results.summary import Summary
 
 _LABEL_COLOURS = "#9aa5b1", "#0072b2"
 _LABEL_NAMES = "other rows", "the list"

@@ -1,8 +1,6 @@
 """Where the known positives lie among the sampled rows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -10,11 +8,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
 from scalable_pot._numerics.centre import centre_of
+from scalable_pot._results.sample import Sample
+from scalable_pot._results.summary import Summary
 from scalable_pot._types import Floats, Ints
-
-if TYPE_CHECKING:
-    from scalable_pot._results.sample import Sample
-    from scalable_pot._results.summary import Summary
 
 _NEIGHBOURS = 10
 # A known positive is suspect if this share of the rows near it has label 0, or if it lies this many

@@ -250,11 +250,11 @@ def test_a_cluster_s_scratch_folder_lies_beside_the_store(client, monkeypatch):
     assert os.listdir("stores") == ["run.zarr"]
 
 
-def test_a_wide_export_comes_in_blocks_of_a_bounded_size():
+def test_a_wide_input_is_read_in_blocks_of_a_bounded_size():
     values = np.zeros((33_000, 1024), np.int8)
-    assert solve_pu(values, values[:1], count=1).export("parts/", extra=["all"]) == 33_000
+    assert solve_pu(values, values[:1], count=1).export("parts/", extra=[0]) == 33_000
     rows = [pq.read_metadata(part).num_rows for part in Path("parts").iterdir()]
-    assert max(rows) * 1024 <= 8 * BLOCK_CELLS
+    assert max(rows) * 1024 <= BLOCK_CELLS
 
 
 def three_causes(count, random):

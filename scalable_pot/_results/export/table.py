@@ -14,8 +14,9 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from scalable_pot._checks import check_count
-from scalable_pot._data.array_origin import ArrayOrigin, excerpt_at, gather_excerpt, load_origin
+from scalable_pot._data.array_origin import ArrayOrigin, load_origin
 from scalable_pot._data.blocking import block_rows, spans_of, split
+from scalable_pot._data.matrices import stack
 from scalable_pot._data.tables import Excerpt, Origin
 from scalable_pot._errors import InputError
 from scalable_pot._execute.blocks import Blocks
@@ -27,7 +28,7 @@ from scalable_pot._results.export.builder import ALL, REASONS, Builder, Explaine
 from scalable_pot._results.export.destination import Destination
 from scalable_pot._results.export.formats import is_delimited
 from scalable_pot._results.model import Model
-from scalable_pot._types import Array, Floats
+from scalable_pot._types import Array, Floats, Ints
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -236,11 +237,13 @@ class _Export:
         self._check_input()  # it may have changed while it was read
 
     def _block_rows(self, labels: Array | da.Array) -> int:
-        """A store's chunk, or fewer rows where the export is wider than that was made for."""
+        """A store's chunk, or fewer rows where the input's columns make them wide."""
         width = len(self._names)
         if self._shows_input:  # a column of vectors is as wide as its features
             width = max(width, len(self.table.field("model/names") or ()))
         most = block_rows(len(labels), max(width, 1))
+        if isinstance(self._origin, ArrayOrigin):  # whose rows are read whole
+            most = min(most, self._origin.block_rows)
         return min(int(labels.chunksize[0]), most) if isinstance(labels, da.Array) else most
 
     @cached_property
@@ -277,21 +280,31 @@ class _Export:
                 yield best.take(slice(first, first + self._at_once))
 
     def _table_of(self, slab: Slab) -> pa.Table:
-        builder, runner, layout = self.builder, self._runner, self._layout
+        builder, runner = self.builder, self._runner
         if not self._shows_input:
             return builder.table(slab)
-        if self.count <= self._at_once:
-            names, typed = self._names, self.typed
-            excerpt = self._origin.take(slab.rows, names, runner, typed=typed, layout=layout)
-        else:  # the input is parsed once for all runs, whose columns then have the same types
-            excerpt = gather_excerpt(self._excerpts, len(self._spans[0]), slab.rows, runner)
-        if layout is None or not len(slab.rows):
+        excerpt = self._excerpt_of(slab.rows)
+        if self._layout is None or not len(slab.rows):
             return builder.table(slab, excerpt)
         places = [np.array(span) for span in spans_of(len(slab.rows), _EXPLAINED_AT_ONCE)]
-        parts = runner.spread([(slab.take(at), excerpt_at(excerpt, at)) for at in places])
+        parts = runner.spread([(slab.take(at), _excerpt_at(excerpt, at)) for at in places])
         return pa.concat_tables(
             runner.gather("Explaining", parts.map(_built, runner.share(builder)))
         )
+
+    def _excerpt_of(self, rows: Ints) -> Excerpt:
+        """A long list parses a table once for all its runs, whose columns then have like types."""
+        origin, runner = self._origin, self._runner
+        if isinstance(origin, Origin) and self.count <= self._at_once:
+            return origin.take(rows, self._names, runner, typed=self.typed, layout=self._layout)
+        wanted, order = np.unique(rows, return_inverse=True)
+        blocks, places = np.divmod(wanted, len(self._spans[0]))
+        used, firsts = np.unique(blocks, return_index=True)
+        chosen = self._excerpts.pick(used.tolist() or [0])
+        parts = chosen.map(_excerpt_at, Blocks.of(np.split(places, firsts[1:])))
+        columns, features = zip(*runner.gather(_STAGE, parts), strict=True)
+        joined = Excerpt(pa.concat_tables(columns), stack(features) if self._layout else None)
+        return _excerpt_at(joined, order)
 
     def _on_the_workers(self, step: Callable[[pa.Table, int], T], gives_rows: bool) -> Iterator[T]:
         runner, numbers = self._runner, range(len(self._spans))
@@ -310,10 +323,16 @@ def _positives(slab: Slab) -> Slab:
     return slab.take(slab.positives())
 
 
+def _excerpt_at(excerpt: Excerpt, places: Ints) -> Excerpt:
+    columns, features = excerpt
+    columns = columns.take(places) if columns.num_columns else columns
+    return Excerpt(columns, None if features is None else features[places])
+
+
 def _part(slab: Slab, excerpt: Excerpt | None, only_positives: bool) -> tuple[Slab, Excerpt | None]:
     if not only_positives:
         return slab, excerpt
-    return _positives(slab), excerpt and excerpt_at(excerpt, slab.positives())
+    return _positives(slab), excerpt and _excerpt_at(excerpt, slab.positives())
 
 
 def _built(part: tuple[Slab, Excerpt | None], builder: Builder) -> pa.Table:

@@ -18,7 +18,6 @@ _CROWDED_FACTOR = 1.1  # a smaller excess is forgiven however sure, since priors
 # In standard errors. Reviewed rows tend to beat others of the same score, having been picked.
 _WORSE, _BETTER = 2.5, 3.5
 _MOST_OF_THE_RANKING = 0.5
-_BY_VERDICTS = "The precision rests on the verdicts alone."
 
 
 # What the figures would be, were the known positives and the prior trusted.
@@ -87,7 +86,7 @@ def surprise(confirmed: Bools, expected: float, variance: float) -> Contradictio
         return Contradiction("too high", f"{facts} Either {causes}. The figures are upper bounds.")
     if errors > (_WORSE if found == 1 else _BETTER):
         causes = "the prior is too low, or rejected rows are missing from the verdicts"
-        return Contradiction("too low", f"{facts} Either {causes}. {_BY_VERDICTS}")
+        return Contradiction("too low", f"{facts} Either {causes}. The verdicts set the precision.")
     return None
 
 
@@ -95,7 +94,7 @@ def used_up(confirmed: int, prior: float) -> Contradiction:
     return Contradiction(
         "too low",
         f"A prior of {_percent(prior)} leaves no positives beyond the {confirmed:,} confirmed "
-        f"rows, so it is probably too low. {_BY_VERDICTS}",
+        "rows, so it is probably too low. The figures do without it.",
     )
 
 

@@ -60,6 +60,9 @@ class Evidence:
         prior is an upper bound, of which the truth may be as little as `least_prior_ratio`.
         """
         table = _whole_table(held_out, skipped, skipped_scores)
+        found, confirmed = None, int(held_out.confirmed.sum())
+        if prior and confirmed >= prior * table.weights.sum():
+            found, prior = caveats.used_up(confirmed, prior), None
         order, weights = np.argsort(-held_out.unlabeled), held_out.positive_weights()
         curve = calibrate(table, prior)
         estimator = ListEstimator(
@@ -71,8 +74,9 @@ class Evidence:
             prior=_remaining_prior(held_out, table, prior, curve) if prior else None,
             curve=curve,
         )
-        found = _contradiction(table, prior, curve, estimator.known) if prior else None
-        direction = found.direction if found else None
+        if prior:
+            found = _contradiction(table, prior, curve, estimator.known)
+        direction = found.direction if prior and found else None
         estimator = replace(estimator, contradiction=direction)
         # Verdicts that are all alike may be half of a list, so they give an upper bound at best.
         is_mixed = _has_both_outcomes(held_out)
@@ -120,8 +124,13 @@ class Evidence:
         alike = max(alike, share)
         figures = {name: each.times(factor) for name, each in self.estimator.figures(alike).items()}
         figures["recall"] = figures["recall"].times(share / alike)
-        if precision := figures.get("precision"):  # a shorter list is more a matter of luck
-            figures["precision"] = precision.including(*share_interval(precision.value, length))
+        # That list is longer, so less a matter of luck. And a sigmoid may misjudge this one, which
+        # could be as good as the best rows.
+        best = self.estimator.figures(share)
+        chance = max(float(self.estimator.curve(scores).mean()), np.finfo(float).tiny)
+        unlucky = share_interval(chance, length)[0] / chance
+        for name, each in figures.items():
+            figures[name] = each.including(unlucky * each.low, best[name].high)
         return self._described(share, figures)
 
     def _described(self, share: float, figures: Figures) -> Quality:
@@ -222,8 +231,6 @@ def _contradiction(
     """The verdicts have the last word, since they assume least."""
     scores, confirmed, hidden = table.reviewed, table.confirmed, prior * table.weights.sum()
     if len(scores):
-        if confirmed.sum() >= hidden:
-            return caveats.used_up(int(confirmed.sum()), prior)
         expected, to_precision = float(curve(scores).mean()), hidden / len(scores)
         variance = min(variances(min(expected / to_precision, 1), to_precision, known))
         variance += sampling_variance(hidden, table.weights)

@@ -63,11 +63,11 @@ def unrepeated(table: Any, n: int) -> Ints:
 def related_rows(table: Any, n: int, ids: Array | None = None) -> Ints:
     """A number for each row, shared by the rows that must be held out together.
 
-    These are the rows of one id, and the near-copies of a labelled row. The labelled rows stand
-    below the `n` unlabeled ones. A row whose id is None has none.
+    These are the rows of one id, the near-copies of a labelled row, and the few copies of an
+    unlabeled one. The labelled rows stand below the `n` unlabeled ones. An id of None is no id.
     """
     size = table.shape[0]
-    links = [_near_copies(_sketch(table), n)]
+    links = [_near_copies(_sketch(table), n), _unlabeled_copies(row_groups(table), n)]
     if ids is not None:
         first: dict[Any, int] = {}
         owners = [row if id is None else first.setdefault(id, row) for row, id in enumerate(ids)]
@@ -75,6 +75,23 @@ def related_rows(table: Any, n: int, ids: Array | None = None) -> Ints:
     pairs = np.hstack(links)
     graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(size, size))
     return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def _unlabeled_copies(groups: Ints, n: int) -> Ints:
+    """Pairs of row numbers, in two rows: a copy of an unlabeled row, and the first of its copies.
+
+    A copy that trains as a negative lowers the row's score, so known positives would stand out.
+    They do not where most of them have such copies too. Common rows are left to `with_ties`.
+    """
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    copies = np.bincount(group[:n], minlength=len(first))[group]
+    is_natural = np.sum(copies[n:] > 1) > len(copies[n:]) / 2
+    rows = np.flatnonzero((copies > 1) & (copies < _common_copies(n)) & ~is_natural)
+    return np.array([rows, first[group[rows]]])
+
+
+def _common_copies(rows: int) -> float:
+    return min(max(_LARGE_PART * rows, 2), _MANY_COPIES)
 
 
 def _sketch(table: Any) -> Floats:
@@ -116,7 +133,7 @@ def _near_copies(points: Floats, n: int) -> Ints:
 def common_rows(groups: Ints) -> Ints:
     """One place for each row that has so many copies that no single one sways a model."""
     _, first, copies = np.unique(groups, return_index=True, return_counts=True)
-    return np.asarray(first[copies >= np.clip(_LARGE_PART * len(groups), 2, _MANY_COPIES)])
+    return np.asarray(first[copies >= _common_copies(len(groups))])
 
 
 def with_ties(

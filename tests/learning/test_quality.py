@@ -213,10 +213,16 @@ def test_verdicts_expose_a_bias_that_the_known_positives_hide():
     assert evidence.calibration(held_out.unlabeled[:200]).mean() < 0.1
 
 
-@pytest.mark.parametrize("prior", [0.03, 0.07])
-def test_verdicts_overrule_a_prior_that_is_too_low(prior):
+def test_a_prior_that_the_confirmed_rows_use_up_is_dropped():
+    held_out, _ = second_week(*draw(4000, 150, prior=0.3))
+    quality = judged(held_out, 200, 0.03)
+    assert "too low" in quality.caveat
+    assert quality.intervals == judged(held_out, 200, None).intervals
+
+
+def test_verdicts_overrule_a_prior_that_is_too_low():
     held_out, truth = second_week(*draw(4000, 150, prior=0.3))
-    quality = judged(held_out, 200, prior)
+    quality = judged(held_out, 200, 0.07)
     assert "too low" in quality.caveat
     assert holds(quality, truth)
     assert quality.precision == pytest.approx(truth[:200].mean(), abs=0.15)

@@ -40,6 +40,11 @@ def test_natural_repeats_are_no_group():
     assert len(set(related_rows(rows, N))) == len(rows)
 
 
+def test_the_few_copies_of_an_unlabeled_row_share_a_group():
+    groups = related_rows(np.vstack([np.tile(noise(500), (3, 1)), noise(60)]), 1500)
+    assert list(groups) == [*range(500)] * 3 + [*range(500, 560)]
+
+
 def test_rows_of_one_id_share_a_group():
     ids = np.array(["a", None, None, "b", "b", "a", "c"], object)
     assert list(related_rows(noise(7), 4, ids)) == [0, 1, 2, 3, 3, 0, 4]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._data.rows import Part
-from scalable_pot._solvers.exact.levels import Balanced, Guess, Level, Levels
+from scalable_pot._solvers.exact.levels import Balanced, Guess, Level, ProblemLevels
 from scalable_pot._solvers.exact.listing import WeightedRows
 from scalable_pot._solvers.exact.nearest import NearestRows
 from scalable_pot._solvers.exact.start import first_guess
@@ -62,7 +62,7 @@ class NestedCells(NamedTuple):
         return self.order[central[np.searchsorted(central, first)]], weight
 
 
-def rate_to_coarsen(levels: Levels, probe: Floats) -> float | None:
+def rate_to_coarsen(levels: ProblemLevels, probe: Floats) -> float | None:
     """The share of the rows in the smallest level that has a few for each column.
 
     None if the problem is too small to coarsen, or those rows too large for the coordinator, or if
@@ -76,7 +76,9 @@ def rate_to_coarsen(levels: Levels, probe: Floats) -> float | None:
     return rate if is_large and fits and np.isfinite(probe).all() else None
 
 
-def coarse_guess(levels: Levels, rate: float, improve: Callable[[Level, Guess], Guess]) -> Guess:
+def coarse_guess(
+    levels: ProblemLevels, rate: float, improve: Callable[[Level, Guess], Guess]
+) -> Guess:
     """Prices for the level with this share of the rows. `improve` solves one coarse problem."""
     balanced, level, rows = levels.balanced, levels.level(rate), levels.gathered(rate)
     costs, values, rng = balanced.costs, rows.part.values, np.random.default_rng(level.seed)

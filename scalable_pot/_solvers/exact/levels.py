@@ -172,7 +172,7 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Levels:
+class ProblemLevels:
     """The levels of one problem."""
 
     rows: Rows
@@ -183,11 +183,11 @@ class Levels:
     limits: SolverLimits
 
     @staticmethod
-    def of(problem: Problem, limits: SolverLimits, runner: Runner) -> "Levels":
+    def of(problem: Problem, limits: SolverLimits, runner: Runner) -> "ProblemLevels":
         rows, balanced, weights = problem.rows, Balanced.of(problem), None
         if isinstance(problem.row_weights, np.ndarray):
             weights = split(problem.row_weights / balanced.unit, rows.spans, runner)
-        return Levels(rows, weights, balanced, runner.share(balanced.costs), runner, limits)
+        return ProblemLevels(rows, weights, balanced, runner.share(balanced.costs), runner, limits)
 
     def sample_rates(self) -> Iterator[float]:
         """Each sample's share of the rows, from a few thousand rows at most upwards."""

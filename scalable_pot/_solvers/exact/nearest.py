@@ -15,7 +15,7 @@ import numpy as np
 from scalable_pot._costs import Costs
 from scalable_pot._numerics.jit import kernel
 from scalable_pot._solvers.exact.core import Box
-from scalable_pot._solvers.exact.levels import Level, Levels
+from scalable_pot._solvers.exact.levels import Level, ProblemLevels
 from scalable_pot._solvers.exact.listing import Listing, WeightedRows
 from scalable_pot._solvers.exact.step import SolverState
 from scalable_pot._types import Floats, Ints
@@ -73,10 +73,10 @@ class NearestRows(NamedTuple):
         return nearest
 
     def merge(self, other: "NearestRows") -> "NearestRows":
-        merged = NearestRows(*map(np.copy, self))
-        column, place = np.nonzero(other.cost < self.cost[:, -1:])
-        cost, row, weight = (field[column, place] for field in other)
-        _insert(*merged, np.arange(len(cost) + 1), column.astype(np.int32), cost, row, weight)
+        merged = NearestRows(self.cost.copy(), self.row.copy(), self.weight.copy())
+        column, _ = at = np.nonzero(other.cost < self.cost[:, -1:])
+        arcs = np.arange(len(column) + 1), column.astype(np.int32), other.cost[at]
+        _insert(*merged, *arcs, other.row[at], other.weight[at])
         return merged
 
     def shared_out(self, capacity: Floats) -> Floats:
@@ -107,7 +107,7 @@ class NearestRows(NamedTuple):
         return np.asarray(np.minimum(prices, highest))
 
 
-def start_short_list(levels: Levels, typical: float) -> SolverState | None:
+def start_short_list(levels: ProblemLevels, typical: float) -> SolverState | None:
     """The loop's first state on all rows, or None if samples serve better."""
     balanced, n, m = levels.balanced, len(levels.rows), len(levels.balanced.columns)
     if balanced.moved > _MOST_MOVED or balanced.moved * n > _MOST_ROWS_PER_COLUMN * m:
@@ -137,14 +137,14 @@ def start_short_list(levels: Levels, typical: float) -> SolverState | None:
     return SolverState(listings, box, sums, sums.scanned)
 
 
-def _sample_rate(levels: Levels) -> float:
+def _sample_rate(levels: ProblemLevels) -> float:
     """Enough that the ceilings let few pairs through, and more if that needs no round."""
     n, m, (least, most) = len(levels.rows), len(levels.balanced.columns), _SAMPLE_SHARES
     handy = min(least, levels.rows.nearby_rate, levels.limits.local_pairs / (n * m))
     return min(max(handy, _SAMPLE_PER_COLUMN * m / n), most)
 
 
-def _ceilings(levels: Levels) -> Floats | None:
+def _ceilings(levels: ProblemLevels) -> Floats | None:
     """None if many positives are so bunched that they need rows far beyond their nearest."""
     rate, level = _sample_rate(levels), levels.level()
     capacity, mass = _demand(level)

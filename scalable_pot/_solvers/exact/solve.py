@@ -26,7 +26,7 @@ from scalable_pot._solvers.exact.answer import (
     score_step,
 )
 from scalable_pot._solvers.exact.coarse import coarse_guess, rate_to_coarsen
-from scalable_pot._solvers.exact.levels import Guess, Level, Levels, SolverLimits
+from scalable_pot._solvers.exact.levels import Guess, Level, ProblemLevels, SolverLimits
 from scalable_pot._solvers.exact.nearest import start_short_list
 from scalable_pot._solvers.exact.start import WarmStart, first_guess, probe_costs, typical_cost
 from scalable_pot._solvers.exact.step import SolverState, Tolerance
@@ -128,7 +128,7 @@ def _solve_by_levels(
     problem: Problem, options: Exact, runner: Runner, start: WarmStart | None, limits: SolverLimits
 ) -> Optimum:
     """Find good prices cheaply, then step on all rows until a plan is certified."""
-    levels, history = Levels.of(problem, limits, runner), History()
+    levels, history = ProblemLevels.of(problem, limits, runner), History()
     probe = probe_costs(levels)
     tolerance = Tolerance(options.tol, typical_cost(probe))
     state = None if start else start_short_list(levels, tolerance.typical)
@@ -162,13 +162,21 @@ class _SolvedSample(NamedTuple):
 
 
 def _climb(
-    levels: Levels, probe: Floats, start: WarmStart | None, tolerance: Tolerance, history: History
+    levels: ProblemLevels,
+    probe: Floats,
+    start: WarmStart | None,
+    tolerance: Tolerance,
+    history: History,
 ) -> Guess:
     """Prices for all rows: from coarse problems or a few rows, then from ever larger samples."""
     n, runner, rates = len(levels.rows), levels.runner, list(levels.sample_rates())
+
+    def improve(level: Level, guess: Guess) -> Guess:
+        return _estimate(level, guess, tolerance)[0]
+
     rate = None if start else rate_to_coarsen(levels, probe)
     if rate is not None:
-        work = partial(coarse_guess, levels, rate, lambda *given: _estimate(*given, tolerance)[0])
+        work = partial(coarse_guess, levels, rate, improve)
         guess, known_rows = runner.remember("coarse", work, Guess), rate * n / 2
     else:
         guess = first_guess(probe, levels.balanced, levels.rows.seed)

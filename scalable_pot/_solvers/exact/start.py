@@ -7,7 +7,7 @@ import numpy as np
 from scalable_pot._data.blocking import BLOCK_CELLS
 from scalable_pot._solvers.exact.arcs import Arcs
 from scalable_pot._solvers.exact.flow import solve_flow
-from scalable_pot._solvers.exact.levels import Balanced, Guess, Levels
+from scalable_pot._solvers.exact.levels import Balanced, Guess, ProblemLevels
 from scalable_pot._types import Floats
 
 _ROWS, _COLUMNS = 256, 96
@@ -29,7 +29,7 @@ class WarmStart(NamedTuple):
         return Guess(prices, share * cold.windows, share * cold.radius), rows
 
 
-def probe_costs(levels: Levels) -> Floats:
+def probe_costs(levels: ProblemLevels) -> Floats:
     """All the costs of a few random rows."""
     size = int(np.clip(BLOCK_CELLS // len(levels.balanced.columns), 8, _ROWS))
     return levels.balanced.costs.dense(levels.rows.sample(size, levels.runner).values)

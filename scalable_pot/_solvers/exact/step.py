@@ -138,7 +138,9 @@ def _follow(level: Level, state: SolverState, move: Move) -> tuple[Guess, Solver
     guess, growth = move.guess(distance), _LEAST_GROWTH
     if move.slack > 0.9 * state.slack > 0:  # a longer move did not help, so it may have far to go
         growth = min(state.growth**2, _MOST_GROWTH)
-    if move.slack:
+    if 0 < move.slack <= _LITTLE_SLACK * level.rows and not state.slack:
+        radius = np.maximum(radius, 2 * distance)  # probably a few columns that lacked arcs
+    elif move.slack:
         farthest = np.abs(move.prices - state.box.prices).max()
         radius = np.maximum(radius, min(growth * farthest, _WIDEST) * np.sign(radius))
     else:

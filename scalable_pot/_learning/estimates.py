@@ -19,6 +19,7 @@ from scalable_pot._types import Floats
 
 _TINY = np.finfo(float).tiny  # keeps a flat curve from dividing by zero
 _SHORT_BY_ROUND_OFF = 1 - 1e-12
+_CLEAR_LIFT = 1.5
 _CURVE_ERROR = 0.05  # in precision: what a sigmoid's shape is off by, however many the positives
 # In log-odds: by how much reviewed rows differ from others of the same score, having been picked.
 # It is more where the known positives are atypical, since they then distort the scores.
@@ -114,7 +115,9 @@ class ListEstimator:
             # A short list is no less precise than a longer one, whose count says more. Only a
             # count far below that refutes it, since the very best rows hold few by luck.
             longer = share_interval(self._counted(prior), trials)[0] * share / prior
-            if share < prior and low < longer < 2 * high:
+            # Without a prior, that length was fitted to these positives, which flatters noise.
+            is_clear = self.prior or longer > _CLEAR_LIFT * share
+            if is_clear and share < prior and low < longer < 2 * high:
                 low = longer
         return recall.including(low, high).times(1, most), min(of_count, of_curve)
 

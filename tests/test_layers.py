@@ -1,4 +1,5 @@
 import ast
+from collections import Counter
 from pathlib import Path
 
 import scalable_pot
@@ -20,3 +21,10 @@ def test_imports_point_one_way():
                     upward.append(f"{path.relative_to(PACKAGE)} imports {node.module}")
     # The one exception: a result draws itself in a notebook, and loads the report only then.
     assert upward == ["_results/result.py imports scalable_pot._report"]
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py"))
+    classes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    names = Counter(each.name.lstrip("_") for each in classes)
+    assert [name for name, count in names.items() if count > 1] == []

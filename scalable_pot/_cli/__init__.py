@@ -7,13 +7,13 @@ import click
 
 from scalable_pot._cli.benchmark import benchmark
 from scalable_pot._cli.label import costs, demo, label
-from scalable_pot._cli.program import Program
+from scalable_pot._cli.program import Commands
 from scalable_pot._cli.stored import export, predict, report
 from scalable_pot._version import __version__
 
 
 @click.group(
-    cls=Program,
+    cls=Commands,
     commands=[demo, label, costs, predict, export, report, benchmark],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

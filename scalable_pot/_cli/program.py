@@ -18,7 +18,7 @@ log = logging.getLogger("scalable_pot")
 _FAILED, _BAD_INPUT, _SIGNALLED = 1, 2, 128
 
 
-class Program(click.Group):
+class Commands(click.Group):
     """A group whose commands end any expected failure with one line and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:

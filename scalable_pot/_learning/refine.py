@@ -79,8 +79,8 @@ def refine_scores(
         _score, Blocks.of(rows.spans), runner.share(refiner), seen, features.scaling
     )
     # A resumed run may fit another model, say after an upgrade, and must not mix the two.
-    saved = runner.saved(scored, f"refined-{digest(held_out.unlabeled)}", _Scored)
-    return Refinement(runner.run("Refining", saved).map(_Scored.unwrap), refiner, held_out, shares)
+    saved = runner.saved(scored, f"refined-{digest(held_out.unlabeled)}", _Refined)
+    return Refinement(runner.run("Refining", saved).map(_Refined.unwrap), refiner, held_out, shares)
 
 
 def load_scorer(**fields: Any) -> Refiner:
@@ -117,17 +117,17 @@ class _Seen(NamedTuple):
     scores: Floats
 
 
-class _Scored(NamedTuple):
+class _Refined(NamedTuple):
     scores: Floats
 
     def unwrap(self) -> Floats:
         return self.scores
 
 
-def _score(values: Array, span: range, refiner: Refiner, seen: _Seen, scaling: Scaling) -> _Scored:
+def _score(values: Array, span: range, refiner: Refiner, seen: _Seen, scaling: Scaling) -> _Refined:
     own = slice(*seen.rows.searchsorted([span.start, span.stop]))
     places, scores = seen.rows[own] - span.start, np.empty(len(span))
     scores[places] = seen.scores[own]
     if len(unseen := np.delete(np.arange(len(span)), places)):
         scores[unseen] = refiner(scaling(values[unseen]))
-    return _Scored(scores)
+    return _Refined(scores)

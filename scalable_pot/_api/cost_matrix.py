@@ -23,9 +23,8 @@ from scalable_pot._data.blocking import block_rows, spans_of
 from scalable_pot._data.rows import Rows
 from scalable_pot._data.scaling import SCALES
 from scalable_pot._data.tables import Columns
-from scalable_pot._errors import InputError
+from scalable_pot._errors import InputError, log
 from scalable_pot._execute.blocks import Blocks
-from scalable_pot._execute.progress import log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._job import Location, start_job
 from scalable_pot._pipeline.prepare import DataSet, Inputs, prepare_features

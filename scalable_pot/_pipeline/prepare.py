@@ -271,6 +271,7 @@ def without_giveaways(
         rows=len(rows),
         prior=data.verdicts.remaining_prior(prior, len(rows)) if isinstance(prior, float) else None,
         count=count,
+        reviewed=data.reviewed.values if data.reviewed else None,
         total=lambda counts: runner.fold("Checking columns", rows.values.map(counts)),
     )
     if not found:

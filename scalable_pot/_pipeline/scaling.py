@@ -16,7 +16,7 @@ from scalable_pot._data.scaling import (
     rank_scaling,
 )
 from scalable_pot._data.tables import Layout
-from scalable_pot._execute.progress import log
+from scalable_pot._errors import log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._types import Array
 

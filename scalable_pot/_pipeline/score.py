@@ -53,7 +53,7 @@ def score_by_learning(
 ) -> Ranking:
     """The rows above the transport's `cut` are the likely ones, of which learners see more."""
     assert data.features is not None
-    reviewed, layout = data.reviewed, data.table.layout
+    reviewed, layout, estimate = data.reviewed, data.table.layout, target.estimate
     names, owners = layout.origins(data.rows.width)
     scores, scorer, held_out, importances = refine_scores(
         data.rows,
@@ -78,6 +78,7 @@ def score_by_learning(
         target.prior,
         skipped=data.verdicts.skipped,
         skipped_scores=skipped_scores,
+        least_prior_ratio=estimate.interval[0] / estimate.prior if estimate else 1.0,
         left_out=data.dropped_columns,
         importances={column_title(names, at): importances[at] for at in used},
     )

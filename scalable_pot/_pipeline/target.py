@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from scalable_pot._checks import warn_caller
-from scalable_pot._errors import InputError
-from scalable_pot._execute.progress import log
+from scalable_pot._errors import InputError, log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._learning.cover import MAX_COVER_ROWS
 from scalable_pot._learning.sampling import sample_size

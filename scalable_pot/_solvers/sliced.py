@@ -16,7 +16,7 @@ import numpy as np
 from scalable_pot._checks import check_count
 from scalable_pot._costs import embedding
 from scalable_pot._data.scaling import Scaling
-from scalable_pot._execute.progress import log
+from scalable_pot._errors import log
 from scalable_pot._execute.runner import Runner
 from scalable_pot._numerics.centre import centre_of
 from scalable_pot._numerics.jit import kernel

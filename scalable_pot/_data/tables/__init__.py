@@ -5,6 +5,9 @@
 `vectors`. In `staging`, the workers turn cells into pieces of numbers, which a `layout` encodes
 block by block. `read` puts these steps together for one table, and `pair` for both inputs of a run.
 `ids` and `verdicts` find rows by name, and an `origin` leads from them back to the input.
+
+A column's *position* is where it stands in one part's header. A feature's *place* is where it
+stands among the staged features, which is the same for all parts and for both tables of a run.
 """
 
 from scalable_pot._data.tables.ids import locate, warn_of_unknown

@@ -26,6 +26,7 @@ _SPARE_COLUMNS = 100  # beside the features
 _NUMBER = re.compile(
     r"(?i)[-+(\u2212]?[$€£¥₹]? ?(?:-?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?|inf)[%€]?\)?|true|false"
 )
+_RULE = re.compile(r" *-[-+ ]+")  # with which the shells of databases underline a header
 _KEY_NAMES = "key", "no", "nr", "number", "#"
 
 
@@ -61,9 +62,12 @@ def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
     if not records:
         return None
     place, is_named = _find_start(records, origin, options)
-    if not (rows := records[place + is_named :]):
+    start = place + is_named
+    if is_named and records[start:] and all(map(_RULE.fullmatch, records[start].cells)):
+        start += 1
+    if not (rows := records[start:]):
         return None
-    skip = records[place + is_named - 1].last_line if place + is_named else 0
+    skip = records[start - 1].last_line if start else 0
     names = [cell.strip() for cell in records[place].cells] if is_named else []
     aligned = names and _aligned(names, rows, text, options)
     if is_named and len(aligned) != (width := _usual_width(rows)):

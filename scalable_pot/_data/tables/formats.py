@@ -227,9 +227,11 @@ def _sample_cells(source: Source, request: Request, places: set[int]) -> dict[in
             wanted -= min(max(map(len, batch.values())), wanted)
         if not wanted:
             break
-    if not wanted and (empty := {at for at in places if all(map(_is_empty, samples[at]))}):
-        work_on = partial(_first_values, request=request, places=empty)
-        found = ChainMap(*source.map("Sampling the table", work_on))  # The earliest part counts.
+    for numbers in () if wanted else source.waves(source.runner.threads):
+        if not (empty := {at for at in places if all(map(_is_empty, samples[at]))}):
+            break
+        search = partial(_first_values, request=request, places=empty)
+        found = ChainMap(*source.map("Sampling the table", search, numbers))  # The first counts.
         samples |= {place: [*samples[place], cells] for place, cells in found.items()}
     return samples
 

@@ -84,7 +84,7 @@ class Tally:
         return None
 
 
-class Levels:
+class LevelReader:
     """Reads one column of categories. Case and padding do not count.
 
     Another spelling of a known level counts as that level: "t" as "yes" and, in a later table,
@@ -145,7 +145,7 @@ class Levels:
 
 def first_levels(text: pa.Array, form: Format) -> tuple[str, ...]:
     """The commonest levels in a sample of the first table, with one name for yes and for no."""
-    levels = Levels(form, is_typed=form.is_literal, is_later=False, is_categorical=False)
+    levels = LevelReader(form, is_typed=form.is_literal, is_later=False, is_categorical=False)
     counts = Counter[str]()
     for one in text.drop_null().value_counts().to_pylist():
         counts[levels.name_of(one["values"])] += one["counts"]

@@ -23,13 +23,12 @@ from scalable_pot._data.tables.staging import (
     read_scratch,
     write_scratch,
 )
-from scalable_pot._errors import InputError, redact
+from scalable_pot._errors import InputError, is_redacted, redact
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
 from scalable_pot._stores.folder import Folder
 from scalable_pot._types import Array, Ints
 
-_HIDDEN = "***"  # What `redact` leaves of a secret.
 _STORED_LISTS = "columns", "on_request", "feature_columns", "part_rows", "decimals", "codes"
 _STAGE = "Reading the input again"
 # Text that a number can replace: no leading zero or plus, as codes have, and no digit too many.
@@ -47,7 +46,7 @@ class Excerpt(NamedTuple):
     features: Array | None  # Encoded, and not scaled. None unless a layout was given.
 
 
-class _Cutting(NamedTuple):
+class _Chunk(NamedTuple):
     """The chosen rows of one batch."""
 
     content: pa.Table | str  # The table, or the file that holds it.
@@ -175,7 +174,7 @@ class Origin:
             if self.checksum_of and source.map(_STAGE, self.checksum_of) != self.checksums:
                 raise _changed("the Dask frame")
             return
-        if any(_HIDDEN in file.url for file in self.files):
+        if any(is_redacted(file.url) for file in self.files):
             raise InputError(
                 f"{self.name} cannot be read again, as a store keeps no URL's password or query; "
                 "export from the result that the run returned, or run on a URL without them"
@@ -205,10 +204,10 @@ class Origin:
         wanted, order = np.unique(self.numbering.in_data(rows), return_inverse=True)
         wanted = wanted if len(wanted) else np.zeros(1, np.int64)  # for the columns' types
         numbers = np.unique(np.searchsorted(reader.starts, wanted, "right") - 1).tolist()
-        parts = source.map(_STAGE, partial(reader.cut, listed=wanted, keeps_listed=True), numbers)
-        cuttings = [cutting for part in parts for cutting in part]
-        schema = _common_schema(cuttings)
-        table = pa.concat_tables(reader.load(cutting.content, schema) for cutting in cuttings)
+        parts = source.map(_STAGE, partial(reader.read, listed=wanted, keeps_listed=True), numbers)
+        chunks = [chunk for part in parts for chunk in part]
+        schema = _common_schema(chunks)
+        table = pa.concat_tables(reader.load(chunk.content, schema) for chunk in chunks)
         return reader.excerpt(table.take(order))
 
     def blocks(
@@ -223,16 +222,16 @@ class Origin:
     ) -> Blocks[Excerpt]:
         """Like `take`, for all rows. They go by way of files, as text can only be read in order."""
         source, reader = self._open(runner, names, typed, layout)
-        work = partial(reader.cut, listed=self.numbering.removed, keeps_listed=False)
+        work = partial(reader.read, listed=self.numbering.removed, keeps_listed=False)
         if not source.is_in_memory:
             Folder.at(folder := workdir()).create()
             work = partial(work, prefix=f"{folder}/columns-{uuid.uuid4().hex}")
-        cuttings = [cutting for part in source.map(_STAGE, work) for cutting in part]
-        contents = [cutting.content for cutting in cuttings]
+        chunks = [chunk for part in source.map(_STAGE, work) for chunk in part]
+        contents = [chunk.content for chunk in chunks]
         stored = runner.spread(contents) if source.is_in_memory else Blocks.of(contents)
-        tables = stored.map(reader.load, _common_schema(cuttings))
+        tables = stored.map(reader.load, _common_schema(chunks))
 
-        starts = np.cumsum([0, *(cutting.rows for cutting in cuttings)])
+        starts = np.cumsum([0, *(chunk.rows for chunk in chunks)])
         firsts = starts.searchsorted([span.start for span in spans], "right") - 1
         groups = map(range, firsts, starts.searchsorted([span.stop for span in spans]))
         spanned = tables.regrouped(groups).map(_slice, Blocks.of(spans), Blocks.of(starts[firsts]))
@@ -280,19 +279,19 @@ class _ExcerptReader:
     starts: Sequence[int]  # The first row of each part, and the end of the last.
     decimals: Sequence[str | None]  # The mark of each part, which a few rows may not show.
 
-    def cut(
+    def read(
         self,
         part: TablePart,
         number: int,
         listed: Ints,
         keeps_listed: bool,
         prefix: str | None = None,
-    ) -> list[_Cutting]:
-        cuttings: list[_Cutting] = []
+    ) -> list[_Chunk]:
+        chunks: list[_Chunk] = []
         for table in self._tables(part, number, listed, keeps_listed):
-            content = _save(table, f"{prefix}-{number}-{len(cuttings)}") if prefix else table
-            cuttings.append(_Cutting(content, len(table), self._narrowest(table)))
-        return cuttings
+            content = _save(table, f"{prefix}-{number}-{len(chunks)}") if prefix else table
+            chunks.append(_Chunk(content, len(table), self._narrowest(table)))
+        return chunks
 
     def _tables(
         self, part: TablePart, number: int, listed: Ints, keeps_listed: bool
@@ -362,10 +361,10 @@ class _ExcerptReader:
         return Excerpt(columns, self.layout.encode(values.reshape(-1, len(self.request.formats))))
 
 
-def _common_schema(cuttings: Sequence[_Cutting]) -> pa.Schema:
-    """For each column a type that holds the values of all cuttings; text, if there is no other."""
+def _common_schema(chunks: Sequence[_Chunk]) -> pa.Schema:
+    """For each column a type that holds the values of all chunks; text, if there is no other."""
     fields = []
-    for alike in zip(*dict.fromkeys(cutting.schema for cutting in cuttings), strict=True):
+    for alike in zip(*dict.fromkeys(chunk.schema for chunk in chunks), strict=True):
         schemas = [pa.schema([one]) for one in alike]
         try:
             (common,) = pa.unify_schemas(schemas, promote_options="permissive")

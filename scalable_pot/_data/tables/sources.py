@@ -25,7 +25,10 @@ from scalable_pot._execute.threads import in_this_process
 T = TypeVar("T")
 Work = Callable[[TablePart, int], T]  # is given a part and its number
 
-TEXT_READERS = {"CSV": DelimitedPart, "JSON Lines": JsonPart}
+TEXT_READERS: dict[str, type[DelimitedPart | JsonPart]] = {
+    "CSV": DelimitedPart,
+    "JSON Lines": JsonPart,
+}
 
 
 def is_table(source: object) -> bool:

@@ -23,7 +23,7 @@ from scalable_pot._data.limits import MAX_POSITIVES
 from scalable_pot._data.matrices import BlockedArray
 from scalable_pot._data.tables.dates import read_seconds
 from scalable_pot._data.tables.ids import as_objects, read_ids
-from scalable_pot._data.tables.levels import Levels, Tally
+from scalable_pot._data.tables.levels import LevelReader, Tally
 from scalable_pot._data.tables.numerals import Numerals, without_unit
 from scalable_pot._data.tables.part import (
     BadCellError,
@@ -62,7 +62,7 @@ class CellReader:
         self._header, self._roles, self._request = header, roles, request
         self._formats = {at: request.formats[place] for at, place in roles.places.items()}
         self._levels = {
-            at: Levels(
+            at: LevelReader(
                 form,
                 is_typed=header.delimiter is None,
                 is_later=request.is_later,
@@ -262,13 +262,13 @@ class Stager:
             return self._read(part, write)
         name = f"{self.name}-{self.checksums[number]:08x}"
         # The run's own checkpoint cannot serve: it is named after the rows that are staged here.
-        saved = Checkpoint(self.folder).blocks(name, _Record)
+        saved = Checkpoint(self.folder).blocks(name, _SavedPart)
         with suppress(RunError):
             if saved.has(number) and (staged := saved.load(number).restore()):
                 return staged  # type: ignore[no-any-return]
         staged = self._read(part, write)
         if not staged.faults:
-            saved.save(_Record(json.dumps(asdict(staged)).encode()), number)
+            saved.save(_SavedPart(json.dumps(asdict(staged)).encode()), number)
         return staged
 
     def checksum(self, part: TablePart, _: int) -> int:
@@ -290,6 +290,7 @@ class Stager:
         }
 
     def _read(self, part: TablePart, keep: Callable[[str, Array], Any]) -> Staged:
+        """`keep` takes a name and an array, and returns what is to stand for the array."""
         if (header := part.header()) is None:
             return Staged()
         roles = select(header, self.request)
@@ -326,7 +327,7 @@ class Stager:
         )
 
 
-class _Record(NamedTuple):
+class _SavedPart(NamedTuple):
     """A staged part as JSON."""
 
     text: bytes

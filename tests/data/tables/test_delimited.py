@@ -286,3 +286,10 @@ def test_a_repeated_header_of_numbers_is_no_row(read, saved, index):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)))
     table = read(saved(2 * frame.to_csv(index=index)))
     np.testing.assert_array_equal(table.features, np.vstack([frame, frame]))
+
+
+@pytest.mark.parametrize(
+    "text", ["plan,area\n----,----\np,q\nq,p\n", " plan | area\n------+-----\n p | q\n q | p\n"]
+)
+def test_a_rule_under_the_header_is_no_row(read, saved, text):
+    assert read(saved(text)).features.tolist() == [[1, 0, 0, 1], [0, 1, 1, 0]]

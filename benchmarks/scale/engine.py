@@ -14,7 +14,7 @@ import zarr
 from benchmarks import harness
 from benchmarks.scale.bench import MILLION, Bench
 from scalable_pot import open_result
-from scalable_pot._benchmark.measure import Figures, Round, measure
+from scalable_pot._benchmark.measure import Figures, TimedRound, measure
 
 CPU = "coordinator and scheduler CPU seconds"
 SHARE_NOTE = "A worker's share of a pass is its tasks over the number of workers, rounded up."
@@ -74,7 +74,7 @@ def sixteen(bench: Bench) -> None:
     bench.add("A million rows on many workers", row, run, targets, SHARE_NOTE)
 
 
-def most_shares(one: Round, workers: int) -> float:
+def most_shares(one: TimedRound, workers: int) -> float:
     tasks = Counter(span.worker for span in one.spans if span.name == one.stage)
     return max(tasks.values()) / math.ceil(tasks.total() / workers) if tasks else 0.0
 

@@ -34,7 +34,7 @@ class Span(NamedTuple):
     name: str
 
 
-class Round(NamedTuple):
+class TimedRound(NamedTuple):
     """One graph sent to the scheduler, with any tasks that later took over blocks from it."""
 
     stage: str
@@ -46,7 +46,7 @@ class Round(NamedTuple):
 class Activity:
     seconds: float = math.nan
     cpu_seconds: float = math.nan  # of the coordinator and the scheduler together
-    rounds: list[Round] = field(default_factory=list)
+    rounds: list[TimedRound] = field(default_factory=list)
 
     @property
     def spans(self) -> list[Span]:
@@ -156,10 +156,10 @@ def record_activity(client: Client) -> Iterator[Activity]:
 class _TaskLog(SchedulerPlugin):
     def __init__(self, client: str) -> None:
         self.name = f"scalable-pot-benchmark-{uuid.uuid4().hex}"
-        self.rounds: list[Round] = []
+        self.rounds: list[TimedRound] = []
         self._client = client
         self._name_of_last: str | None = None
-        self._round_of: dict[Key, Round] = {}
+        self._round_of: dict[Key, TimedRound] = {}
 
     def update_graph(
         self, scheduler: Scheduler, *, client: str, tasks: list[Key], **_: Any
@@ -169,7 +169,7 @@ class _TaskLog(SchedulerPlugin):
             # A stage's name has a capital, so it sorts before those of the tasks that serve it.
             name = min((str(key[0] if isinstance(key, tuple) else key) for key in new), default="")
             if name != self._name_of_last:
-                self.rounds.append(Round(key_split(name), time.time(), []))
+                self.rounds.append(TimedRound(key_split(name), time.time(), []))
             self._name_of_last = name
             self._round_of.update(dict.fromkeys(new, self.rounds[-1]))
 
@@ -186,7 +186,7 @@ class _TaskLog(SchedulerPlugin):
             scheduler.remove_plugin(self.name)
 
 
-def _take_rounds(name: str, dask_scheduler: Scheduler) -> list[Round]:
+def _take_rounds(name: str, dask_scheduler: Scheduler) -> list[TimedRound]:
     log = dask_scheduler.plugins[name]
     assert isinstance(log, _TaskLog)
     dask_scheduler.remove_plugin(name)

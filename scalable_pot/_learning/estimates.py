@@ -66,7 +66,7 @@ class ListEstimator:
 
     @cached_property
     def rows(self) -> int:
-        return round(self.weights.sum())
+        return round(float(self.weights.sum()))
 
     def figures(self, share: float, cut: float | None = None) -> Figures:
         """Those of the best `share` of the rows. Their `cut` defaults to that of the sample."""
@@ -170,7 +170,7 @@ class ListEstimator:
 
     def _sums(self, values: Floats) -> Floats:
         """The sums of a value over the best 0, 1, 2... sampled rows, per row of the table."""
-        return np.append(0, np.cumsum(self.weights * values)) / self.weights.sum()
+        return np.append(0, np.cumsum(self.weights * values / self.weights.sum()))
 
     def _up_to(self, share: float, sums: Floats) -> float:
         return float(np.interp(share, self._shares, sums))
@@ -193,8 +193,8 @@ class ListEstimator:
         turn, lift = 2 * np.linalg.cholesky(covariance).T
         curves = np.array([0 * turn, turn, -turn, lift, -lift]) + self.verdict_curve
         # An upper bound must not count on the curve to keep falling below the reviewed rows.
-        is_bound = self.contradiction == "too high"
-        scores = self.scores.clip(self.low_reviewed) if is_bound else self.scores
+        least = self.low_reviewed if self.contradiction == "too high" else None
+        scores = self.scores if least is None else self.scores.clip(least)
         return [self._sums(Calibration(*curve)(scores)) for curve in curves]
 
     @cached_property

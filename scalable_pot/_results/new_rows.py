@@ -22,7 +22,7 @@ from scalable_pot._data.matrices import (
 )
 from scalable_pot._data.tables import Columns, Layout, Table, is_table, read_table
 from scalable_pot._data.tables.selection import name_key
-from scalable_pot._errors import InputError, log
+from scalable_pot._errors import InputError, causes_redacted, log
 from scalable_pot._execute.blas import one_blas_thread
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.runner import Runner
@@ -67,6 +67,7 @@ def read_new_rows(
     return replace(table, features=matrix)
 
 
+@causes_redacted()
 def apply_model(model: Model, source: Any, output: Output) -> Array | da.Array:
     """One value for each row of `source`. Lazy where the rows are."""
     if hasattr(source, "to_delayed") and is_table(source):  # a Dask frame

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import scale
 from benchmarks.scale import engine, projection
-from scalable_pot._benchmark.measure import Activity, Figures, Round, Span
+from scalable_pot._benchmark.measure import Activity, Figures, Span, TimedRound
 from scalable_pot._benchmark.resources import Peaks
 
 
@@ -21,8 +21,8 @@ def test_every_section_runs_and_leaves_no_store(tmp_path):
 def test_the_model_recovers_its_terms_and_shares_only_the_parallel_one():
     def run(n):
         spans = [Span(0, 0.03 * n, worker, "Scan") for worker in "ab"]
-        alone = Round("Finish", 0, [Span(50, 51, "a", "Finish")])
-        activity = Activity(5 + n**0.5 + 0.03 * n, 0, [Round("Scan", 0, spans), alone])
+        alone = TimedRound("Finish", 0, [Span(50, 51, "a", "Finish")])
+        activity = Activity(5 + n**0.5 + 0.03 * n, 0, [TimedRound("Scan", 0, spans), alone])
         return Figures(activity, Peaks(), None)
 
     terms = projection.fit([100, 300], [run(100), run(300)]).terms(900, workers=6)
@@ -31,4 +31,4 @@ def test_the_model_recovers_its_terms_and_shares_only_the_parallel_one():
 
 def test_a_worker_with_most_of_a_pass_has_several_shares():
     spans = [Span(0, 1, worker, "Scan") for worker in "aaaaaabc"] + [Span(1, 2, "b", "fold")]
-    assert engine.most_shares(Round("Scan", 0, spans), workers=4) == 3
+    assert engine.most_shares(TimedRound("Scan", 0, spans), workers=4) == 3

@@ -1,6 +1,7 @@
 import errno
 import itertools
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -190,3 +191,23 @@ def test_workers_write_the_same_table(store, client):
         export_store(store(ids=IDS), destination, top=top, client=client)
     assert list(pd.read_parquet("l.parquet").id) == IDS[:0:-1]
     assert list(pd.read_parquet("parts").id) == IDS
+
+
+@pytest.mark.parametrize(
+    ("text", "is_replaced"),
+    [
+        ("id,label,score,match\n007,1,2.5,a\n8,0,1.5,\n", True),
+        ("id,label,score\n007,0,2.5\n8,1,1.5\n", False),
+        ("id,label,score\n007,yes,2.5\n8,0,1.5\n", False),
+        ("id,label,score,called\n007,1,2.5,\n8,0,1.5,no\n", False),
+        ("id,label,score\n007,1,2.5,yes\n8,0,1.5,no\n", False),
+        ("id;label;score\n007;1;2,5\n8;0;1,5\n", False),
+    ],
+)
+def test_text_without_a_checksum_is_replaced_if_it_holds_only_a_ranking(
+    tmp_path, text, is_replaced
+):
+    (path := tmp_path / "labels.csv").write_text(text)
+    with suppress(InputError):
+        solve_pu([[0.1], [5.0]], [[0.0]], count=1).export(path)
+    assert (path.read_text() != text) == is_replaced

@@ -35,7 +35,7 @@ _QUIET_SECONDS = 3.0  # without a departure, after which a wave of them counts a
 _MOST_BLAMED = 3  # times that Dask may blame one task for the death of its workers
 
 
-class _Report(NamedTuple):
+class _TaskReport(NamedTuple):
     """A task's latest report."""
 
     worker: str
@@ -55,7 +55,7 @@ _lock = threading.Lock()
 
 # On the coordinator. A client has one handler per topic, which all runs in this process share.
 _subscribed: WeakSet[Client] = WeakSet()
-_listeners: dict[str, dict[Key, _Report]] = {}
+_listeners: dict[str, dict[Key, _TaskReport]] = {}
 
 
 class _Fetch(NamedTuple):
@@ -111,7 +111,7 @@ class Supervisor:
         values = internals.in_background(self._client, partial(self._client.gather, roots))
         self._fetches.append(_Fetch(roots, values))
 
-    def _note_progress(self, reports: dict[Key, _Report]) -> None:
+    def _note_progress(self, reports: dict[Key, _TaskReport]) -> None:
         before = sum(self._done.values())
         for key, latest in reports.copy().items():
             self._done[key] = max(self._done.get(key, 0), latest.blocks_done)
@@ -152,7 +152,7 @@ class Supervisor:
         self._dispatcher.ask(partial(internals.retry, self._client, failed))
         self._fetch(roots)
 
-    def _use_idle_threads(self, reports: dict[Key, _Report]) -> None:
+    def _use_idle_threads(self, reports: dict[Key, _TaskReport]) -> None:
         """Have the tasks with the most time to go hand blocks back, for new tasks to do."""
         now = time.monotonic()
         long = {
@@ -242,7 +242,7 @@ def _advance(position: _Position) -> int | None:
 
 
 @contextmanager
-def _listening(client: Client, listener: str) -> Iterator[dict[Key, _Report]]:
+def _listening(client: Client, listener: str) -> Iterator[dict[Key, _TaskReport]]:
     """Yields a dictionary that has, at any time, the latest report of each of its tasks."""
     if client not in _subscribed:
         client.subscribe_topic(_TOPIC, _record)
@@ -257,4 +257,4 @@ def _listening(client: Client, listener: str) -> Iterator[dict[Key, _Report]]:
 def _record(event: tuple[float, tuple[str, str, int, str, int, float]]) -> None:
     _, (listener, name, index, worker, done, seconds_left) = event
     if (reports := _listeners.get(listener)) is not None:
-        reports[name, index] = _Report(worker, done, time.monotonic() + seconds_left)
+        reports[name, index] = _TaskReport(worker, done, time.monotonic() + seconds_left)

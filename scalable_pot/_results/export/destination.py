@@ -13,9 +13,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain
+from math import inf
 from typing import IO, Any, Protocol, TypeVar
 
 import google_crc32c
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -33,7 +35,7 @@ T = TypeVar("T")
 _PART = re.compile(r"labels-\d+\.parquet")
 _UNFINISHED = "labels-unfinished.parquet"
 _WARNING = b"An export to this folder was cut short, so parts are missing. Export again.\n"
-_EDITED = "is an export that has been filled in, edited or copied, which --reviewed can read"
+_EDITED = "is an export that has been filled in or edited, which --reviewed can read"
 _WRITER = b"written_by"
 _UNREADABLE = pa.ArrowInvalid, gzip.BadGzipFile, zlib.error, EOFError
 
@@ -122,9 +124,10 @@ class Destination:
             file.seek(0)
             if suffix == formats.PARQUET:
                 is_untouched = was_export and _has_its_shape(pq.read_metadata(file))
+            elif (written := folder.attached(name)) is not None:
+                is_untouched = written == _checksum(file)
             else:
-                written = folder.attached(name)
-                is_untouched = written is not None and written == _checksum(file)
+                is_untouched = was_export and _holds_only_a_ranking(file, suffix)
         if is_untouched:
             return
         if was_export and keep_edited:
@@ -205,6 +208,31 @@ def _has_its_shape(footer: Any) -> bool:
 
 def _checksum(file: IO[bytes]) -> int:
     return reduce(google_crc32c.extend, iter(partial(file.read, 2**22), b""), 0)
+
+
+def _holds_only_a_ranking(file: IO[bytes], suffix: str) -> bool:
+    """For text without a checksum, such as a copy or an export of version 0.2.
+
+    Nobody has filled it in if it has no columns but ours, and its labels still follow its scores.
+    """
+    import pandas as pd  # it is slow to import
+
+    compression, lowest_one, highest_zero = "gzip" if suffix.endswith(".gz") else None, inf, -inf
+    types = {"label": np.int8, "score": np.float64}
+    options = {"sep": "\t" if ".tsv" in suffix else ",", "dtype": types, "chunksize": 2**20}
+    try:
+        for part in pd.read_csv(file, compression=compression, **options):
+            # pandas makes an index of cells that have no heading.
+            is_ours = isinstance(part.index, pd.RangeIndex) and set(part.columns[1:]) <= set(
+                BY_NAME
+            )
+            if not (is_ours and part["label"].isin([0, 1]).all()):
+                return False
+            lowest_one = part["score"][part["label"] == 1].to_numpy().min(initial=lowest_one)
+            highest_zero = part["score"][part["label"] == 0].to_numpy().max(initial=highest_zero)
+    except (ValueError, KeyError, OverflowError, *_UNREADABLE):
+        return False
+    return bool(lowest_one >= highest_zero)
 
 
 def _has_our_headings(file: IO[bytes], suffix: str) -> bool:

@@ -42,7 +42,7 @@ def test_shell_examples_use_flags_that_exist():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [*PAGES, *(ROOT / "docs" / "deployment").glob("*.md")]:
+    for page in [*PAGES, ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*/*.md")]:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 

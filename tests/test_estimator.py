@@ -68,8 +68,16 @@ def test_a_count_takes_the_place_of_the_default_prior(table):
     assert_array_equal(model.labels_, truth)
     assert model.prior_ is None
     assert not hasattr(model, "predict_proba")
-    with pytest.raises(InputError, match="not both"):
-        model.set_params(prior=0.25).fit(X, y)
+    model.set_params(prior=0.25).fit(X, y)
+    assert (model.prior_, model.result_.labels.sum()) == (0.25, 40)
+    assert model.predict_proba(X).shape == (len(X), 2)
+
+
+def test_a_frame_in_which_one_column_drowns_the_others_is_scaled(table):
+    X, y, truth = table
+    frame = pd.DataFrame(X).add_prefix("x").assign(income=np.arange(len(X)) * 7919 % 1000 * 1e3)
+    assert_array_equal(PUTransportClassifier(count=40).fit(frame, y).labels_, truth)
+    assert (PUTransportClassifier(count=40, scale="none").fit(frame, y).labels_ != truth).any()
 
 
 def test_a_mixed_frame_gives_probabilities_and_importances_by_name(table):

@@ -20,9 +20,9 @@ ROWS, COLUMNS, KNOWN, PRIOR = 2_000_000, 16, 200, 0.2
 
 def make_inputs() -> np.ndarray:
     """Every fifth row is positive, and lies a little to one side. Returns the known positives."""
-    rows = da.random.default_rng(0).standard_normal((ROWS, COLUMNS), "f4", chunks=(2**16, -1))
+    rows = da.random.default_rng(0).normal(size=(ROWS, COLUMNS), chunks=(2**16, -1))
     is_positive = da.arange(ROWS, chunks=2**16) % 5 == 0
-    (rows + is_positive[:, None].astype("f4")).to_zarr("rows.zarr")
+    (rows + is_positive[:, None]).astype(np.float32).to_zarr("rows.zarr")
     known = np.random.default_rng(1).normal(1, 1, (KNOWN, COLUMNS))
     np.save("known.npy", known)
     return known

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import dask.array as da
+import dask.config
 import numpy as np
 import pytest
 import scipy.sparse
@@ -39,7 +40,8 @@ def test_any_matrix_of_the_users_is_solved_as_the_lp_solves_it(kind, tmp_path):
         source = zarr.create_array(
             tmp_path, data=costs, chunks=(50, 4), fill_value=0, zarr_format=int(kind[-1])
         )
-    result, weights = solve_pu_from_costs(source, 0.3, noise=0.1), pu_weights(200, 9, 0.3, 0.1)
+    with dask.config.set({"scalable-pot.allow-absent-chunks": True}):
+        result, weights = solve_pu_from_costs(source, 0.3, noise=0.1), pu_weights(200, 9, 0.3, 0.1)
     assert result.cost == pytest.approx(lp_cost(costs, *weights, 0.3), rel=1e-6)
     assert_feasible(result.plan(), *weights, 0.3)
 

@@ -63,8 +63,9 @@ def test_a_worker_of_another_version_is_refused_even_if_late(bed, label, out, se
     bed.staff(1)
     command = bed.start(*label, out, after=("Reading", 1), action=bed.signal(signal.SIGSTOP))
     bed.acted()
-    outdated = bed.add_worker(setup)
+    (fit,), outdated = list(bed.workers), bed.add_worker(setup)
     try:
+        bed.kill_workers(fit)  # or the run might end before it has met the other
         command.send(signal.SIGCONT)
         command.fails(1, words)
     finally:

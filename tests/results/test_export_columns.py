@@ -216,7 +216,7 @@ def test_an_export_that_was_filled_in_is_theirs(edit, extra):
 def test_a_line_deleted_by_an_editor_shows_wherever_the_export_lies(folder):
     result, place = run(), Folder.at(folder)
     for _ in range(2):
-        result.export(f"{folder}/l.csv", top=20)
+        result.export(f"{folder}/l.csv", top=20, extra=["all"])
     theirs = b"".join(place.read_bytes("l.csv").splitlines(keepends=True)[:-1])
     place.write_bytes("l.csv", theirs)  # a new file under the old name
     with pytest.raises(InputError, match="filled in"):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalable_pot._data.blocking import spans_of, split
-from scalable_pot._data.matrices import BlockedArray, dense
+from scalable_pot._data.matrices import BlockedArray, dense, is_sparse
 from scalable_pot._data.tables.dates import DAY
 from scalable_pot._data.tables.levels import TALLIED_LEVELS, Tally, level_codes
 from scalable_pot._data.tables.part import Format, rows_per_piece
@@ -118,7 +118,7 @@ class Layout:
         A category gives places in its levels, and one past the last for any other level.
         """
         if not self.encodings:
-            for place, values in zip(places, dense(features[:, places]).T, strict=True):
+            for place, values in zip(places, _dense_columns(features, places).T, strict=True):
                 yield self._with_gaps(values, place)
             return
         for place in places:
@@ -202,6 +202,16 @@ class Layout:
     def _owners(self) -> Ints:
         widths = [encoding.extra_width for encoding in self.encodings]
         return np.concatenate([self._valued, np.repeat(np.arange(len(widths)), widths)])
+
+
+def _dense_columns(features: Any, places: Ints) -> Array:
+    """`places` ascend. SciPy's indexing would take memory for each column of a sparse input."""
+    if not is_sparse(features):
+        return dense(features[:, places])
+    entries, columns = features.tocoo(), np.zeros((features.shape[0], len(places)))
+    wanted = np.isin(entries.col, places, kind="sort")
+    columns[entries.row[wanted], places.searchsorted(entries.col[wanted])] = entries.data[wanted]
+    return columns
 
 
 def column_name(feature: str) -> str:

@@ -38,7 +38,7 @@ class Dispatcher:
         self._id = uuid.uuid4().hex
         self._futures: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
         self._request_for_a_worker: Future[Any] | None = None
-        self._homes: set[str] = set()  # the workers that tasks have been placed on
+        self._homes: set[str] = set()  # the workers that may have been given tasks
         self._usable: set[str] = set()  # as of the last `watch`
         self._alone_since: float | None = None
         self.note_progress()
@@ -101,6 +101,7 @@ class Dispatcher:
             self._wait_for_a_worker()
             return
         self._alone_since = None
+        self._homes |= usable  # one that has joined may have stolen tasks
         if not self._homes - usable:
             return
         unwell = [*self.roster.paused, *self.roster.silent]

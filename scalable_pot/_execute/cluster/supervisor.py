@@ -137,7 +137,7 @@ class Supervisor:
         So wait until workers stop leaving, and blame only a task that then goes on killing them.
         """
         victims = self._victims[error.task]
-        victims.add(error.last_worker.address)
+        victims.add(error.last_worker.server_id)  # a restarted worker may keep its address
         if len(victims) >= _MOST_BLAMED:
             raise RunError(
                 f"workers keep dying on one task of '{self._pass.stage}'; their logs say why. "

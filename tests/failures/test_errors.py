@@ -2,10 +2,12 @@
 
 import signal
 import threading
+import time
 
 import pytest
 
 from scalable_pot import InputError, open_result
+from scalable_pot._execute.cluster.workers import POLL_SECONDS
 from tests.failures.testbed import downgrade, other_zarr, uninstall, until
 
 
@@ -63,9 +65,9 @@ def test_a_worker_of_another_version_is_refused_even_if_late(bed, label, out, se
     bed.staff(1)
     command = bed.start(*label, out, after=("Reading", 1), action=bed.signal(signal.SIGSTOP))
     bed.acted()
-    (fit,), outdated = list(bed.workers), bed.add_worker(setup)
+    outdated = bed.add_worker(setup)
     try:
-        bed.kill_workers(fit)  # or the run might end before it has met the other
+        time.sleep(2 * POLL_SECONDS)  # or the run might end before it next looks at the workers
         command.send(signal.SIGCONT)
         command.fails(1, words)
     finally:

@@ -1,5 +1,7 @@
 """The one module that uses private parts of Dask, each because no public one does the job."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
@@ -19,7 +21,7 @@ def as_task_objects(graph: Mapping[Any, Any]) -> dict[Any, Any]:
     return dict(convert_legacy_graph(dict(graph)))
 
 
-def in_background(client: "Client", call: Callable[[], Any]) -> Future[Any]:
+def in_background(client: Client, call: Callable[[], Any]) -> Future[Any]:
     """Start a call of the client without waiting, since its methods have no time-out.
 
     On the client's own event loop they return at once, with something to await.
@@ -32,26 +34,26 @@ def in_background(client: "Client", call: Callable[[], Any]) -> Future[Any]:
     return asyncio.run_coroutine_threadsafe(awaited(), loop.asyncio_loop)
 
 
-async def describe_workers(client: "Client") -> dict[str, dict[str, Any]]:
+async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
     """As in `Client.scheduler_info`, which on the event loop gives only a stale copy."""
     scheduler: Any = client.scheduler
     return dict((await scheduler.identity())["workers"])
 
 
-async def retry(client: "Client", keys: Sequence[Any]) -> None:
+async def retry(client: Client, keys: Sequence[Any]) -> None:
     """As `Client.retry`, which fails where the task at fault has no future of its own."""
     scheduler: Any = client.scheduler
     await scheduler.retry(keys=list(keys), client=client.id)
 
 
-def is_cancelled(worker: "Worker", key: Any) -> bool:
+def is_cancelled(worker: Worker, key: Any) -> bool:
     """Dask cannot stop a running task, and does not tell it that its result is unwanted."""
     task = worker.state.tasks.get(key)
     return task is None or task.state == "cancelled"
 
 
 def move_tasks(
-    run: str, usable: Sequence[str], leaving: Collection[str], dask_scheduler: "Scheduler"
+    run: str, usable: Sequence[str], leaving: Collection[str], dask_scheduler: Scheduler
 ) -> None:
     """On the scheduler: give a run's tasks new workers, where theirs are gone or are to be left.
 

@@ -1,5 +1,7 @@
 """Places a run's tasks on the usable workers, and ends a run that those keep waiting too long."""
 
+from __future__ import annotations
+
 import threading
 import time
 import uuid

@@ -4,6 +4,8 @@ A long task reports its progress. When threads are idle, the tasks with the most
 asked to stop early, and new tasks take the blocks that they hand back.
 """
 
+from __future__ import annotations
+
 import math
 import threading
 import time

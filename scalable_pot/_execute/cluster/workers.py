@@ -4,6 +4,8 @@ A worker is fit if it has our versions, sees our files and has enough memory. An
 run. A fit one is usable unless its memory limit has paused it, or it has stopped answering.
 """
 
+from __future__ import annotations
+
 import ctypes
 import math
 import os

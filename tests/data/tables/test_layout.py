@@ -69,7 +69,7 @@ def test_hive_key_is_a_feature_if_it_is_named_or_was_one(read, tmp_path):
         )
 
 
-@pytest.mark.parametrize("dtype", [str, float, object])
+@pytest.mark.parametrize("dtype", ["string", float, object])  # in pandas 2, str would write "nan"
 def test_columns_that_are_all_empty_in_a_later_table(read, saved, dtype):
     first = read(FRAME.assign(at="2024-01-31"))
     later = pd.DataFrame({"id": [1, 2], **dict.fromkeys(first.layout.names, np.nan)}).astype(dtype)

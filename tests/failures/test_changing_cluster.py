@@ -150,7 +150,7 @@ def test_a_task_that_kills_every_worker_ends_the_run_before_it_has_killed_all(be
     fatal = Blocks.of([0]).map(lambda _: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(RunError, match="keep dying on one task of 'Dying'"):
         runner.run("Dying", fatal)
-    assert len(bed.scheduler.workers) == 2
+    assert len(bed.scheduler.workers) in (1, 2)  # six die, and now and then a seventh
 
 
 def test_a_run_whose_workers_are_all_paused_ends_and_names_memory(bed, guest, runner, tmp_path):

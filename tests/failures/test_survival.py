@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import zarr
 
 from scalable_pot import InputError, open_result
+from scalable_pot._execute.cluster.workers import POLL_SECONDS
 from tests.failures.testbed import BLOCKS
 
 OPTIONS = {
@@ -68,6 +70,7 @@ def test_a_worker_joins_late(bed, run, out):
     )
     bed.acted()
     latecomer = bed.add_worker()
+    time.sleep(2 * POLL_SECONDS)  # or the run might end before it next looks at the workers
     command.send(signal.SIGCONT)
     command.succeeds()
     assert bed.trigger.by_worker[latecomer] > 0

@@ -40,10 +40,13 @@ async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
     return dict((await scheduler.identity())["workers"])
 
 
-async def retry(client: Client, keys: Sequence[Any]) -> None:
-    """As `Client.retry`, which fails where the task at fault has no future of its own."""
+async def retry(client: Client, futures: Sequence[Any]) -> None:
+    """Retry those that failed. `Client.retry` raises if the task at fault has no future."""
+    failed = [future.key for future in futures if future.status == "error"]
+    for key in failed:
+        client.futures[key].retry()  # or it shows its old error until the scheduler's news arrives
     scheduler: Any = client.scheduler
-    await scheduler.retry(keys=list(keys), client=client.id)
+    await scheduler.retry(keys=failed, client=client.id)
 
 
 def is_cancelled(worker: Worker, key: Any) -> bool:

@@ -1,5 +1,6 @@
 """A pass while workers join, die, pause and freeze. These also hold Dask's private parts to use."""
 
+import asyncio
 import os
 import signal
 import threading
@@ -16,7 +17,8 @@ from scalable_pot._benchmark.measure import record_activity
 from scalable_pot._execute.blocks import Blocks
 from scalable_pot._execute.cluster import ClusterRunner
 from tests.clusters import local_client
-from tests.failures.testbed import until
+from tests.failures.testbed import TIMEOUT, until
+from tests.scripted import Script, ScriptedProgress
 
 IMPATIENT = {"scalable-pot.wait": 2, "scalable-pot.check-seconds": 2}
 
@@ -145,12 +147,38 @@ def test_a_wave_of_deaths_is_not_blamed_on_a_task(bed, runner, tmp_path):
         assert runner.fold("Waiting", Blocks.of(range(40)).map(work)) == 40
 
 
-def test_a_task_that_kills_every_worker_ends_the_run_before_it_has_killed_all(bed, runner):
+def test_a_task_that_kills_every_worker_ends_the_run_before_it_has_killed_all(bed, guest, runner):
+    """News of tasks comes late, so the reply to a retry overtakes the news that it has begun."""
+
+    async def write_late(*arguments, **options):
+        await asyncio.sleep(0.2)
+        return await write(*arguments, **options)
+
+    news = bed.scheduler.client_comms[guest.id].comm
+    write, news.write = news.write, write_late
     bed.staff(8)
     fatal = Blocks.of([0]).map(lambda _: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(RunError, match="keep dying on one task of 'Dying'"):
         runner.run("Dying", fatal)
-    assert len(bed.scheduler.workers) in (1, 2)  # six die, and now and then a seventh
+    until(lambda: not any(state.processing for state in list(bed.scheduler.workers.values())))
+    assert len(bed.scheduler.workers) == 2
+
+
+def test_a_worker_that_keeps_dying_and_restarting_on_one_port_ends_the_run(bed, runner, tmp_path):
+    def kill_six():
+        bed.kill_workers()
+        for _ in range(5):
+            until(lambda: not bed.scheduler.workers)
+            log.unlink()
+            bed.add_worker(port=port)
+            until(log.exists)
+            bed.kill_workers()
+
+    bed.staff(1)
+    (address,) = bed.scheduler.workers
+    log, port = tmp_path / "log", int(address.rpartition(":")[2])
+    with meanwhile(log.exists, kill_six), pytest.raises(RunError, match="keep dying on one task"):
+        runner.run("Visiting", Blocks.of([0]).map(visit, log, TIMEOUT))
 
 
 def test_a_run_whose_workers_are_all_paused_ends_and_names_memory(bed, guest, runner, tmp_path):
@@ -181,6 +209,31 @@ def test_the_others_take_the_tasks_of_a_worker_that_is(trouble, bed, guest, runn
         assert runner.fold("Visiting", Blocks.of(range(2)).map(work)) == 1
     assert Counter(thread.split("-")[0] for _, thread in visits(log)) == {str(max(bed.workers)): 2}
     assert trouble == "frozen" or other.result() == -1
+
+
+def test_a_task_is_taken_back_from_a_worker_that_joins_steals_it_and_pauses(
+    bed, guest, runner, tmp_path
+):
+    def work(block):
+        visit(block, log, 0)
+        if os.getpid() != first:
+            time.sleep(TIMEOUT)
+        elif len(visits(log)) > 1:  # keep the other tasks queued, for the thief
+            until(paused.exists)
+        return os.getpid()
+
+    def join_steal_and_pause():
+        thief = bed.add_worker()
+        until(lambda: runner.threads == 2 and len(visits(log)) == 3)
+        guest.run(pause, workers=[bed.scheduler.aliases[thief]])
+        paused.touch()
+
+    bed.staff(1)
+    (first,), log, paused = bed.workers, tmp_path / "log", tmp_path / "paused"
+    runner.progress = ScriptedProgress(script := Script())
+    script.call(join_steal_and_pause, at="Visiting", block=1)
+    with dask.config.set(IMPATIENT | {"scalable-pot.wait": 60}):
+        assert runner.gather("Visiting", Blocks.of(range(4)).map(work)) == [first] * 4
 
 
 def test_a_frozen_worker_that_holds_blocks_is_given_up_on(bed, runner):

@@ -88,10 +88,10 @@ class Bed:
         self.scheduler.add_plugin(self.trigger)
         self.workers, self.commands = {}, []
 
-    def add_worker(self, setup=None, threads=1):
+    def add_worker(self, setup=None, threads=1, port=0):
         """Returns its process id, which is also its name."""
         process = _processes.Process(
-            target=_work, args=(self.scheduler.address, self.folder, setup, threads)
+            target=_work, args=(self.scheduler.address, self.folder, setup, threads, port)
         )
         process.start()
         self.workers[process.pid] = process
@@ -157,10 +157,11 @@ def uninstall():
         sys.modules[name] = None
 
 
-def _work(address, folder, setup, threads):
+def _work(address, folder, setup, threads, port):
     async def serve():
         options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "4GB"}
-        async with Worker(address, name=os.getpid(), nthreads=threads, **options) as worker:
+        worker = Worker(address, name=os.getpid(), nthreads=threads, port=port, **options)
+        async with worker:
             await worker.finished()
 
     os.chdir(folder)

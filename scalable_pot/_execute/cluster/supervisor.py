@@ -150,8 +150,7 @@ class Supervisor:
             self._dispatcher.watch()
             if time.monotonic() - self._dispatcher.roster.last_departure > _QUIET_SECONDS:
                 break
-        failed = [root.key for root in roots if root.status == "error"]
-        self._dispatcher.ask(partial(internals.retry, self._client, failed))
+        self._dispatcher.ask(partial(internals.retry, self._client, roots))
         self._fetch(roots)
 
     def _use_idle_threads(self, reports: dict[Key, _TaskReport]) -> None:

@@ -41,8 +41,8 @@ async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
 
 
 async def retry(client: Client, futures: Sequence[Any]) -> None:
-    """Retry those that failed. `Client.retry` raises if the task at fault has no future."""
-    failed = [future.key for future in futures if future.status == "error"]
+    """As `Client.retry`, which fails where the task at fault has no future of its own."""
+    failed = [future.key for future in futures]
     for key in failed:
         client.futures[key].retry()  # or it shows its old error until the scheduler's news arrives
     scheduler: Any = client.scheduler

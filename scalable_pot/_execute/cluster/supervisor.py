@@ -60,13 +60,6 @@ _subscribed: WeakSet[Client] = WeakSet()
 _listeners: dict[str, dict[Key, _TaskReport]] = {}
 
 
-class _Fetch(NamedTuple):
-    """The roots of one round, on their way to the coordinator."""
-
-    roots: list[Future[Any]]
-    values: futures.Future[list[list[Subtree]]]
-
-
 class Supervisor:
     def __init__(self, work: Pass, dispatcher: Dispatcher) -> None:
         self._pass, self._dispatcher, self._client = work, dispatcher, dispatcher.client
@@ -75,7 +68,7 @@ class Supervisor:
         self._done: dict[Key, int] = {}
         self._tasks_under: dict[Any, list[Key]] = {}  # each root
         self._kept: dict[Key, Future[Any]] = {}
-        self._fetches: list[_Fetch] = []
+        self._fetches: dict[Future[Any], futures.Future[list[Subtree]]] = {}  # of each root
         self._results: list[list[Subtree]] = []
         self._victims: dict[Any, set[str]] = defaultdict(set)  # of each task that Dask blames
 
@@ -84,7 +77,7 @@ class Supervisor:
         with _listening(self._client, self._id) as reports:
             self._submit(runs, self._dispatcher.deal(len(runs)))
             while self._fetches:
-                futures.wait([self._fetches[0].values], POLL_SECONDS)
+                futures.wait(self._fetches.values(), POLL_SECONDS, futures.FIRST_EXCEPTION)
                 self._note_progress(reports)
                 show(min(sum(self._done.values()), self._pass.blocks))
                 self._collect()
@@ -107,33 +100,36 @@ class Supervisor:
         self._runs |= round.runs
         self._tasks_under |= round.roots
         self._kept |= zip(kept, submitted, strict=False)
-        self._fetch(submitted[len(kept) :])
+        for root in submitted[len(kept) :]:
+            self._fetch(root)
 
-    def _fetch(self, roots: list[Future[Any]]) -> None:
-        values = internals.in_background(self._client, partial(self._client.gather, roots))
-        self._fetches.append(_Fetch(roots, values))
+    def _fetch(self, root: Future[Any]) -> None:
+        """Each on its own, so that it travels while other tasks still run."""
+        gather = partial(self._client.gather, root)
+        self._fetches[root] = internals.in_background(self._client, gather)
 
     def _note_progress(self, reports: dict[Key, _TaskReport]) -> None:
         before = sum(self._done.values())
         for key, latest in reports.copy().items():
             self._done[key] = max(self._done.get(key, 0), latest.blocks_done)
-        for root in (root for fetch in self._fetches for root in fetch.roots):
+        for root in self._fetches:
             if root.status == "finished":
                 self._done |= {key: len(self._runs[key]) for key in self._tasks_under[root.key]}
         if sum(self._done.values()) > before:
             self._dispatcher.note_progress()
 
     def _collect(self) -> None:
-        for fetch in [fetch for fetch in self._fetches if fetch.values.done()]:
-            self._fetches.remove(fetch)
-            if fetch.values.exception():
+        for root, fetch in [each for each in self._fetches.items() if each[1].done()]:
+            if fetch.exception():
                 self._dispatcher.roster.update()  # an unfit worker would explain the failure
             try:
-                self._results += fetch.values.result()
+                self._results.append(fetch.result())
             except KilledWorker as error:
-                self._retry(fetch.roots, error)
+                self._retry(error)
+                return
+            del self._fetches[root]
 
-    def _retry(self, roots: list[Future[Any]], error: KilledWorker) -> None:
+    def _retry(self, error: KilledWorker) -> None:
         """Dask blames a task once a few of its workers have died, as they also do when a node goes.
 
         So wait until workers stop leaving, and blame only a task that then goes on killing them.
@@ -150,8 +146,10 @@ class Supervisor:
             self._dispatcher.watch()
             if time.monotonic() - self._dispatcher.roster.last_departure > _QUIET_SECONDS:
                 break
-        self._dispatcher.ask(partial(internals.retry, self._client, roots))
-        self._fetch(roots)
+        failed = [root for root in self._fetches if root.status == "error"]
+        self._dispatcher.ask(partial(internals.retry, self._client, failed))
+        for root in failed:
+            self._fetch(root)
 
     def _use_idle_threads(self, reports: dict[Key, _TaskReport]) -> None:
         """Have the tasks with the most time to go hand blocks back, for new tasks to do."""

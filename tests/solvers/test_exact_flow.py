@@ -39,10 +39,13 @@ def lp_cost_with_slack(arcs, weight, capacity, radius):
 def test_flow_and_prices_both_reach_the_lp_optimum(seed):
     arcs, weight, capacity, radius = random_problem(seed)
     windows = np.sign(radius) * 10.0 ** (seed % 5 - 3)
-    prices, flow, slack = solve_flow(arcs, weight, capacity, radius, windows, seed)
+    prices, row, arc, used, slack = solve_flow(arcs, weight, capacity, radius, windows, seed)
+    flow = np.bincount(arc, used, len(arcs.cost))
     optimum = pytest.approx(lp_cost_with_slack(arcs, weight, capacity, radius), abs=1e-7)
 
-    assert flow.min() >= 0
+    assert (used > 0).all()
+    assert (np.diff(arc) > 0).all()
+    np.testing.assert_array_equal(row, np.searchsorted(arcs.start, arc, "right") - 1)
     np.testing.assert_allclose(np.add.reduceat(flow, arcs.start[:-1]), weight, atol=1e-12)
     missed = np.abs(np.bincount(arcs.column, flow, len(capacity)) - capacity)
     assert slack == pytest.approx(missed[:-1].sum(), abs=1e-10)

@@ -66,10 +66,14 @@ def test_coarse_problems_lead_to_the_optimum(seed):
     assert ("coarse" in check(block, costs, matrix, p, q, mass, limits=SMALL_CELLS)) == is_complete
 
 
-@pytest.mark.parametrize(("m", "prior"), [(60, 0.01), (500, 0.6)], ids=["short list", "coarse"])
-def test_the_answer_is_the_same_on_any_runner(m, prior, runner):
-    draw = draws.mixture(3_000, m, 5)
-    with dask.config.set({"scalable-pot.block-rows": 700}):
+@pytest.mark.parametrize(
+    ("n", "m", "prior"),
+    [(3_000, 60, 0.01), (3_000, 500, 0.6), (12_000, 2_100, 0.6)],
+    ids=["short list", "coarse", "balanced loads"],
+)
+def test_the_answer_is_the_same_on_any_runner(n, m, prior, runner):
+    draw = draws.mixture(n, m, 5)
+    with dask.config.set({"scalable-pot.block-rows": n // 4 - 50}):
         given = draw.unlabeled.round(1), draw.positives.round(1), prior
         result, expected = (
             solved_pu(*given, runner=each, limits=SolverLimits(local_pairs=0))

@@ -27,13 +27,12 @@ class Arcs(NamedTuple):
         """Each row's first arc of least reduced cost, and that cost, or else -1 and `ceiling`."""
         return _cheapest(self.start, self.column, self.cost, prices, ceiling)
 
-    def of_rows(self, rows: Ints) -> tuple["Arcs", Ints]:
-        """The arcs of some rows, in the given order, and where they were."""
-        first = self.start[rows]
-        size = self.start[rows + 1] - first
-        start = starts(size)
-        taken = np.repeat(first - start[:-1], size) + np.arange(start[-1])
-        return Arcs(start, self.column[taken], self.cost[taken]), taken
+    def of_rows(self, rows: Ints) -> "Arcs":
+        """The arcs of some rows, in the given order."""
+        start = starts(self.size[rows])
+        some = Arcs(start, np.empty(start[-1], np.int32), np.empty(start[-1]))
+        _copy_rows(self.start[rows], self.column, self.cost, *some)
+        return some
 
     def union(self, rows: Ints, new: "Arcs", m: int) -> "Arcs":
         """Give the sorted `rows` the `new` arcs that they lack, last."""
@@ -60,6 +59,16 @@ def _cheapest(
             least = here if here < least else least
         arc[i], reduced[i] = best, least
     return arc, reduced
+
+
+@kernel
+def _copy_rows(
+    first: Ints, column: Ints, cost: Floats, new_start: Ints, new_column: Ints, new_cost: Floats
+) -> None:
+    for i in range(len(first)):
+        offset = first[i] - new_start[i]
+        for a in range(new_start[i], new_start[i + 1]):
+            new_column[a], new_cost[a] = column[a + offset], cost[a + offset]
 
 
 @kernel

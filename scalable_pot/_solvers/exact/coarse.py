@@ -11,8 +11,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from scalable_pot._costs import Costs
 from scalable_pot._data.rows import Part
+from scalable_pot._execute.blocks import Blocks
 from scalable_pot._solvers.exact.levels import Balanced, Guess, Level, ProblemLevels
 from scalable_pot._solvers.exact.listing import WeightedRows
 from scalable_pot._solvers.exact.nearest import NearestRows
@@ -21,11 +24,12 @@ from scalable_pot._types import Floats, Ints
 
 _LANDMARKS = 8  # points of the other side, whose costs place a point
 _HALVINGS = 2  # of each cell, from one problem to the next
-_ROWS_PER_COLUMN = 2
+_FEWEST_ROWS, _MOST_ROWS = 2, 4  # for each column
 _MOST_VALUES = 2**25  # of the rows that the coordinator takes
 _PROBED = 256  # rows
 _RIVALS = 5  # coarse rows that a window takes in
 _RADIUS = 2.0  # of the box, in windows of its own and usual ones
+_FEW_TRIPS, _COLUMNS_PER_TASK = 4, 2048
 _TINY = 1e-300
 
 
@@ -40,16 +44,9 @@ class NestedCells(NamedTuple):
     def of(costs: Floats, weight: Floats) -> "NestedCells":
         """From each point's costs to a few of the other side. Only their differences matter."""
         costs = np.nan_to_num(costs, posinf=0.0)
-        points, order = costs - costs.mean(axis=1, keepdims=True), np.arange(len(costs))
-        for depth in range(len(order).bit_length() - 2):
-            first, cell = _runs(len(order), depth)
-            low = np.minimum.reduceat(points, first)
-            extent = np.maximum.reduceat(points, first) - low
-            axis = extent.argmax(axis=1)[cell]
-            along = points[np.arange(len(cell)), axis] - low[cell, axis]
-            moved = np.argsort(2 * cell + along / extent[cell, axis].clip(_TINY), kind="stable")
-            points, order = points[moved], order[moved]
-        return NestedCells(order, points, weight[order])
+        points = costs - costs.mean(axis=1, keepdims=True)
+        order = KDTree(points, leafsize=2).indices
+        return NestedCells(order, points[order], weight[order])
 
     def coarsened(self, halvings: int) -> tuple[Ints, Floats]:
         """For cells of about 2 ** halvings points: each one's most central, and its weight."""
@@ -69,7 +66,7 @@ def rate_to_coarsen(levels: ProblemLevels, probe: Floats) -> float | None:
     pairs are forbidden, since one member then says little about its cell.
     """
     n, m = len(levels.rows), len(levels.balanced.columns)
-    ample = [rate for rate in levels.sample_rates() if rate * n >= _ROWS_PER_COLUMN * m]
+    ample = [rate for rate in levels.sample_rates() if rate * n >= _FEWEST_ROWS * m]
     rate = min(ample, default=1.0)
     is_large = min(rate * n / 2, m) >= 2**_HALVINGS * levels.limits.coarse_cells
     fits = rate * n * max(levels.rows.cells, _LANDMARKS) <= _MOST_VALUES
@@ -80,7 +77,8 @@ def coarse_guess(
     levels: ProblemLevels, rate: float, improve: Callable[[Level, Guess], Guess]
 ) -> Guess:
     """Prices for the level with this share of the rows. `improve` solves one coarse problem."""
-    balanced, level, rows = levels.balanced, levels.level(rate), levels.gathered(rate)
+    balanced, level = levels.balanced, levels.level(rate)
+    rows = levels.gathered(min(rate, _MOST_ROWS * len(balanced.columns) / len(levels.rows)))
     costs, values, rng = balanced.costs, rows.part.values, np.random.default_rng(level.seed)
     n, m = len(rows.part.index), len(costs)
     of_rows = costs.take(rng.integers(m, size=_LANDMARKS)).dense(values)
@@ -99,19 +97,21 @@ def coarse_guess(
             probe = some.part.values[rng.permutation(len(row))[:_PROBED]]
             guess = first_guess(coarse.costs.dense(probe), coarse, level.seed)
         else:
-            guess = _refined(*solved, coarse)
+            guess = _refined(*solved, coarse, level)
         solved = some, coarse, improve(level.local(some, coarse), guess)
     assert solved is not None
-    return _refined(*solved, balanced)
+    return _refined(*solved, balanced, level)
 
 
-def _refined(rows: WeightedRows, coarse: Balanced, guess: Guess, fine: Balanced) -> Guess:
+def _refined(
+    rows: WeightedRows, coarse: Balanced, guess: Guess, fine: Balanced, level: Level
+) -> Guess:
     """Price each finer column so that it just attracts one of the coarse rows (the c-transform)."""
     margins = coarse.costs.margins(rows.part.values, guess.prices[:-1])
     margins = margins.clip(margins.min(where=np.isfinite(margins), initial=0.0))
     # Where all rows move, prices are raised until staying is never a close call.
     lift = np.ptp(margins) - margins.min() if fine.moves_all else 0.0
-    nearest = NearestRows.of_rows(rows, fine.costs, _RIVALS, (margins + lift).clip(0)).cost
+    nearest = _nearest_costs(rows, (margins + lift).clip(0), fine.costs, level)
     highest = guess.prices[:-1].max() + lift
     prices = np.where(np.isinf(nearest[:, 0]), highest, nearest[:, 0])
     windows = (nearest.max(axis=1, where=np.isfinite(nearest), initial=-np.inf) - prices).clip(0)
@@ -121,7 +121,23 @@ def _refined(rows: WeightedRows, coarse: Balanced, guess: Guess, fine: Balanced)
     return Guess.of(prices, windows, radius, guess.noise)
 
 
+def _nearest_costs(rows: WeightedRows, own: Floats, costs: Costs, level: Level) -> Floats:
+    """For each column, its few lowest costs with each row's `own` added."""
+    m, runner = len(costs), level.runner
+    if len(own) * m <= _FEW_TRIPS * level.limits.local_pairs:
+        return _of_columns(np.arange(m), rows, own, costs)
+    parts = Blocks.of(np.array_split(np.arange(m), -(-m // _COLUMNS_PER_TASK)))
+    nearest = parts.map(_of_columns, *map(runner.share, (rows, own, costs)))
+    return np.concatenate(runner.gather("Scanning", nearest))
+
+
+def _of_columns(columns: Ints, rows: WeightedRows, own: Floats, costs: Costs) -> Floats:
+    return NearestRows.of_rows(rows, costs.take(columns), _RIVALS, own).cost
+
+
 def _runs(count: int, depth: int) -> tuple[Ints, Ints]:
-    """Where each of 2 ** depth even runs starts, and the run of each place."""
-    edges = np.arange(2**depth + 1) * count >> depth
+    """Where each cell at this depth of the tree starts, and the cell of each place."""
+    edges = np.array([0, count])
+    for _ in range(depth):
+        edges = np.insert(edges, np.arange(1, len(edges)), (edges[:-1] + edges[1:]) // 2)
     return edges[:-1], np.repeat(np.arange(2**depth), np.diff(edges))

@@ -8,6 +8,7 @@ regret. So it holds all the closest calls, and also some rows for a price that h
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from scalable_pot._types import Array, Floats, Ints
 
 _BINS, _BINS_BELOW = 32, 22  # each spans a factor of 4; so many lie below a typical window
 _CORE_STREAM = 5
+_LARGE_PIECE = 2**15  # arcs
 
 
 class Box(NamedTuple):
@@ -34,6 +36,9 @@ class Box(NamedTuple):
 
     def bin_of(self, regret: float) -> int:
         return int(np.clip(_order(regret) - self.lowest_order, 0, _BINS - 1))
+
+    def least_regret(self, bins: Ints) -> Floats:
+        return np.asarray(np.ldexp(1.0, 2 * (bins + self.lowest_order) - 1023))
 
     @property
     def lowest_order(self) -> int:
@@ -52,6 +57,21 @@ class RowSums(NamedTuple):
 
     def merge(self, other: "RowSums") -> "RowSums":
         return RowSums._make(map(operator.add, self, other))
+
+    @property
+    def open_arcs(self) -> float:
+        return float(self.regrets.sum()) / 2
+
+    def regret_within(self, arcs: Floats, box: Box) -> Floats:
+        """For each column, about the regret within which so many arcs affect it, or infinity."""
+        counts = self.regrets.cumsum(axis=1)
+        column, last = np.arange(len(arcs)), (counts[:, :-1] < arcs[:, None]).sum(axis=1)
+        upper = counts[column, last].astype(np.float64)
+        lower = upper - self.regrets[column, last]
+        # Within a bin, the count grows about as the square of the regret.
+        share = (arcs - lower) / np.maximum(upper - lower, 1)
+        regret = box.least_regret(last) * np.sqrt(np.where(lower, 1 + 15 * share, 16 * share))
+        return np.where(arcs <= upper, regret, np.inf)
 
     def quota(self, budget: float) -> float:
         """The most arcs that each column's bins may keep, for a core of about this many."""
@@ -83,9 +103,16 @@ class Core(NamedTuple):
     regret: Floats
     paid: Floats  # by all other rows, as one pair: the sum of their costs, and of absolute costs
 
-    def merge(self, other: "Core") -> "Core":
-        joined = map(np.concatenate, zip(self[:-1], other[:-1], strict=True))
-        return Core._make([*joined, self.paid + other.paid])
+    @staticmethod
+    def joined(pieces: Sequence["Core"]) -> "Core":
+        *arrays, paid = zip(*pieces, strict=True)
+        return Core._make([*map(np.concatenate, arrays), sum(paid)])
+
+    @staticmethod
+    def merge(pieces: list["Core"], others: list["Core"]) -> list["Core"]:
+        """Large pieces stay apart, so that the coordinator copies them only once."""
+        both = pieces + others
+        return both if sum(len(each.cost) for each in both) > _LARGE_PIECE else [Core.joined(both)]
 
 
 class _Choices(NamedTuple):

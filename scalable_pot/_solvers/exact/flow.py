@@ -19,7 +19,7 @@ from scalable_pot._types import Array, Floats, Ints
 
 _FIRST_STRIDE, _STRIDE_GROWTH = 1 / 4, 1.8  # the first is in windows
 _FIRST_SHARE, _TIE = 0.2, 1e-13  # of the arcs, that it may take in; and of a stride
-_ROUND_OFF = 4e-16  # of the total mass
+_MASS_ROUND_OFF = 4e-16
 # In place of an arc's number: a column's overflow goes to the root, or its shortfall comes from it.
 AT_LOWER, AT_UPPER = -1, -2
 _LEAST_PRICED, _PRICED_PER_NODE = 48, 0.75  # arcs
@@ -58,7 +58,10 @@ class SpanningTree(NamedTuple):
 
 class Flow(NamedTuple):
     prices: Floats
-    flow: Floats  # per arc
+    # The arcs that carry some flow, in their order.
+    row: Ints
+    arc: Ints
+    flow: Floats
     slack: float  # 0 if the flow fills each column exactly
 
 
@@ -72,12 +75,15 @@ def solve_flow(
     `windows` say by about how much they will.
     """
     m = len(capacity) - 1
-    chosen, least = arcs.cheapest(np.zeros(m + 1))
-    regret = arcs.cost - np.repeat(least, arcs.size)
-    tree = SpanningTree.greedy(arcs, chosen, weight, capacity)
     # The simplex breaks ties by position, so positions are drawn at random.
     order = np.random.default_rng(seed).permutation(len(weight))
-    round_off = _ROUND_OFF * (weight.sum() + np.abs(capacity).sum())
+    given, arcs, weight = arcs, arcs.of_rows(order), weight[order]
+    chosen, least = arcs.cheapest(np.zeros(m + 1))
+    regret = np.subtract(arcs.cost, np.repeat(least, arcs.size), out=arcs.cost)
+    tree = SpanningTree.greedy(arcs, chosen, weight, capacity)
+    # One space for every stride's candidates, since fresh memory costs more than finding them.
+    (near, node, column), cost = np.empty((3, len(regret)), np.uint32), np.empty(len(regret))
+    round_off = _MASS_ROUND_OFF * (weight.sum() + np.abs(capacity).sum())
 
     prices = tree.potential[: m + 1]
     stride = _FIRST_STRIDE * np.append(windows[:m].clip(np.median(windows[:m])), 0.0)
@@ -89,10 +95,8 @@ def solve_flow(
     left, growth = np.inf, _STRIDE_GROWTH
     while True:
         low, high = (prices - stride).clip(-radius, radius), (prices + stride).clip(-radius, radius)
-        near, row, column, cost = candidates(
-            arcs.start, arcs.column, regret, order, tree.arc, low, high
-        )
-        pivot(near, row, column, cost, regret, low, high, *tree)
+        k = candidates(*arcs, tree.arc, low, high, near, node, column, cost)
+        pivot(near[:k], node[:k], column[:k], cost[:k], regret, low, high, *tree)
         slack = np.where(tree.arc[:m] < 0, tree.flow[:m], 0.0)
         can_go_on = np.where(tree.arc[:m] == AT_LOWER, (low > -radius)[:m], (high < radius)[:m])
         before, left = left, slack[can_go_on].sum()
@@ -103,34 +107,41 @@ def solve_flow(
 
     # A flow that is only round-off is no entry of the plan, unless it is all that its row has.
     least = np.append(np.full(m + 1, round_off), np.minimum(round_off, 1e-6 * weight))
-    flow, used = np.zeros(len(regret)), (tree.arc >= 0) & (tree.flow > least)
-    flow[tree.arc[used]] = tree.flow[used]
+    used = np.flatnonzero((tree.arc >= 0) & (tree.flow > least))
+    row = np.where(used > m, used, tree.parent[used]) - (m + 1)
+    arc = tree.arc[used] - arcs.start[row] + given.start[order[row]]
+    by_arc = np.argsort(arc)
     missed = float(slack.sum()) if slack.sum() > 100 * round_off else 0.0
-    return Flow(prices.copy(), flow, missed)
+    return Flow(prices.copy(), order[row[by_arc]], arc[by_arc], tree.flow[used[by_arc]], missed)
 
 
 @kernel
 def candidates(
-    start: Ints, column: Ints, cost: Floats, order: Ints, arc: Ints, low: Floats, high: Floats
-) -> tuple[Ints, Array, Array, Floats]:
-    """The arcs that rows could choose between within the bounds: number, node, column and cost."""
-    near, near_cost = np.empty(len(cost), np.int64), np.empty(len(cost))
-    row, near_column = np.empty(len(cost), np.uint32), np.empty(len(cost), np.uint32)
-    counts = np.empty(len(order), np.int32)
-    for i in range(len(order)):
-        own, count = arc[len(low) + i], 0
-        for a in range(start[i], start[i + 1]):
-            count += cost[a] - high[column[a]] <= cost[own] - low[column[own]]
-        counts[i] = count
-    size = 0
-    for i in order:
-        if counts[i] > 1:
-            own = arc[len(low) + i]
-            for a in range(start[i], start[i + 1]):
-                near[size], near_cost[size] = a, cost[a]
-                row[size], near_column[size] = len(low) + i, column[a]
-                size += cost[a] - high[column[a]] <= cost[own] - low[column[own]]
-    return near[:size], row[:size], near_column[:size], near_cost[:size]
+    start: Ints,
+    column: Ints,
+    cost: Floats,
+    arc: Ints,
+    low: Floats,
+    high: Floats,
+    near: Array,
+    row: Array,
+    near_column: Array,
+    near_cost: Floats,
+) -> int:
+    """Count the arcs that rows could choose between within the bounds.
+
+    Writes each one's number, node, column and cost. Unsigned indices spare a test for their sign.
+    """
+    size = np.uint32(0)
+    for i in range(len(start) - 1):
+        own, first = np.uint32(arc[len(low) + i]), size
+        most = cost[own] - low[np.uint32(column[own])]
+        for a in range(np.uint32(start[i]), np.uint32(start[i + 1])):
+            j, here = np.uint32(column[a]), cost[a]
+            near[size], row[size], near_column[size], near_cost[size] = a, len(low) + i, j, here
+            size = np.uint32(size + (here - high[j] <= most))
+        size = size if size > first + 1 else first
+    return int(size)
 
 
 @kernel

@@ -29,6 +29,7 @@ from scalable_pot._solvers.exact.listing import (
 from scalable_pot._solvers.problem import Problem
 from scalable_pot._types import Floats, Ints
 
+_ENOUGH_LEFT = 1 / 4  # of a window
 _GROWTH = 6
 _RANDOM_PER_COLUMN, _RANDOM_PER_ROOT = 12, 256  # arcs; a sample is off by the root of its rows
 _GROUP_ROWS = 2**14
@@ -123,6 +124,11 @@ class Level:
     runner: Runner
     limits: SolverLimits
 
+    @property
+    def has_many_columns(self) -> bool:
+        """So many that they, and not the rows, decide how long the coordinator takes."""
+        return self.limits.core_arcs_per_column * len(self.balanced.columns) > self.limits.core_arcs
+
     def local(self, rows: WeightedRows, balanced: Balanced) -> "Level":
         """A level whose rows are on the coordinator."""
         here, size = in_this_process(self.runner), len(rows.part.index)
@@ -135,13 +141,18 @@ class Level:
         self, box: Box, windows: Floats, old: Listings | None = None
     ) -> tuple[Listings, RowSums]:
         """List the arcs near the box's prices, and add up the rows' choices in the same pass."""
-        return self.summed(self.listed(box.prices, windows, windows, old), box)
+        rise = fall = windows
+        if old is not None:
+            rise = _reused(old.scan.ceiling - box.prices, windows)
+            fall = _reused(box.prices - old.scan.bottom, windows)
+        listings = self.listed(box.prices, rise, fall, old)
+        return self.summed(listings._replace(windows=windows), box)
 
     def listed(
         self, prices: Floats, windows: Floats, fall: Floats, old: Listings | None = None
     ) -> Listings:
         """The next pass that reads these does the scan."""
-        name = digest(self.rows, prices, windows, old.name if old else "")
+        name = digest(self.rows, prices, windows, fall, old.name if old else "")
         column_size = self.rows * self.balanced.columns.mean()
         far = (_RANDOM_PER_COLUMN * len(prices) + _RANDOM_PER_ROOT * self.rows**0.5) / self.rows
         scan = Scan(prices, windows, fall, far, column_size, self.limits.room, self.seed, name)
@@ -168,7 +179,9 @@ class Level:
 
     def core(self, listings: Listings, box: Box, sampling: CoreSampling | None) -> Core:
         parts = listings.blocks.map(draw_core, box, sampling and self.runner.share(sampling))
-        return self.runner.fold("Gathering", parts, Core.merge)
+        return Core.joined(
+            self.runner.fold("Gathering", parts.map(lambda core: [core]), Core.merge)
+        )
 
 
 @dataclass(frozen=True)
@@ -229,3 +242,8 @@ def _join(blocks: Sequence[WeightedRows]) -> WeightedRows:
     weights = [weight for _, weight in blocks if weight is not None]
     part = join_parts([part for part, _ in blocks])
     return WeightedRows(part, np.concatenate(weights) if weights else None)
+
+
+def _reused(left: Floats, windows: Floats) -> Floats:
+    """What is `left` of each old window, where that is enough: it needs no pair computed again."""
+    return np.where(left >= _ENOUGH_LEFT * windows, np.minimum(left, windows), windows)

@@ -4,7 +4,7 @@ Each row also keeps a lower bound on the reduced costs of the columns that it di
 bound is what lets a certificate cover all pairs, and a later scan skip most rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from scalable_pot._types import Array, Floats, Ints
 _BUNCH = 64
 _BUNCH_STREAM, _NOISE_STREAM = 4, 6
 _FEW_CROWDED, _MORE_ROOM = 1 / 32, 8  # at most this share of a block gets so many times the room
-_FEW_RISEN = 1 / 8  # of the columns
+_RESCANNED = 0, 1 / 64, 1 / 16, 1 / 4  # the shares of the columns that may spare a row the rest
 
 
 class WeightedRows(NamedTuple):
@@ -44,6 +44,10 @@ class Scan(NamedTuple):
     @property
     def ceiling(self) -> Floats:
         return self.prices + self.windows
+
+    @property
+    def bottom(self) -> Floats:
+        return self.prices - self.fall
 
     def of_columns(self, columns: Ints) -> "Scan":
         kept = np.append(columns, -1)  # with the dummy
@@ -109,30 +113,24 @@ def next_listing(
     Rows keep their old arcs, which is what stops prices from swinging back and forth.
     """
     arcs, m = old.arcs(), len(costs)
-    threshold = arcs.cheapest(scan.prices - scan.fall, 0.0)[1]
-    # Often a few ceilings rise far more than the rest, and most rows need only those columns.
-    usual_rise = np.quantile(rises, 1 - _FEW_RISEN, method="higher")
-    unlisted, but_for_few = (lowered(old.unlisted, by) for by in (rises.max(), usual_rise))
-    stale = np.flatnonzero(but_for_few < threshold)
-    unsure = np.flatnonzero((unlisted < threshold) & (but_for_few >= threshold))
-    risen, member = np.flatnonzero(rises > usual_rise), np.arange(len(unlisted))
+    threshold = arcs.cheapest(scan.bottom, 0.0)[1]
+    worth_listing = np.maximum(threshold, arcs.cheapest(scan.ceiling)[1])
+    member = np.arange(len(threshold))
     member[old.group] = np.arange(len(old.group))
-    if len(stale):
-        values = read().part.values[member[stale]]
-        new, unlisted[stale] = _shortlist(values, old.weights(stale), old.first_row, costs, scan)
-        arcs = arcs.union(stale, new, m)
-    if len(unsure):
-        values, weight = read().part.values[member[unsure]], old.weights(unsure)
-        few, stay = scan.of_columns(risen), threshold[unsure]
-        new, bound = _shortlist(values, weight, old.first_row, costs.take(risen), few, stay)
-        least = new.cheapest(few.ceiling)[1]
-        useful = np.flatnonzero(least <= stay)
-        least[useful] = np.inf
-        unlisted[unsure] = np.minimum(but_for_few[unsure], np.minimum(bound, least))
-        new = new.of_rows(useful)[0]
-        arcs = arcs.union(
-            unsure[useful], new._replace(column=risen[new.column].astype(np.int32)), m
-        )
+
+    unlisted, pairs = np.empty(len(threshold)), 0
+    for rows, risen, others in _to_rescan(old.unlisted, threshold, rises):
+        unlisted[rows], pairs = others, pairs + len(rows) * len(risen)
+        if len(rows) and len(risen):
+            values, weight = read().part.values[member[rows]], old.weights(rows)
+            some, stay = scan.of_columns(risen), threshold[rows]
+            new, bound = _shortlist(values, weight, old.first_row, costs.take(risen), some, stay)
+            least = new.cheapest(some.ceiling)[1]
+            useful = np.flatnonzero(least <= worth_listing[rows])
+            least[useful] = np.inf
+            unlisted[rows] = np.minimum(others, np.minimum(bound, least))
+            new = new._replace(column=risen[new.column].astype(np.int32))
+            arcs = arcs.union(rows[useful], new.of_rows(useful), m)
     copies = max(len(old.group) / len(unlisted), 1) if len(unlisted) else 0
     return old._replace(
         size=arcs.size.astype(old.size.dtype),
@@ -140,13 +138,25 @@ def next_listing(
         cost=arcs.cost,
         unlisted=_rounded_down(unlisted),
         earlier=old.size,
-        scanned=copies * (len(stale) + len(unsure) * len(risen) / m),
+        scanned=copies * pairs / m,
     )
 
 
-def lowered(unlisted: Array, rise: float) -> Floats:
-    """The bounds for unlisted columns, once no ceiling has risen by more than this."""
-    return np.subtract(unlisted, rise + 2**-50 * abs(rise), dtype=np.float64)
+def _to_rescan(
+    unlisted: Array, threshold: Floats, rises: Floats
+) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Groups of rows, the columns that each must look at again, and its bounds for the others.
+
+    A row needs only the columns that rose by more than its bound is above its threshold.
+    """
+    m, by_rise, rows = len(rises), np.argsort(-rises, kind="stable"), np.arange(len(threshold))
+    for count in sorted({int(share * m) for share in _RESCANNED}):
+        rise = rises[by_rise[count]]
+        others = np.subtract(unlisted[rows], rise + 2**-50 * abs(rise), dtype=np.float64)
+        suffices = others >= threshold[rows]
+        yield rows[suffices], np.sort(by_rise[:count]), others[suffices]
+        rows = rows[~suffices]
+    yield rows, np.arange(m), np.full(len(rows), np.inf)
 
 
 def _shortlist(

@@ -38,7 +38,7 @@ from scalable_pot._types import Floats
 
 _STEPS_PER_SAMPLE = 12
 _FEW_ROWS = 30_000  # after a smaller sample, a narrow box would save less than it risks
-_SHORTFALL = 0.15  # of a sample's gain in the dual, that is not worth another step
+_SHORTFALL = 0.01  # windows, for each row that moves: a gap in the dual that is not worth a step
 # A sample can need pairs of huge cost where all rows do not, and float64 finds no way back.
 _RUNAWAY = 1e9  # first radii
 _SUSPECT_STEPS = 6  # with no plan, after which forbidden pairs may be the cause
@@ -196,7 +196,6 @@ def _climb(
 def _estimate(level: Level, guess: Guess, tolerance: Tolerance) -> tuple[Guess, float]:
     """Prices that suit a level, as far as its own noise warrants, and the rows that it scanned."""
     state = loop.with_ties_parted(level, loop.start(level, guess), tolerance)
-    first_bound = state.bound(level)
     while state.sums.load.any() and state.steps < _STEPS_PER_SAMPLE:
         move = loop.propose(level, state)
         distance = level.balanced.distance(move.prices, guess.prices)
@@ -205,7 +204,8 @@ def _estimate(level: Level, guess: Guess, tolerance: Tolerance) -> tuple[Guess, 
             break
         if move.has_strayed:
             state = loop.step(level, state, move, tolerance)
-            if move.slack or hoped - state.bound(level) > _SHORTFALL * (hoped - first_bound):
+            window = float(np.median(move.windows[:-1])) * level.balanced.moved * level.rows
+            if move.slack or hoped - state.bound(level) > _SHORTFALL * window:
                 continue
         # The next sample is larger, so its prices move less than these did.
         _, windows, radius, _ = move.guess(distance / 2)

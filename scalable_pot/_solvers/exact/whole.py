@@ -177,8 +177,8 @@ class _Local:
         arcs = Arcs(np.searchsorted(row, np.arange(n + 2)), column, reduced)
         windows = np.append(np.full(m, self.typical), 0.0)
         radius = np.sign(windows) * (m + 1) * (np.ptp(reduced) + self.typical)  # beyond any path
-        _, flow, slack = solve_flow(arcs, weight, capacity, radius, windows, 0)
+        _, row, arc, flow, slack = solve_flow(arcs, weight, capacity, radius, windows, 0)
         if slack > 1e-10 * self.mass:
             raise InputError("whole_rows found no plan that avoids the forbidden pairs")
-        moves = (row < n) & (column < m) & (flow > 1e-10)
-        return Entries(row[moves], column[moves], flow[moves])
+        moves = (row < n) & (column[arc] < m) & (flow > 1e-10)
+        return Entries(row[moves], column[arc[moves]], flow[moves])

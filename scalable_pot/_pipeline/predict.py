@@ -110,11 +110,10 @@ def _settled_rows(table: Table, known: Array | None, reviewed: Any, runner: Runn
     """Known positives and reviewed rows need no label."""
     length = table.features.shape[0]
     settled: Ints = np.empty(0, np.int64)
-    columns = table.origin.columns if table.origin else ()
     if known is not None:
         settled = locate(table.ids, known, runner, rows=length).rows
     if reviewed is not None:
-        ids = read_verdicts(reviewed, table.id_name, columns, runner).ids
+        ids = read_verdicts(reviewed, table, runner).ids
         found = locate(table.ids, ids, runner, rows=length, what="reviewed ids")
         settled = np.union1d(settled, found.rows)
     if len(settled):

@@ -49,9 +49,7 @@ def find_reviewed(
     runner: Runner,
 ) -> Review:
     """`convert` gives rows of the table the form that `positives` has, dense or sparse."""
-    verdicts = read_verdicts(
-        source, table.id_name, table.origin.columns if table.origin else (), runner
-    )
+    verdicts = read_verdicts(source, table, runner)
     rows, which, unknown = locate(table.ids, verdicts.ids, runner, rows=table.features.shape[0])
     values = check_values(_take(table.features, rows, convert, runner), "a reviewed row")
 

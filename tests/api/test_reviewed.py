@@ -6,7 +6,13 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from scalable_pot import Columns, InputError, estimate_prior, solve_pu, solve_pu_from_costs
+from scalable_pot import (
+    Columns,
+    InputError,
+    estimate_prior,
+    solve_pu,
+    solve_pu_from_costs,
+)
 
 rng = np.random.default_rng(0)
 TRUTH = rng.permutation(400) < 120
@@ -133,3 +139,49 @@ def test_more_verdicts_than_refining_can_hold_are_refused():
     verdicts = pd.DataFrame({"row": range(100_001), "outcome": False})
     with pytest.raises(InputError, match="at most 100,000 verdicts"):
         solve_pu(np.resize(U, (100_100, 3)), P, count=5, refine=True, reviewed=verdicts)
+
+
+CUSTOMERS = ROWS.drop(columns="id").assign(
+    name=[f"Ann {chr(97 + i // 20)}{chr(97 + i % 20)}" for i in range(400)],
+    joined=pd.date_range("2020-01-01", periods=400).strftime("%Y-%m-%d"),
+    member=np.arange(400) % 3 == 0,
+    country="de",
+)
+ONLY_ABC = Columns(columns=[*"abc"])
+
+
+def filled_in(path, extra):
+    solve_pu(CUSTOMERS, KNOWN, 0.3, columns=ONLY_ABC).export(path, top=40, extra=extra)
+    return pd.read_csv(path).assign(won="yes")
+
+
+@pytest.mark.parametrize("extra", [["a"], ["name"], ["joined"], ["country", "member"], ["all"]])
+def test_row_numbers_of_a_table_that_was_sorted_are_refused(tmp_path, extra):
+    week = filled_in(tmp_path / "week.csv", extra)
+    week.to_csv(tmp_path / "week.csv", index=False, sep=";", decimal=",", float_format="%.9f")
+    for rows in CUSTOMERS.sort_values("b"), CUSTOMERS.drop(index=100):
+        rows.to_csv(tmp_path / "rows.csv", index=False)
+        with pytest.raises(InputError, match=r"week\.csv go by row number.*other values of"):
+            solve_pu(
+                tmp_path / "rows.csv", KNOWN, 0.3, columns=ONLY_ABC, reviewed=tmp_path / "week.csv"
+            )
+
+
+@pytest.mark.parametrize(
+    ("extra", "edit"),
+    [
+        (["a"], lambda week: week.round(2)),
+        (
+            ["joined"],
+            lambda week: week.assign(joined=pd.to_datetime(week.joined).dt.strftime("%x")),
+        ),
+        (["member"], lambda week: week.assign(member=np.where(week.member, "WAHR", "FALSCH"))),
+        (["name"], lambda week: week.assign(name=week.name.mask(week.index < 2, "Bo Lee"))),
+        (["a", "name"], lambda week: week.assign(a=week.a + 1).sort_values("name")),
+        (["name"], lambda week: week.assign(row=week.row + 1000)[:3]),
+    ],
+)
+def test_row_numbers_stand_if_cells_are_respelled_or_updated(tmp_path, extra, edit):
+    week = edit(filled_in(tmp_path / "week.csv", extra))
+    result = solve_pu(CUSTOMERS, KNOWN, 0.3, columns=ONLY_ABC, reviewed=week)
+    assert_array_equal(result.to_frame().row, np.setdiff1d(np.arange(400), week.row))

@@ -2,16 +2,26 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scalable_pot._data.limits import MAX_POSITIVES
 from scalable_pot._data.tables.files import find_files
-from scalable_pot._data.tables.ids import as_objects, ids_of, refuse_rounded
-from scalable_pot._data.tables.part import BadCellError, Header, as_text, yes_or_no
+from scalable_pot._data.tables.ids import as_objects, ids_of, locate, refuse_rounded
+from scalable_pot._data.tables.part import (
+    BadCellError,
+    Header,
+    as_bools,
+    as_text,
+    tidied,
+    yes_or_no,
+)
+from scalable_pot._data.tables.read import Table
 from scalable_pot._data.tables.selection import Columns, Names, name_key
 from scalable_pot._data.tables.sources import Source, is_table, read_whole
 from scalable_pot._errors import InputError, log
@@ -22,13 +32,12 @@ UNDECIDED = -1
 
 _EXPORTED = frozenset({"label", "score", "probability", "match", "mass", "reasons"})
 _OUTCOME_NAMES = "outcome", "verdict"
+_NEARLY_ALL = 0.9  # of the cells, since a few may have been corrected
 
 
 class Reviewed(NamedTuple):
     ids: Array  # As str objects, each once.
-    outcomes: (
-        Array  # 1 for yes, 0 for no, or UNDECIDED for a row that is only not to be picked again.
-    )
+    outcomes: Array  # 1 for yes, 0 for no, or UNDECIDED for a row that is only left out.
 
 
 class _Answers(NamedTuple):
@@ -43,17 +52,18 @@ class _Answers(NamedTuple):
         return bool((self.outcomes != UNDECIDED).sum() >= max(len(self.strays), 1))
 
 
-def read_verdicts(reviewed: Any, id_name: str, columns: Sequence[str], runner: Runner) -> Reviewed:
-    """Read a frame, a path, a glob or a list of them. For each id the last yes or no stands.
-
-    `id_name` and `columns` are those of the input, whose columns an export may carry too.
-    """
-    if id_name == "row" and id_name not in columns:
+def read_verdicts(reviewed: Any, table: Table, runner: Runner) -> Reviewed:
+    """Read a frame, a path, a glob or a list of them. For each id the last yes or no stands."""
+    id_name, columns = table.id_name, table.origin.columns if table.origin else ()
+    if is_numbered := id_name == "row" and id_name not in columns:
         log.info("Verdicts go by row number, so the rows must be in the order that was exported")
     latest: dict[str, int] = {}
     for source in _sources(reviewed, id_name, runner):
-        for key, outcome in zip(*_read(source, id_name, columns), strict=True):
-            if outcome != UNDECIDED or key not in latest:
+        ids, outcomes, copied = _read(source, id_name, columns)
+        if is_numbered and copied:
+            _check_order(source, ids, copied, table, runner)
+        for key, outcome in zip(map(str.strip, ids), outcomes.tolist(), strict=True):
+            if key and (outcome != UNDECIDED or key not in latest):
                 latest.pop(key, None)  # The order also settles between two spellings of an id.
                 latest[key] = outcome
     ordered = sorted(latest, key=lambda key: latest[key] != UNDECIDED)
@@ -99,9 +109,10 @@ def _are_outcomes(cells: list[str]) -> bool:
     return not yes_or_no(pa.array(cells, pa.string()))[0].null_count
 
 
-def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[str], list[int]]:
+def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[Array, Array, list[int]]:
+    """Each row's id and outcome, and the positions of the columns that are the input's."""
     if (header := source.first_header) is None:
-        return [], []
+        return np.empty(0), np.empty(0), []
     name = source.name if source.files else "reviewed"
     id_at = _id_column(header, name, id_name, columns)
     added = _added_columns(header, id_at, columns)
@@ -125,7 +136,59 @@ def _read(source: Source, id_name: str, columns: Sequence[str]) -> tuple[list[st
     has_id = np.array([bool(key.strip()) for key in ids], bool)
     if nameless := int((outcomes[~has_id] != UNDECIDED).sum()):
         raise InputError(f"{name} has {nameless:,} outcome(s) in rows without an id")
-    return [key.strip() for key in ids[has_id]], outcomes[has_id].tolist()
+    theirs = {*map(name_key, columns)} - _EXPORTED
+    named = [at for at, column in enumerate(header.columns) if name_key(column.name) in theirs]
+    return ids, outcomes, [at for at in named if header.named and at not in (id_at, *added)]
+
+
+def _check_order(
+    source: Source, ids: Array, copied: list[int], table: Table, runner: Runner
+) -> None:
+    """Refuse row numbers that now lead to other rows, as the exported columns show.
+
+    Values may be updated in place, so one column that still tells the rows apart is enough.
+    """
+    assert table.origin is not None
+    rows, which, _ = locate(table.ids, ids, runner, rows=table.features.shape[0])
+    names = [source.header.columns[at].name for at in copied]
+    now = table.origin.take(rows, names, runner).columns
+    then = pa.concat_tables(read_whole(source, copied, "reviewed rows", MAX_POSITIVES)).take(which)
+    changed = []
+    for name, old, new in zip(names, then.columns, now.columns, strict=True):
+        agreement, by_chance = _agreement(old, new)
+        if agreement < _NEARLY_ALL:
+            changed.append(name)
+        elif by_chance < _NEARLY_ALL * agreement:
+            return
+    if changed:
+        raise InputError(
+            f"the verdicts in {source.name if source.files else 'reviewed'} go by row number, but "
+            f"{table.origin.name} has other values of {changed[0]!r} in those rows; put its rows "
+            "back in the order that was exported or, if only values have changed, delete that "
+            "column from the verdicts"
+        )
+
+
+def _agreement(old: pa.ChunkedArray, new: pa.ChunkedArray) -> tuple[float, float]:
+    """The share of cells that agree, row by row and with the row before. 1 if nothing can tell.
+
+    Only cells of one shape count, since a spreadsheet saves dates and numbers in its own way.
+    """
+    with suppress(BadCellError):
+        (ours, our_shapes), (theirs, their_shapes) = map(_text_and_shapes, (old, new))
+        if (alike := as_bools(pc.equal(our_shapes, their_shapes))).any():
+            ours, theirs = ours[alike], theirs[alike]
+            return np.mean(ours == theirs), np.mean(ours == np.roll(theirs, 1))
+    return 1, 1
+
+
+def _text_and_shapes(cells: pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """The shape of "May 12" is "a 00". Decimal commas and far decimals do not count."""
+    text = pc.replace_substring(tidied(as_text(cells.combine_chunks())), ",", ".")
+    text = pc.replace_substring_regex(text, r"(\.\d{5})\d+$|\.0$", r"\1")
+    text = pc.coalesce(yes_or_no(text)[0].cast(pa.int8()).cast(pa.string()), text)
+    digits = pc.replace_substring_regex(text, r"\d", "0")
+    return np.asarray(text), pc.replace_substring_regex(digits, r"\pL+", "a")
 
 
 def _warn_of_no_outcomes(header: Header, origin: str, columns: Sequence[str]) -> None:

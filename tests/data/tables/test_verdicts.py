@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,11 @@ EXPECTED = {"c1": 1, "c2": 0, "c3": -1}
 
 
 @pytest.fixture
-def verdicts(runner):
+def verdicts(runner, read):
     def verdicts(reviewed, id_name="id", columns=INPUT):
-        return dict(zip(*read_verdicts(reviewed, id_name, columns, runner), strict=True))
+        table = read(pd.DataFrame(0, [0], [*columns, "age"]), columns=["age"])
+        table = replace(table, id_name=id_name)
+        return dict(zip(*read_verdicts(reviewed, table, runner), strict=True))
 
     return verdicts
 

@@ -34,7 +34,7 @@ _KEY_NAMES = "key", "no", "nr", "number", "#"
 class Dialect:
     columns: list[Column]
     is_named: bool
-    names: list[str]  # The header's cells, if no row of data could be mistaken for them.
+    names: list[str]  # The header's bare cells, if no row of data could be mistaken for them.
     delimiter: str
     skip: int  # Lines before the data.
     padded: bool  # Whether any run of spaces is one delimiter.
@@ -82,13 +82,15 @@ def detect_dialect(text: str, origin: str, options: Columns) -> Dialect | None:
             columns[at] = replace(column, length=length)
     body = [row.cells for row in rows if row.cells != names]
     is_unlike_data = any(map(_is_word, names)) or not _whole_rows(body, range(1, len(names)))
-    names = names if len(names) > 1 and is_unlike_data else []
+    is_id_list = [*map(name_key, names)] == [name_key(options.id_column or "")]
+    names = bare_cells(names) if is_unlike_data and not is_id_list else []
     return Dialect(columns, is_named, names, delimiter, skip, padded)
 
 
 def bare_cells(cells: list[str]) -> list[str]:
-    """Less padding, and the byte order mark and quotes that a joined file may start with."""
-    return [cell.strip(' "\ufeff') for cell in cells]
+    """Less padding, a word's case, and the mark and quotes that a joined file may start with."""
+    bare = (cell.strip(' "\ufeff') for cell in cells)
+    return [cell.lower() if cell[1:] else cell for cell in bare]  # Under "A", "a" may be a level.
 
 
 def split_records(text: str, delimiter: str) -> Iterator[Record]:

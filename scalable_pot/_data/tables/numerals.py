@@ -47,7 +47,7 @@ class Numerals:
     """Reads one file's numerals. The first cells with a decimal mark settle it for the rest."""
 
     decimal: str | None
-    usual: str  # The mark that goes with the file's delimiter, and so is tried first.
+    usual: str  # The mark that goes with the file's delimiter or currency, and so is tried first.
     grouped: bool  # Whether the other mark is known to separate thousands.
 
     def read(self, cells: pa.Array, unit: str = "") -> Array:
@@ -57,7 +57,7 @@ class Numerals:
                 raise BadCellError(0, _other_unit(str(cells[0]), unit))
             return as_floats(cells)
         try:
-            return self.parse(without_unit(cells, unit) if unit else cells)
+            return self.parse(self.without_unit(cells, unit) if unit else cells)
         except BadCellError:
             # Where the first table has true and false, or 1 and 0, a later one may have words.
             answers, strays = yes_or_no(cells)
@@ -65,7 +65,7 @@ class Numerals:
                 return as_floats(answers)
             if unit:
                 raise
-        return self.parse(without_unit(cells, unit))
+        return self.parse(self.without_unit(cells, unit))
 
     def parse(self, cells: pa.Array, columns: int = 1) -> Array:
         """Bare numerals as float64. They may be several columns, one after another."""
@@ -77,6 +77,23 @@ class Numerals:
             with suppress(pa.ArrowInvalid):
                 return np.asarray(self._with_points(without_usual_gaps(cells)).cast(pa.float64()))
         return self._parse_untidy(cells)
+
+    def without_unit(self, cells: pa.Array, unit: str) -> pa.Array:
+        """Bare numerals for those with this unit or an accountant's sign. Other cells stay."""
+        numerals, units = _split(tidied(cells))
+        found = units.drop_null().unique().to_pylist()
+        unit = unit or next(filter(is_currency, found), "")  # which changes no number's meaning
+        # A whole column may lack the unit. But beside 12% or 12k, a bare 0.5 is ambiguous.
+        is_optional = is_currency(unit) or not (unit in found or _MULTIPLIER.fullmatch(unit))
+        is_zero = pc.match_substring_regex(numerals, r"^0([.,]0*)?$")
+        fits = pc.or_(pc.equal(units, unit), pc.equal(units, "") if is_optional else is_zero)
+        if (row := pc.index(fits, False).as_py()) >= 0:
+            raise BadCellError(row, _other_unit(cells[row].as_py(), unit))
+        if unit in ("$", "£", "¥", "₹"):  # are not counted in thousandths
+            numerals = pc.replace_substring_regex(numerals, r"^(-?[1-9]\d{0,2}),(\d{3})$", r"\1\2")
+        elif is_currency(unit):  # 8.859 € is more often thousands, whatever the delimiter
+            self.usual = ","
+        return pc.coalesce(numerals, cells)
 
     def _with_points(self, cells: pa.Array) -> pa.Array:
         return pc.replace_substring(cells, ",", ".") if self.decimal == "," else cells
@@ -154,22 +171,6 @@ def units_of(text: pa.Array) -> pa.Array:
 
 def is_currency(unit: str) -> bool:
     return re.fullmatch(_CURRENCY, unit) is not None
-
-
-def without_unit(cells: pa.Array, unit: str) -> pa.Array:
-    """Bare numerals for those with this unit, or with an accountant's sign. Other cells stay."""
-    numerals, units = _split(tidied(cells))
-    found = units.drop_null().unique().to_pylist()
-    unit = unit or next(filter(is_currency, found), "")  # which changes no number's meaning
-    # A whole column may lack the unit. But beside 12% or 12k, a bare 0.5 is either of two numbers.
-    is_optional = is_currency(unit) or not (unit in found or _MULTIPLIER.fullmatch(unit))
-    is_zero = pc.match_substring_regex(numerals, r"^0([.,]0*)?$")
-    fits = pc.or_(pc.equal(units, unit), pc.equal(units, "") if is_optional else is_zero)
-    if (row := pc.index(fits, False).as_py()) >= 0:
-        raise BadCellError(row, _other_unit(cells[row].as_py(), unit))
-    if unit in ("$", "£", "¥", "₹"):  # are not counted in thousandths
-        numerals = pc.replace_substring_regex(numerals, r"^(-?[1-9]\d{0,2}),(\d{3})$", r"\1\2")
-    return pc.coalesce(numerals, cells)
 
 
 def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -24,7 +24,7 @@ from scalable_pot._data.matrices import BlockedArray
 from scalable_pot._data.tables.dates import read_seconds
 from scalable_pot._data.tables.ids import as_objects, read_ids
 from scalable_pot._data.tables.levels import LevelReader, Tally
-from scalable_pot._data.tables.numerals import Numerals, without_unit
+from scalable_pot._data.tables.numerals import Numerals
 from scalable_pot._data.tables.part import (
     BadCellError,
     Batch,
@@ -116,7 +116,8 @@ class CellReader:
         }
         if units:
             with suppress(BadCellError):  # Each column is then tried by itself.
-                text = [without_unit(cells[at], u) if u else cells[at] for at, u in units.items()]
+                bare = self.numerals.without_unit
+                text = [bare(cells[at], u) if u else cells[at] for at, u in units.items()]
                 values = self.numerals.parse(pa.concat_arrays(text), len(text))
                 return dict(zip(units, values.reshape(len(text), -1), strict=True))
         return {}

@@ -176,9 +176,9 @@ class _Block:
         mark = re.escape(self.dialect.delimiter)
         if re.search(rf'\n(?:[{BLANK}{mark}]|"")++\n', "\n" + self.text):
             return True
-        name = re.escape(max(self.dialect.names, key=len, default=""))
+        name = re.escape(max(self.dialect.names, key=len, default="").lower())
         as_a_cell = rf'{name}(?<![^{mark}\n" \ufeff]{name})[" ]*[{mark}\n]'
-        return bool(name and re.search(as_a_cell, self.text))
+        return bool(name and re.search(as_a_cell, self.text.lower()))
 
     def _only_data(self) -> tuple[str, list[int]]:
         lines, kept, skipped = self.text.split("\n"), list[str](), []
@@ -195,9 +195,13 @@ class _Block:
     def _is_data(self, record: Record) -> bool:
         """Neither blank nor the header again, as where files were joined."""
         names = self.dialect.names
-        if record.is_blank or not names or record.cells[-1].strip() not in names:
+        if record.is_blank or not names or bare_cells(record.cells[-1:])[0] not in names:
             return not record.is_blank
-        cells = bare_cells(record.cells)
+        if (cells := bare_cells(record.cells)) == names and len(names) == 1:
+            raise InputError(
+                f"{self._place(record.line)} repeats the header, or else the file has none; "
+                "delete that line, or pass Columns(header=...) with 0"
+            )
         if cells != names and sorted(cells) == sorted(names):
             raise InputError(
                 f"{self._place(record.line)} repeats the header in another order; "

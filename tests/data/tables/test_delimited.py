@@ -293,3 +293,27 @@ def test_a_repeated_header_of_numbers_is_no_row(read, saved, index):
 )
 def test_a_rule_under_the_header_is_no_row(read, saved, text):
     assert read(saved(text)).features.tolist() == [[1, 0, 0, 1], [0, 1, 1, 0]]
+
+
+def test_a_repeated_header_may_have_another_case(read, saved):
+    clean = read(saved("Plan,area\nx,u\ny,v\nx,v\n")).features
+    joined = read(saved("Plan,area\nx,u\ny,v\nPLAN,Area\nx,v\n")).features
+    np.testing.assert_array_equal(joined, clean)
+    assert len(read(saved("A,B\nx,u\na,b\n"), header=1).features) == 2
+
+
+def test_a_header_that_is_repeated_in_one_column_could_be_data(read, saved):
+    with pytest.raises(InputError, match="line 4 repeats the header, or else the file has none"):
+        read(saved("plan\nx\ny\nplan\nx\n"))
+    assert len(read(saved("plan\nx\ny\nplan\nx\n"), header=0).features) == 5
+
+
+@pytest.mark.parametrize("sep", ",;\t")
+def test_euros_with_one_point_are_not_guessed(read, saved, sep):
+    euros = saved("price,n\n8.859 €,1\n12.100 €,2\n".replace(",", sep))
+    for like in None, read(pd.DataFrame({"price": [950], "n": 1})).layout:
+        with pytest.raises(InputError, match="could be a fraction or a number in the thousands"):
+            read(euros, like)
+        assert read(euros, like, decimal=",").features[:, 0].tolist() == [8859, 12100]
+    fuel = saved("price,n\n1.859 €,1\n1.79 €,2\n".replace(",", sep))
+    assert read(fuel).features[:, 0].tolist() == [1.859, 1.79]

@@ -27,7 +27,7 @@ from scalable_pot._data.tables.dialect import (
     without_padding,
 )
 from scalable_pot._data.tables.files import File, refuse_other_formats
-from scalable_pot._data.tables.part import Batch, Header
+from scalable_pot._data.tables.part import Batch, Header, any_match
 from scalable_pot._data.tables.selection import Columns
 from scalable_pot._errors import InputError
 
@@ -176,9 +176,10 @@ class _Block:
         mark = re.escape(self.dialect.delimiter)
         if re.search(rf'\n(?:[{BLANK}{mark}]|"")++\n', "\n" + self.text):
             return True
-        name = re.escape(max(self.dialect.names, key=len, default="").lower())
-        as_a_cell = rf'{name}(?<![^{mark}\n" \ufeff]{name})[" ]*[{mark}\n]'
-        return bool(name and re.search(as_a_cell, self.text.lower()))
+        names = [column.name for column in self.dialect.columns if not column.on_request]
+        name = re.escape(max(names, key=len, default=""))
+        as_a_cell = rf'(?i)(^|[{mark}\n" \x{{feff}}]){name}[" ]*[{mark}\n]'
+        return bool(self.dialect.names and any_match(pa.array([self.text]), as_a_cell))
 
     def _only_data(self) -> tuple[str, list[int]]:
         lines, kept, skipped = self.text.split("\n"), list[str](), []

@@ -299,6 +299,7 @@ def test_a_repeated_header_may_have_another_case(read, saved):
     clean = read(saved("Plan,area\nx,u\ny,v\nx,v\n")).features
     joined = read(saved("Plan,area\nx,u\ny,v\nPLAN,Area\nx,v\n")).features
     np.testing.assert_array_equal(joined, clean)
+    np.testing.assert_array_equal(read(saved("İsim,ad\nx,u\ny,v\nİsim,ad\nx,v\n")).features, clean)
     assert len(read(saved("A,B\nx,u\na,b\n"), header=1).features) == 2
 
 

@@ -6,13 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from scalable_pot import (
-    Columns,
-    InputError,
-    estimate_prior,
-    solve_pu,
-    solve_pu_from_costs,
-)
+from scalable_pot import Columns, InputError, estimate_prior, solve_pu, solve_pu_from_costs
 
 rng = np.random.default_rng(0)
 TRUTH = rng.permutation(400) < 120

@@ -9,12 +9,14 @@ import pytest
 from benchmarks import awkward, draws
 from scalable_pot import solve_pu
 from scalable_pot._costs import point_costs
-from scalable_pot._data.rows import survey
+from scalable_pot._data.rows import Part, survey
 from scalable_pot._data.scaling import Scaling
 from scalable_pot._execute.threads import ThreadRunner
 from scalable_pot._solvers.exact import step
+from scalable_pot._solvers.exact.coarse import nearest_costs
 from scalable_pot._solvers.exact.core import Box
 from scalable_pot._solvers.exact.levels import Guess, ProblemLevels, SolverLimits
+from scalable_pot._solvers.exact.listing import WeightedRows
 from scalable_pot._solvers.problem import Problem
 from tests.oracles import dual_bound, pu_weights
 from tests.solvers.exact_runs import assert_certified, solved_pu
@@ -75,6 +77,16 @@ def test_the_workers_alone_remove_most_of_a_guess_s_error(prior, noise):
         best.cost - dual_bound(matrix, *weights, each) for each in (prices, state.box.prices[:-1])
     )
     assert 0 <= after < before / 10
+
+
+def test_workers_find_the_nearest_rows_of_sorted_columns_too():
+    rng = np.random.default_rng(0)
+    rows, columns = rng.random((500, 1)), np.sort(rng.random((40_000, 1)), axis=0)
+    level, _, _ = level_of(draws.mixture(N, M, 2), SolverLimits(local_pairs=0))
+    some, own = WeightedRows(Part(np.arange(500), rows), None), rng.random(500) / 100
+    found = nearest_costs(some, own, point_costs(columns, "euclidean", Scaling()), level)
+    expected = np.sort(np.abs(columns - rows.T) + own, axis=1)[:, : found.shape[1]]
+    np.testing.assert_allclose(found, expected)
 
 
 @pytest.mark.parametrize("noise", [0, 0.2])

@@ -111,7 +111,7 @@ def _refined(
     margins = margins.clip(margins.min(where=np.isfinite(margins), initial=0.0))
     # Where all rows move, prices are raised until staying is never a close call.
     lift = np.ptp(margins) - margins.min() if fine.moves_all else 0.0
-    nearest = _nearest_costs(rows, (margins + lift).clip(0), fine.costs, level)
+    nearest = nearest_costs(rows, (margins + lift).clip(0), fine.costs, level)
     highest = guess.prices[:-1].max() + lift
     prices = np.where(np.isinf(nearest[:, 0]), highest, nearest[:, 0])
     windows = (nearest.max(axis=1, where=np.isfinite(nearest), initial=-np.inf) - prices).clip(0)
@@ -121,14 +121,16 @@ def _refined(
     return Guess.of(prices, windows, radius, guess.noise)
 
 
-def _nearest_costs(rows: WeightedRows, own: Floats, costs: Costs, level: Level) -> Floats:
+def nearest_costs(rows: WeightedRows, own: Floats, costs: Costs, level: Level) -> Floats:
     """For each column, its few lowest costs with each row's `own` added."""
     m, runner = len(costs), level.runner
     if len(own) * m <= _FEW_TRIPS * level.limits.local_pairs:
         return _of_columns(np.arange(m), rows, own, costs)
-    parts = Blocks.of(np.array_split(np.arange(m), -(-m // _COLUMNS_PER_TASK)))
+    # At random, since columns that lie together would overflow the lists of the rows near them.
+    order = np.random.default_rng(level.seed).permutation(m)
+    parts = Blocks.of(np.array_split(order, -(-m // _COLUMNS_PER_TASK)))
     nearest = parts.map(_of_columns, *map(runner.share, (rows, own, costs)))
-    return np.concatenate(runner.gather("Scanning", nearest))
+    return np.concatenate(runner.gather("Scanning", nearest))[np.argsort(order)]
 
 
 def _of_columns(columns: Ints, rows: WeightedRows, own: Floats, costs: Costs) -> Floats:

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 import dask.config
 import pytest
-from distributed import Client
+from distributed import Client, Future
 
 from scalable_pot import RunError
 from scalable_pot._benchmark.measure import record_activity
@@ -162,6 +162,20 @@ def test_a_task_that_kills_every_worker_ends_the_run_before_it_has_killed_all(be
         runner.run("Dying", fatal)
     until(lambda: not any(state.processing for state in list(bed.scheduler.workers.values())))
     assert len(bed.scheduler.workers) == 2
+
+
+def test_a_run_that_is_cancelled_while_it_waits_to_retry_ends(bed, guest, runner):
+    def cancel():
+        time.sleep(1)  # the run now waits for the deaths to stop
+        guest.cancel([Future(key, guest) for key in list(guest.futures)], force=True)
+
+    def has_failed():
+        return any(task.state == "erred" for task in list(bed.scheduler.tasks.values()))
+
+    bed.staff(5)
+    fatal = Blocks.of([0]).map(lambda _: os.kill(os.getpid(), signal.SIGKILL))
+    with meanwhile(has_failed, cancel), pytest.raises(RunError, match="cancelled the run"):
+        runner.run("Dying", fatal)
 
 
 def test_a_worker_that_keeps_dying_and_restarting_on_one_port_ends_the_run(bed, runner, tmp_path):

@@ -125,11 +125,11 @@ class Supervisor:
             try:
                 self._results.append(fetch.result())
             except KilledWorker as error:
-                self._retry(error)
+                self._retry(root, error)
                 return
             del self._fetches[root]
 
-    def _retry(self, error: KilledWorker) -> None:
+    def _retry(self, blamed: Future[Any], error: KilledWorker) -> None:
         """Dask blames a task once a few of its workers have died, as they also do when a node goes.
 
         So wait until workers stop leaving, and blame only a task that then goes on killing them.
@@ -148,7 +148,7 @@ class Supervisor:
                 break
         failed = [root for root in self._fetches if root.status == "error"]
         self._dispatcher.ask(partial(internals.retry, self._client, failed))
-        for root in failed:
+        for root in {blamed, *failed}:  # the first may have been cancelled meanwhile
             self._fetch(root)
 
     def _use_idle_threads(self, reports: dict[Key, _TaskReport]) -> None:

@@ -9,7 +9,7 @@ DRAWS = {
     "samples": (awkward.gaussian(2, 0.3, 4_000, 60), 1_200),
     "short list": (awkward.SYNTHETIC["tight clusters"](4_000, 60), 30),
     "coarse": (awkward.gaussian(3, 0.5, 2_000, 400), 1_000),
-    "balanced loads": (awkward.gaussian(8, 0.5, 12_000, 2_100), 6_000),
+    "adjusted prices": (awkward.gaussian(8, 0.5, 12_000, 2_100), 6_000),
 }
 
 

@@ -69,7 +69,7 @@ def test_coarse_problems_lead_to_the_optimum(seed):
 @pytest.mark.parametrize(
     ("n", "m", "prior"),
     [(3_000, 60, 0.01), (3_000, 500, 0.6), (12_000, 2_100, 0.6)],
-    ids=["short list", "coarse", "balanced loads"],
+    ids=["short list", "coarse", "adjusted prices"],
 )
 def test_the_answer_is_the_same_on_any_runner(n, m, prior, runner):
     draw = draws.mixture(n, m, 5)

@@ -29,7 +29,8 @@ _MOST_VALUES = 2**25  # of the rows that the coordinator takes
 _PROBED = 256  # rows
 _RIVALS = 5  # coarse rows that a window takes in
 _RADIUS = 2.0  # of the box, in windows of its own and usual ones
-_FEW_TRIPS, _COLUMNS_PER_TASK = 4, 2048
+_WORTH_A_ROUND = 4  # times the pairs of a local scan
+_COLUMNS_PER_TASK = 2048
 _TINY = 1e-300
 
 
@@ -78,7 +79,9 @@ def coarse_guess(
 ) -> Guess:
     """Prices for the level with this share of the rows. `improve` solves one coarse problem."""
     balanced, level = levels.balanced, levels.level(rate)
-    rows = levels.gathered(min(rate, _MOST_ROWS * len(balanced.columns) / len(levels.rows)))
+    # A sample's steps are cheap enough to mend what fewer rows miss, but those on all rows are not.
+    ample = _MOST_ROWS * len(balanced.columns) / len(levels.rows)
+    rows = levels.gathered(min(rate, ample) if level.is_sample else rate)
     costs, values, rng = balanced.costs, rows.part.values, np.random.default_rng(level.seed)
     n, m = len(rows.part.index), len(costs)
     of_rows = costs.take(rng.integers(m, size=_LANDMARKS)).dense(values)
@@ -124,7 +127,7 @@ def _refined(
 def nearest_costs(rows: WeightedRows, own: Floats, costs: Costs, level: Level) -> Floats:
     """For each column, its few lowest costs with each row's `own` added."""
     m, runner = len(costs), level.runner
-    if len(own) * m <= _FEW_TRIPS * level.limits.local_pairs:
+    if len(own) * m <= _WORTH_A_ROUND * level.limits.local_pairs:
         return _of_columns(np.arange(m), rows, own, costs)
     # At random, since columns that lie together would overflow the lists of the rows near them.
     order = np.random.default_rng(level.seed).permutation(m)
@@ -138,7 +141,10 @@ def _of_columns(columns: Ints, rows: WeightedRows, own: Floats, costs: Costs) ->
 
 
 def _runs(count: int, depth: int) -> tuple[Ints, Ints]:
-    """Where each cell at this depth of the tree starts, and the cell of each place."""
+    """Where each cell at this depth of the tree starts, and the cell of each place.
+
+    Where ties made the tree split unevenly, a run still holds neighbouring leaves.
+    """
     edges = np.array([0, count])
     for _ in range(depth):
         edges = np.insert(edges, np.arange(1, len(edges)), (edges[:-1] + edges[1:]) // 2)

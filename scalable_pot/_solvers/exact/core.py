@@ -68,9 +68,11 @@ class RowSums(NamedTuple):
         column, last = np.arange(len(arcs)), (counts[:, :-1] < arcs[:, None]).sum(axis=1)
         upper = counts[column, last].astype(np.float64)
         lower = upper - self.regrets[column, last]
-        # Within a bin, the count grows about as the square of the regret.
+        # A bin spans a factor of 4, and the count grows about as the square of the regret. A
+        # column's first arcs are spread from a regret of 0 instead.
         share = (arcs - lower) / np.maximum(upper - lower, 1)
-        regret = box.least_regret(last) * np.sqrt(np.where(lower, 1 + 15 * share, 16 * share))
+        start = np.minimum(lower, 1)
+        regret = box.least_regret(last) * np.sqrt(start + (4**2 - start) * share)
         return np.where(arcs <= upper, regret, np.inf)
 
     def quota(self, budget: float) -> float:

@@ -245,5 +245,5 @@ def _join(blocks: Sequence[WeightedRows]) -> WeightedRows:
 
 
 def _reused(left: Floats, windows: Floats) -> Floats:
-    """What is `left` of each old window, where that is enough: it needs no pair computed again."""
+    """Keep within what is `left` of an old window if that is enough, since it needs no rescan."""
     return np.where(left >= _ENOUGH_LEFT * windows, np.minimum(left, windows), windows)

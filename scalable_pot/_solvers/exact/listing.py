@@ -21,7 +21,7 @@ from scalable_pot._types import Array, Floats, Ints
 _BUNCH = 64
 _BUNCH_STREAM, _NOISE_STREAM = 4, 6
 _FEW_CROWDED, _MORE_ROOM = 1 / 32, 8  # at most this share of a block gets so many times the room
-_RESCANNED = 0, 1 / 64, 1 / 16, 1 / 4  # the shares of the columns that may spare a row the rest
+_RESCANNED = 0, 1 / 64, 1 / 16, 1 / 4  # the shares of the columns to rescan, where not all
 
 
 class WeightedRows(NamedTuple):
@@ -114,7 +114,8 @@ def next_listing(
     """
     arcs, m = old.arcs(), len(costs)
     threshold = arcs.cheapest(scan.bottom, 0.0)[1]
-    worth_listing = np.maximum(threshold, arcs.cheapest(scan.ceiling)[1])
+    # A row that stays also lists a column that comes closer than its others, for its score.
+    dearest = np.maximum(threshold, arcs.cheapest(scan.ceiling)[1])
     member = np.arange(len(threshold))
     member[old.group] = np.arange(len(old.group))
 
@@ -126,7 +127,7 @@ def next_listing(
             some, stay = scan.of_columns(risen), threshold[rows]
             new, bound = _shortlist(values, weight, old.first_row, costs.take(risen), some, stay)
             least = new.cheapest(some.ceiling)[1]
-            useful = np.flatnonzero(least <= worth_listing[rows])
+            useful = np.flatnonzero(least <= dearest[rows])
             least[useful] = np.inf
             unlisted[rows] = np.minimum(others, np.minimum(bound, least))
             new = new._replace(column=risen[new.column].astype(np.int32))

@@ -84,7 +84,8 @@ def solve_core(
     _count_close_arcs(*arcs, core.chance, solved.prices, windows, 16 * box.noise, counts)
     are_too_few = counts[:m, :-1].cumsum(axis=1) < _wanted_arcs(balanced, mass)[:, None]
     suited = windows[:m] * _WINDOW_FACTORS[are_too_few.sum(axis=1)]
-    suited = suited.clip(max=np.maximum(windows, 2 * box.radius)[:m])  # the core shows no farther
+    # A core lacks the arcs beyond its box, which is no reason for a window to grow.
+    suited = suited.clip(max=np.maximum(windows, 2 * box.radius)[:m])
     return Move(
         box.prices + solved.prices,
         np.append(np.maximum(suited, _NARROWEST * box.scale), 0.0),

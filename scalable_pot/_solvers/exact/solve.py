@@ -38,7 +38,7 @@ from scalable_pot._types import Floats
 
 _STEPS_PER_SAMPLE = 12
 _FEW_ROWS = 30_000  # after a smaller sample, a narrow box would save less than it risks
-_SHORTFALL = 0.01  # windows, for each row that moves: a gap in the dual that is not worth a step
+_SMALL_GAP = 0.01  # windows for each row that moves; such a gap is not worth a sample's next step
 # A sample can need pairs of huge cost where all rows do not, and float64 finds no way back.
 _RUNAWAY = 1e9  # first radii
 _SUSPECT_STEPS = 6  # with no plan, after which forbidden pairs may be the cause
@@ -204,8 +204,9 @@ def _estimate(level: Level, guess: Guess, tolerance: Tolerance) -> tuple[Guess, 
             break
         if move.has_strayed:
             state = loop.step(level, state, move, tolerance)
-            window = float(np.median(move.windows[:-1])) * level.balanced.moved * level.rows
-            if move.slack or hoped - state.bound(level) > _SHORTFALL * window:
+            moving = level.balanced.moved * level.rows
+            small_gap = _SMALL_GAP * float(np.median(move.windows[:-1])) * moving
+            if move.slack or hoped - state.bound(level) > small_gap:
                 continue
         # The next sample is larger, so its prices move less than these did.
         _, windows, radius, _ = move.guess(distance / 2)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalable_pot._execute.checkpoint import digest
-from scalable_pot._solvers.exact.balance import balance, narrowed
+from scalable_pot._solvers.exact.adjust import adjust_prices, narrowed
 from scalable_pot._solvers.exact.core import Box, CoreSampling, RowSums
 from scalable_pot._solvers.exact.levels import Guess, Level, Listings
 from scalable_pot._solvers.exact.move import Move, radius_for, solve_core
@@ -57,19 +57,21 @@ def start(level: Level, guess: Guess) -> SolverState:
     )
     listings, sums = level.scan(box, guess.windows)
     state = SolverState(listings, box, sums, sums.scanned)
-    return _with_loads_balanced(level, state) if level.has_many_columns else state
+    return _with_prices_adjusted(level, state) if level.has_many_columns else state
 
 
-def _with_loads_balanced(level: Level, state: SolverState) -> SolverState:
+def _with_prices_adjusted(level: Level, state: SolverState) -> SolverState:
     """Let the workers do what they can: adjust prices, list the arcs there, and adjust again."""
-    box, sums = balance(level, state.listings, state.box, state.sums)
-    if box is state.box:
+    box, sums = adjust_prices(level, state.listings, state.box, state.sums)
+    if box is state.box:  # no pass helped
         return state
     windows = state.listings.windows / 2
     box = narrowed(level, box, sums, windows)
     listings, sums = level.scan(box, windows, state.listings)
     level.runner.forget(state.listings.name)
-    return SolverState(listings, *balance(level, listings, box, sums), state.scanned + sums.scanned)
+    return SolverState(
+        listings, *adjust_prices(level, listings, box, sums), state.scanned + sums.scanned
+    )
 
 
 def propose(level: Level, state: SolverState) -> Move:

@@ -12,19 +12,19 @@ from scalable_pot._solvers.exact.levels import Balanced, Level, Listings
 from scalable_pot._types import Floats
 
 # Half of the arcs that affect a column would bring it a row, and half would take one away. So two
-# for each row would close its gap, but its neighbours move too.
+# arcs for each missing row would fill it. Its neighbours move too, so it aims at fewer.
 _ARCS_PER_ROW = 1.5
 _PROGRESS = 0.7  # the most of the imbalance that a pass may leave, for another to be worth its trip
 _BOX_ARCS, _BOX_ARCS_PER_ROW = 20, 8  # for a column, and for each row that it is still off by
 
 
-def balance(level: Level, listings: Listings, box: Box, sums: RowSums) -> tuple[Box, RowSums]:
-    """Adjust prices until columns are off by about a row each, or stop getting much nearer."""
+def adjust_prices(level: Level, listings: Listings, box: Box, sums: RowSums) -> tuple[Box, RowSums]:
+    """Go on until columns are off by about a row each, or a pass gains little."""
     balanced, before = level.balanced, np.inf
     while True:
         shortfall = _shortfall(balanced, box, sums)
         imbalance = np.abs(shortfall[:-1]).mean()
-        if not 1 < imbalance <= _PROGRESS * before:
+        if imbalance <= 1 or imbalance > _PROGRESS * before:
             return box, sums
         new_box = box._replace(prices=_adjusted(balanced, box, sums, shortfall, listings.windows))
         new_sums = level.sums(listings, new_box)
@@ -34,10 +34,13 @@ def balance(level: Level, listings: Listings, box: Box, sums: RowSums) -> tuple[
 
 
 def narrowed(level: Level, box: Box, sums: RowSums, windows: Floats) -> Box:
-    """A box for balanced prices, which have little way to go, if that makes a much smaller core."""
-    if sums.open_arcs <= 2 * level.limits.core_arcs_per_column * len(windows):
+    """A box for prices that have little way left to go, if it makes a much smaller core."""
+    off_by = np.abs(_shortfall(level.balanced, box, sums))
+    noise = np.sqrt(level.balanced.columns * level.rows)  # by which a sample's prices are off
+    is_near = off_by[:-1].sum() <= noise.sum() / 2
+    if not is_near or sums.open_arcs <= 2 * level.limits.core_arcs_per_column * len(windows):
         return box
-    arcs = _BOX_ARCS + _BOX_ARCS_PER_ROW * np.abs(_shortfall(level.balanced, box, sums))
+    arcs = _BOX_ARCS + _BOX_ARCS_PER_ROW * off_by
     radius = np.maximum(sums.regret_within(arcs, box), windows / 8)
     return box._replace(radius=np.minimum(box.radius, radius))
 
@@ -54,7 +57,7 @@ def _shortfall(balanced: Balanced, box: Box, sums: RowSums) -> Floats:
 def _adjusted(
     balanced: Balanced, box: Box, sums: RowSums, shortfall: Floats, windows: Floats
 ) -> Floats:
-    """Each moves by at most its window. The dummy's must stay 0, so all others move for it."""
+    """Move each price by at most its window, then shift all so that the dummy's is 0."""
     arcs = np.abs(shortfall)
     arcs[:-1] *= _ARCS_PER_ROW
     most = np.append(windows[:-1], 0 if balanced.moves_all else np.median(windows[:-1]))

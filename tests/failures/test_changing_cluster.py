@@ -210,6 +210,7 @@ def test_the_others_take_the_tasks_of_a_worker_that_is(trouble, bed, guest, runn
     def work(block):
         if os.getpid() == victim and trouble == "frozen":
             os.kill(victim, signal.SIGSTOP)
+            time.sleep(TIMEOUT)  # this thread may run on for a moment before the signal stops it
         return visit(block, log, 0)
 
     log, victim = tmp_path / "log", min(bed.workers)
